@@ -1,0 +1,69 @@
+"""Ranking fitted models by information criteria."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.inference.nesting import require_same_data
+from binaryseq.inference.options import Criterion, check_option
+from binaryseq.inference.results import Results
+
+Candidates = Mapping[Any, Results] | Iterable[Results]
+
+
+def named(results: Candidates) -> dict[Any, Results]:
+    """Give each fit a distinct name, and check that their likelihoods can be compared."""
+    fits = list(results.values() if isinstance(results, Mapping) else results)
+    if not fits or not all(isinstance(fit, Results) for fit in fits):
+        raise TypeError("pass a list or a dict of fitted results")
+    for fit in fits[1:]:
+        require_same_data(fits[0], fit, "a comparison")
+    if isinstance(results, Mapping):
+        return dict(results)
+    names = [fit._label for fit in fits]
+    return {
+        name if names.count(name) == 1 else f"{name} #{position}": fit
+        for position, (name, fit) in enumerate(zip(names, fits, strict=True), 1)
+    }
+
+
+def compare(results: Candidates, *, criterion: Criterion = "aicc") -> pd.DataFrame:
+    """Rank models of the same responses, best first.
+
+    Parameters
+    ----------
+    results : list or dict of results
+        The keys of a dict name the rows.
+    criterion : {"aicc", "aic", "bic"}
+
+    Returns
+    -------
+    DataFrame
+        ``k`` (free parameters), ``llf``, ``aic``, ``aicc``, ``bic``, and for the chosen criterion
+        the difference from the best, ``delta``, and the Akaike ``weight``.
+
+    Examples
+    --------
+    >>> from binaryseq import Lag, SequentialLogit, compare
+    >>> y = "0001111000011100000111110001"
+    >>> fits = {k: SequentialLogit(y, weights=Lag(k)).fit() for k in (1, 2)}
+    >>> compare(fits)["weight"].round(2).to_dict()
+    {1: 0.95, 2: 0.05}
+    """
+    check_option("criterion", criterion, Criterion)
+    fits = named(results)
+    table = pd.DataFrame(
+        [(fit.df_modelwc, fit.llf, fit.aic, fit.aicc, fit.bic) for fit in fits.values()],
+        index=pd.Index(list(fits), tupleize_cols=False),
+        columns=["k", "llf", "aic", "aicc", "bic"],
+    )
+    if not np.isfinite(table[criterion]).any():
+        raise ValueError("AICc needs more observations than parameters plus one; use 'aic'")
+    table["delta"] = table[criterion] - table[criterion].min()
+    support = np.exp(-table["delta"] / 2)
+    table["weight"] = support / support.sum()
+    return table.sort_values("delta", kind="stable")

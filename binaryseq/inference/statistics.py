@@ -1,0 +1,194 @@
+"""The score, Wald and likelihood-ratio statistics, for a batch of data sets."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from binaryseq.inference.constraints import Constraint
+from binaryseq.inference.likelihood import Likelihood
+from binaryseq.inference.newton import PRECISION, Fit
+from binaryseq.inference.options import Array, Information, Kind
+
+
+@dataclass(frozen=True, eq=False)
+class Clusters:
+    """The cluster of each unit of the likelihood, and a small-sample factor for the sandwich."""
+
+    codes: Array
+    correction: float
+
+    @property
+    def count(self) -> int:
+        return int(self.codes.max()) + 1
+
+    def total(self, scores: Array) -> Array:
+        """Sum (size, units, m) scores to (size, clusters, m)."""
+        size, units, m = scores.shape
+        member = sparse.csr_array((np.ones(units), (self.codes, np.arange(units))))
+        sums = member @ scores.transpose(1, 0, 2).reshape(units, size * m)
+        return sums.reshape(-1, size, m).transpose(1, 0, 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """How the model was fitted: under which constraints, covariance and penalty."""
+
+    maintained: Constraint
+    clusters: Clusters | None = None
+    firth: bool = False
+
+    @property
+    def few_clusters(self) -> bool:
+        """Whether the sandwich is too noisy for chi-square."""
+        return self.clusters is not None and self.clusters.count < 40
+
+
+@dataclass(frozen=True, eq=False)
+class Statistic:
+    """Chi-square forms, the side on which each falls, and where there was no information."""
+
+    value: Array
+    sign: Array
+    blind: Array
+
+    @property
+    def root(self) -> Array:
+        """The signed square root. A negative statistic is no evidence, so its root is 0."""
+        return self.sign * np.sqrt(np.maximum(self.value, 0.0))
+
+
+class Comparison:
+    """A batch of data sets and a hypothesis, with each fit made once and only when needed.
+
+    `start` is a hint for both fits. A fit that is already known can be assigned to `restricted`
+    or `unrestricted`.
+    """
+
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        hypothesis: Constraint,
+        setting: Setting,
+        start: Array | None = None,
+    ) -> None:
+        self.likelihood = likelihood
+        self.hypothesis = hypothesis
+        self.setting = setting
+        self.start = start
+        self.null = setting.maintained + hypothesis
+
+    @cached_property
+    def restricted(self) -> Fit:
+        return self.likelihood.maximize(self.null, self.start)
+
+    @cached_property
+    def unrestricted(self) -> Fit:
+        return self.likelihood.maximize(self.setting.maintained, self.start)
+
+    @cached_property
+    def sections(self) -> list[Comparison]:
+        """The same comparison at each grid point of the parameters that the null hides."""
+        return [
+            Comparison(
+                likelihood,
+                self.hypothesis.over(kept),
+                replace(self.setting, maintained=self.setting.maintained.over(kept)),
+                None if self.start is None else self.start[..., kept],
+            )
+            for likelihood, kept in self.likelihood.sections(self.null)
+        ]
+
+    def statistic(self, kind: Kind, information: Information = "expected") -> Statistic:
+        if kind == "score":
+            return self._score(information)
+        return self._wald() if kind == "wald" else self._lr()
+
+    def extremes(self, kind: Kind, information: Information = "expected") -> Array:
+        """Give the smallest and largest signed root over the sections, (size, 2)."""
+        roots = [part.statistic(kind, information).root for part in self.sections or [self]]
+        return np.column_stack([np.min(roots, axis=0), np.max(roots, axis=0)])
+
+    def null_information(self, information: Information) -> Array:
+        fit = self.restricted
+        return self.likelihood.information(fit) if information == "expected" else -fit.hessian
+
+    def _score(self, information: Information) -> Statistic:
+        # (R J^-1 S)' (R J^-1 R')^-1 (R J^-1 S) equals S' J^-1 S at an interior fit, and stays
+        # right on a boundary, where the score along the null is not zero.
+        fit = self.restricted
+        solved, variance, blind = self._variance(self.null_information(information), fit, 1.0)
+        return _quadratic((fit.score[:, None, :] @ solved)[:, 0], variance, blind)
+
+    def _wald(self) -> Statistic:
+        setting = self.setting
+        fit = self.likelihood.penalized(setting.maintained) if setting.firth else self.unrestricted
+        correction = setting.clusters.correction if setting.clusters else 1.0
+        _, variance, blind = self._variance(self.likelihood.precision(fit), fit, correction)
+        return _quadratic(self._distance(fit), variance, blind)
+
+    def _lr(self) -> Statistic:
+        fit, null = self.unrestricted, self.restricted
+        if np.any(fit.value < null.value - 1e-7):
+            # The restricted maximum is a valid start, so the unrestricted one is never lower.
+            fit = self.likelihood.climb(self.setting.maintained, [fit.params, null.params])
+        with np.errstate(invalid="ignore"):  # both are -inf if the data contradict the constraints
+            value = 2 * (fit.value - null.value)
+        value[~(value > 10 * PRECISION * self.likelihood.nobs)] = 0.0
+        sign = np.sign(self._distance(fit)[:, 0]) if len(self.hypothesis) == 1 else 1.0
+        return Statistic(value, sign * np.ones(len(value)), np.zeros(len(value), dtype=bool))
+
+    def _distance(self, fit: Fit) -> Array:
+        return fit.params @ self.hypothesis.matrix.T - self.hypothesis.values
+
+    def _variance(
+        self, information: Array, fit: Fit, correction: float
+    ) -> tuple[Array, Array, Array]:
+        """Return J^-1 R', the variance of R @ params, and where R meets a flat direction."""
+        matrix = self.hypothesis.matrix
+        ridge = PRECISION * max(self.likelihood.nobs, 10)
+        held = self.likelihood.held(fit.params)
+        solved = _solve(information, matrix.T, held, self.setting.maintained, ridge)
+        blind = np.abs(solved).max(axis=(1, 2)) * ridge > 1e-4
+        if self.setting.clusters is None:
+            return solved, matrix @ solved, blind
+        sums = self.setting.clusters.total(self.likelihood.contributions(fit.params)[1] @ solved)
+        return solved, correction * sums.transpose(0, 2, 1) @ sums, blind
+
+
+def _solve(
+    information: Array, right: Array, held: Array, maintained: Constraint, ridge: float
+) -> Array:
+    """Solve ``information @ x = right`` among the directions that are free to move.
+
+    The ridge makes a flat direction harmless unless `right` points along it.
+    """
+    size, k = held.shape
+    free = ~held
+    system = information + ridge * np.eye(k)
+    if held.any():
+        system = np.where(free[:, :, None] & free[:, None, :], system, np.eye(k))
+    target = right * free[:, :, None]
+    if len(maintained):
+        border = maintained.matrix * free[:, None, :]
+        corner = np.eye(len(maintained)) * ~border.any(axis=2)[:, :, None]
+        system = np.block([[system, border.transpose(0, 2, 1)], [border, corner]])
+        target = np.concatenate([target, np.zeros((size, len(maintained), right.shape[1]))], axis=1)
+    try:
+        return np.linalg.solve(system, target)[:, :k]
+    except np.linalg.LinAlgError:  # one exactly singular member fails the whole batch
+        return (np.linalg.pinv(system) @ target)[:, :k]
+
+
+def _quadratic(distance: Array, variance: Array, blind: Array) -> Statistic:
+    if distance.shape[1] == 1:
+        blind = blind | (np.abs(variance[:, 0, 0]) < 1e-30)
+        slope = np.where(blind, 0.0, distance[:, 0]) / np.where(blind, 1.0, variance[:, 0, 0])
+        return Statistic(slope * distance[:, 0] + 0.0, np.sign(slope), blind)
+    values, axes = np.linalg.eigh(variance)
+    blind = blind | (np.abs(values).min(axis=1) <= 1e-13 * np.abs(values).max(axis=1))
+    parts = (distance[:, None, :] @ axes)[:, 0] ** 2 / np.where(blind[:, None], np.inf, values)
+    return Statistic(parts.sum(axis=1), np.ones(len(blind)), blind)

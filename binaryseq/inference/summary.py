@@ -1,0 +1,141 @@
+"""Summaries as text, HTML and LaTeX, in which users' labels stay text."""
+
+from __future__ import annotations
+
+import html
+import textwrap
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from statsmodels.iolib import summary as statsmodels_summary
+from statsmodels.iolib.table import SimpleTable
+
+WIDTH = 78
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after a line break they would be read as options
+    | {
+        character: f"\\text{name}{{}}"
+        for character, name in zip(
+            "\\~^<>|",
+            ["backslash", "asciitilde", "asciicircum", "less", "greater", "bar"],
+            strict=True,
+        )
+    }
+)
+
+
+def number(value: float) -> str:
+    """Write an estimate with four decimals, or with an exponent where those would mislead."""
+    if np.isnan(value):
+        return "-"
+    if abs(value) < 1e-13:
+        return "0.0000"
+    return f"{value:.4f}" if 1e-3 <= abs(value) < 1e6 else f"{value:.3g}"
+
+
+def probability(value: float) -> str:
+    """Write a p-value, keeping the order of magnitude of a small one."""
+    if np.isnan(value):
+        return "-"
+    return f"{value:.4f}" if value >= 1e-4 or value == 0 else f"{value:.1e}"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells of text, with ``l`` or ``r`` in `align` for each column."""
+
+    header: list[str] | None
+    rows: list[list[str]]
+    align: str
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> Table:
+        rows = [[str(label), *map(number, row)] for label, row in frame.iterrows()]
+        return cls(["", *map(str, frame.columns)], rows, "l" + "r" * frame.shape[1])
+
+    @classmethod
+    def facts(cls, pairs: list[tuple[str, str]]) -> Table:
+        """Lay out named values in two columns."""
+        half = (len(pairs) + 1) // 2
+        right = [*pairs[half:], ("", "")]
+        return cls(None, [[*pairs[i], *right[i]] for i in range(half)], "lllr")
+
+    def lines(self) -> list[str]:
+        rows = self.rows if self.header is None else [self.header, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [
+            "   ".join(
+                cell.ljust(width) if side == "l" else cell.rjust(width)
+                for cell, width, side in zip(row, widths, self.align, strict=True)
+            ).rstrip()
+            for row in rows
+        ]
+        if self.align != "ll":
+            return lines
+        indent = " " * (widths[0] + 3)
+        return [
+            part for line in lines for part in textwrap.wrap(line, WIDTH, subsequent_indent=indent)
+        ]
+
+    def as_html(self) -> str:
+        def line(row: list[str], tag: str) -> str:
+            cells = (
+                f'<{tag} style="text-align: {"left" if side == "l" else "right"}">'
+                f"{html.escape(cell)}</{tag}>"
+                for cell, side in zip(row, self.align, strict=True)
+            )
+            return f"<tr>{''.join(cells)}</tr>"
+
+        head = [] if self.header is None else [line(self.header, "th")]
+        body = [line(row, "td") for row in self.rows]
+        return "\n".join(['<table class="simpletable">', *head, *body, "</table>"])
+
+    def as_latex(self) -> str:
+        def line(row: list[str]) -> str:
+            return " & ".join(cell.translate(_LATEX) for cell in row) + r" \\"
+
+        head = [] if self.header is None else [line(self.header), r"\hline"]
+        columns = r"lp{0.75\linewidth}" if self.align == "ll" else self.align
+        opening = [rf"\begin{{tabular}}{{{columns}}}", r"\hline"]
+        return "\n".join([*opening, *head, *map(line, self.rows), r"\hline", r"\end{tabular}"])
+
+
+class Summary(statsmodels_summary.Summary):
+    """A title, tables and notes, with ``as_text``, ``as_html``, ``as_latex`` and ``as_csv``."""
+
+    def __init__(self, title: str, parts: list[Table], notes: list[str]) -> None:
+        self.title, self.parts, self.notes = title, parts, notes
+        self.tables = [SimpleTable(part.rows, headers=part.header) for part in parts]
+        self.extra_txt = "\n".join(notes) or None
+
+    @property
+    def _paragraphs(self) -> list[str]:
+        return (self.extra_txt or "").splitlines()
+
+    def as_text(self) -> str:
+        blocks = [part.lines() for part in self.parts]
+        width = max([WIDTH] + [len(line) for block in blocks for line in block])
+        lines = [self.title.center(width).rstrip(), "=" * width]
+        for part, block in zip(self.parts, blocks, strict=True):
+            if part.header is not None:
+                block.insert(1, "-" * width)
+            lines += [*block, "=" * width]
+        for note in self._paragraphs:
+            lines += textwrap.wrap(note, width, subsequent_indent="  ", break_on_hyphens=False)
+        return "\n".join(lines)
+
+    def as_html(self) -> str:
+        title = f"<p><strong>{html.escape(self.title)}</strong></p>"
+        notes = [f"<p>{html.escape(note)}</p>" for note in self._paragraphs]
+        return "\n".join([title, *(part.as_html() for part in self.parts), *notes])
+
+    def as_latex(self) -> str:
+        title = rf"\textbf{{{self.title.translate(_LATEX)}}}"
+        tables = "\n\n\\medskip\n".join([title, *(part.as_latex() for part in self.parts)])
+        notes = [r"\noindent " + note.translate(_LATEX) for note in self._paragraphs]
+        return "\n\n".join([f"\\begin{{center}}\n{tables}\n\\end{{center}}", *notes])
+
+    def __repr__(self) -> str:
+        return self.as_text()

@@ -1,0 +1,254 @@
+"""The hypothesis tests that every results object has."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NoReturn, cast
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from statsmodels.stats.contrast import ContrastResults, WaldTestResults
+
+from binaryseq.inference.constraints import Constraint
+from binaryseq.inference.exceptions import IdentificationWarning, warn
+from binaryseq.inference.nesting import as_hypothesis
+from binaryseq.inference.options import Alternative, Array, Information, Method, Rule, Seed
+from binaryseq.inference.outcome import HypothesisTest
+from binaryseq.inference.reference import chi_square_pvalue
+from binaryseq.inference.tester import Request
+
+if TYPE_CHECKING:
+    from binaryseq.inference.results import Results
+
+
+class Tests:
+    """The testing half of `Results`."""
+
+    @property
+    def _results(self) -> Results:
+        return cast("Results", self)
+
+    def _run(self, hypothesis: Any, request: Request) -> HypothesisTest:
+        results = self._results
+        return results._tester.test(results.model._hypothesis(hypothesis), request)
+
+    def score_test(
+        self,
+        hypothesis: Any = None,
+        *,
+        information: Information = "expected",
+        rule: Rule = "standard",
+        alternative: Alternative = "two-sided",
+        method: Method = "auto",
+        alpha: float = 0.05,
+        n_resamples: int = 9999,
+        rng: Seed = None,
+        n_jobs: int | None = None,
+    ) -> HypothesisTest:
+        """Test a linear hypothesis by the slope of the likelihood at the restricted fit.
+
+        Parameters
+        ----------
+        hypothesis : str, array_like or (R, q), optional
+            Such as ``"b = 0.5"`` or ``"psi[a] = psi[b]"``. By default the model's own null: no
+            dependence, or equal occupancy.
+        information : {"expected", "observed"}
+        rule : {"standard", "modified"}
+            The modified rule also rejects when the observed-information statistic is negative.
+        alternative : {"two-sided", "greater", "less"}
+            About the left side of the hypothesis: "greater" is b > 0, or a higher first psi.
+        method : {"auto", "asymptotic", "exact", "resample"}
+            "auto" takes the cheapest that holds its level. For the modified rule it is the
+            published chi-square rule.
+        alpha : float
+        n_resamples : int
+        rng : int or Generator, optional
+            By default a fixed seed, so the same call gives the same numbers.
+        n_jobs : int, optional
+            joblib workers. The result does not depend on their number.
+
+        Returns
+        -------
+        HypothesisTest
+
+        Examples
+        --------
+        >>> from binaryseq import SequentialLogit
+        >>> test = SequentialLogit("0001111000").fit().score_test(alternative="greater")
+        >>> test.source, round(test.pvalue, 4)
+        ('all 210 arrangements', 0.0429)
+        """
+        request = Request(
+            "score", information, rule, alternative, method, alpha, n_resamples, rng, n_jobs
+        )
+        return self._run(hypothesis, request)
+
+    def lr_test(
+        self,
+        hypothesis: Any = None,
+        *,
+        alternative: Alternative = "two-sided",
+        method: Method = "auto",
+        alpha: float = 0.05,
+        n_resamples: int = 9999,
+        rng: Seed = None,
+        n_jobs: int | None = None,
+    ) -> HypothesisTest:
+        """Test by the likelihood ratio. The options are those of `score_test`.
+
+        `hypothesis` may also be the results of a smaller model, fitted to the same rows.
+        """
+        if isinstance(hypothesis, Tests):
+            hypothesis = as_hypothesis(self._results, hypothesis._results)
+        elif hasattr(hypothesis, "llf"):
+            raise ValueError("the results are not nested: they come from another library's model")
+        request = Request(
+            "lr", "expected", "standard", alternative, method, alpha, n_resamples, rng, n_jobs
+        )
+        return self._run(hypothesis, request)
+
+    def wald_test(
+        self,
+        hypothesis: Any = None,
+        *,
+        alternative: Alternative = "two-sided",
+        method: Method = "auto",
+        alpha: float = 0.05,
+        n_resamples: int = 9999,
+        rng: Seed = None,
+        n_jobs: int | None = None,
+        r_matrix: Any = None,
+        cov_p: Any = None,
+        invcov: Any = None,
+        use_f: bool | None = None,
+        df_constraints: int | None = None,
+        scalar: bool | None = True,
+    ) -> HypothesisTest:
+        """Test by the estimate's distance from the null. The options are those of `score_test`.
+
+        The last six keywords are statsmodels'. `cov_p`, `invcov` and `df_constraints` give the
+        textbook test with your own variance, and `use_f` refers a chi-square test to the F
+        distribution. The statistic is always a scalar in chi-square form.
+        """
+        if hypothesis is not None and r_matrix is not None:
+            raise TypeError("give the hypothesis once, not as both hypothesis and r_matrix")
+        null = self._results.model._hypothesis(r_matrix if hypothesis is None else hypothesis)
+        request = Request(
+            "wald", "expected", "standard", alternative, method, alpha, n_resamples, rng, n_jobs
+        )
+        if cov_p is None and invcov is None and df_constraints is None:
+            test = self._run(null, request)
+        else:
+            test = self._own_variance(null, request, cov_p, invcov, df_constraints)
+        if use_f and test.source == "chi-square":
+            pvalue = stats.f.sf(test.statistic / test.df, test.df, self._results.df_resid)
+            return replace(test, pvalue=float(pvalue), source="F")
+        return test
+
+    def _own_variance(
+        self, null: Constraint, request: Request, cov_p: Any, invcov: Any, df: int | None
+    ) -> HypothesisTest:
+        if request.method not in ("auto", "asymptotic"):
+            raise ValueError("cov_p, invcov and df_constraints cannot be used with resampling")
+        results = self._results
+        distance = results._estimate.coefficients(null.matrix)[0] - null.values
+        variance = results.cov_params(null.matrix, cov_p=cov_p)
+        about: dict[str, Any] = {"name": request.name, "null": null.describe(results.model._names)}
+        about.update(df=df or len(null), alpha=request.alpha, alternative=request.alternative)
+        if not (np.isfinite(distance).all() and np.isfinite(variance).all()):
+            return HypothesisTest(**about, reason="an estimate or its variance is not finite")
+        value = distance @ (np.linalg.pinv(variance) if invcov is None else invcov) @ distance
+        root = np.copysign(np.sqrt(value), distance[0])
+        pvalue = float(chi_square_pvalue(root, about["df"], request.alternative))
+        note = "With a variance of your own, the p-value is not calibrated."
+        return HypothesisTest(
+            **about, statistic=float(value), pvalue=pvalue, source="chi-square", notes=(note,)
+        )
+
+    def f_test(self, r_matrix: Any, cov_p: Any = None, invcov: Any = None) -> ContrastResults:
+        """Give `wald_test` in F form, with its calibrated p-value."""
+        test = _announced(self.wald_test(r_matrix, cov_p=cov_p, invcov=invcov, use_f=True))
+        result = ContrastResults(
+            F=test.statistic / test.df, df_num=test.df, df_denom=self._results.df_resid
+        )
+        result.pvalue = test.pvalue
+        return result
+
+    def t_test(
+        self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None
+    ) -> ContrastResults:
+        """Estimate contrasts. P-values and intervals are obtained as in `pvalues` and `conf_int`.
+
+        With `cov_p` they are the textbook ones for that covariance.
+        """
+        results = self._results
+        if use_t:
+            results.use_t = use_t
+        null = results.model._hypothesis(r_matrix)
+        effect, error = results._estimate.coefficients(null.matrix)
+        if cov_p is not None:
+            error = np.sqrt(np.diag(results.cov_params(null.matrix, cov_p=cov_p)))
+        z = (effect - null.values) / np.where(error > 0, error, np.nan)
+        textbook = {"effect": effect, "statistic": z, "sd": error, "df_denom": results.df_resid}
+        if cov_p is not None:
+            return ContrastResults(**textbook, distribution="norm")
+        return _Contrasts(
+            textbook,
+            [results._pvalue(null[[row]])[0] for row in range(len(null))],
+            lambda alpha: np.array([results._interval(row, alpha)[:2] for row in null.matrix]),
+        )
+
+    def wald_test_terms(
+        self,
+        skip_single: bool = False,
+        extra_constraints: Sequence[tuple[str, Any]] | None = None,
+        combine_terms: Sequence[str] | None = None,
+        scalar: bool = True,
+    ) -> WaldTestResults:
+        """Run `wald_test` on each term of the formulas, as in statsmodels."""
+        model = self._results.model
+        terms, rows = np.array(model._terms), np.eye(model.nparams)
+        usable = ~model._scaling.collinear & ~self._results._fixed(rows)
+        members = {str(term): usable & (terms == term) for term in terms}
+        members = {term: part for term, part in members.items() if part.sum() > skip_single}
+        for part in combine_terms or []:
+            members[part] = usable & np.array([part in term for term in terms])
+            if not members[part].any():
+                raise ValueError(f"combine_terms: no term contains {part!r}")
+        wanted = {term: rows[part] for term, part in members.items()} | dict(
+            extra_constraints or []
+        )
+        tests = [_announced(self.wald_test(hypothesis)) for hypothesis in wanted.values()]
+        table = pd.DataFrame(
+            [(test.statistic, test.pvalue, test.df) for test in tests],
+            index=list(wanted),
+            columns=["statistic", "pvalue", "df_constraint"],
+        )
+        return WaldTestResults(None, "chi2", None, table=table)
+
+    def t_test_pairwise(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Not available: a factor can enter more than one part of the model."""
+        raise NotImplementedError("write the pairwise contrasts out and pass them to t_test")
+
+
+def _announced(test: HypothesisTest) -> HypothesisTest:
+    """Warn of an undefined test where its reason would not reach the user."""
+    if test.reason is not None:
+        warn(f"The test of {test.null} is undefined: {test.reason}.", IdentificationWarning)
+    return test
+
+
+class _Contrasts(ContrastResults):
+    """statsmodels' table of contrasts, with our p-values and intervals."""
+
+    def __init__(
+        self, textbook: dict[str, Any], pvalues: list[float], limits: Callable[[float], Array]
+    ) -> None:
+        super().__init__(**textbook, distribution="norm")
+        self.pvalue = np.squeeze(pvalues)
+        self._limits = limits
+
+    def conf_int(self, alpha: float = 0.05) -> Array:
+        return self._limits(alpha)
