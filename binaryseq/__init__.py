@@ -1,0 +1,71 @@
+"""Does a yes/no response depend on the earlier ones? A sequential logit, and exact tests."""
+
+from binaryseq.exact import balance_test, runs_test, wilcoxon_test
+from binaryseq.inference import (
+    BoundaryWarning,
+    CollinearityWarning,
+    ConvergenceWarning,
+    GoodnessOfFit,
+    HypothesisTest,
+    IdentificationWarning,
+    InferenceWarning,
+    MissingDataWarning,
+    NegativeStatisticWarning,
+    SeparationWarning,
+    SizeLimitError,
+    UnreliableTestWarning,
+    compare,
+)
+from binaryseq.model import SequentialLogit
+from binaryseq.planning import Power, power, required_trials
+from binaryseq.results import SequentialResults
+from binaryseq.weights import (
+    Cumulative,
+    Exponential,
+    Kernel,
+    Lag,
+    LastTrial,
+    Parameter,
+    Streak,
+    WeightFunction,
+    WeightMatrix,
+    WeightScheme,
+    Window,
+)
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BoundaryWarning",
+    "CollinearityWarning",
+    "ConvergenceWarning",
+    "Cumulative",
+    "Exponential",
+    "GoodnessOfFit",
+    "HypothesisTest",
+    "IdentificationWarning",
+    "InferenceWarning",
+    "Kernel",
+    "Lag",
+    "LastTrial",
+    "MissingDataWarning",
+    "NegativeStatisticWarning",
+    "Parameter",
+    "Power",
+    "SeparationWarning",
+    "SequentialLogit",
+    "SequentialResults",
+    "SizeLimitError",
+    "Streak",
+    "UnreliableTestWarning",
+    "WeightFunction",
+    "WeightMatrix",
+    "WeightScheme",
+    "Window",
+    "balance_test",
+    "compare",
+    "power",
+    "required_trials",
+    "runs_test",
+    "wilcoxon_test",
+]

@@ -1,0 +1,201 @@
+"""From the user's arrays or formula to a `Spec` and `Trials`, for fitting and for new data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.inference.columns import as_frame, column, covariate_matrix, needs_intercept
+from binaryseq.inference.design import Design
+from binaryseq.inference.formula import Formula, completed, missing_rows
+from binaryseq.inference.options import Array, check_option, listing, show
+from binaryseq.layout import Gaps
+from binaryseq.responses import as_series, centred, learn_coding, read_source
+from binaryseq.schemes import check_size, read_weights
+from binaryseq.trials import Spec, Trials
+
+Intercepts: TypeAlias = Literal["random", "common"]
+
+# Stands for an ``of=`` that was an array, which is data and so is kept with the data.
+GIVEN = "<array>"
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments that both constructors share."""
+
+    weights: Any
+    groups: Any
+    intercepts: Intercepts
+    order: Any
+    gaps: Gaps
+    success: Any
+    dependence: str | None
+
+
+def labelled(y: Any, *others: Any) -> pd.Series:
+    """Read a response. If it has no labels, it takes those of the first argument that does."""
+    series = as_series(y)
+    if not isinstance(y, pd.Series | pd.DataFrame):
+        for other in others:
+            if isinstance(other, pd.Series | pd.DataFrame) and len(other) == len(series):
+                return series.set_axis(other.index)
+    return series
+
+
+def read_responses(y: Any, groups: Any = None, order: Any = None, gaps: Gaps = "ignore") -> Trials:
+    """Read bare sequences, for the tests that need no model."""
+    series = labelled(y, groups, order)
+    x = centred(series, learn_coding(series))
+    return Trials.of(pd.DataFrame(index=series.index), x, groups, order, gaps)
+
+
+def from_arrays(
+    y: Any, exog: Any, options: Options, scope: Any
+) -> tuple[Spec, Trials, pd.DataFrame]:
+    response = labelled(y, exog, options.groups, options.order)
+    matrix, names = covariate_matrix(exog, pd.DataFrame(index=response.index), "exog")
+    frame = pd.DataFrame(matrix, index=response.index, columns=names)
+    added = needs_intercept(matrix[response.notna().to_numpy()])
+    if added:
+        matrix, names = np.column_stack([np.ones(len(matrix)), matrix]), ["Intercept", *names]
+    return _read(response, frame, options, scope, (matrix, names, added))
+
+
+def from_formula(
+    text: str, data: Any, options: Options, scope: Any
+) -> tuple[Spec, Trials, pd.DataFrame]:
+    frame = as_frame(data)
+    formula = Formula(text, frame, scope, response=True)
+    return _read(formula.response(frame), frame, options, scope, formula)
+
+
+def _read(
+    response: pd.Series,
+    frame: pd.DataFrame,
+    options: Options,
+    scope: Any,
+    covariates: Formula | tuple[Array, list[str], bool],
+) -> tuple[Spec, Trials, pd.DataFrame]:
+    check_option("intercepts", options.intercepts, Intercepts)
+    schemes = read_weights(options.weights)
+    coding = learn_coding(response, options.success)
+    x = centred(response, coding)
+    trials = Trials.of(frame, x, options.groups, options.order, options.gaps)
+
+    used, n = x != 0, len(frame)
+    varying = None
+    if options.dependence is not None:
+        varying = Formula(options.dependence, frame, scope, response=False)
+        used &= ~missing_rows(varying.variables, n)
+    if isinstance(covariates, Formula):
+        used &= ~missing_rows(covariates.variables, n)
+    else:
+        used &= ~np.isnan(covariates[0]).any(axis=1)
+    if not used.any():
+        raise ValueError("no trial has both a response and all of its covariates")
+
+    about: dict[str, Any] = {}
+    if isinstance(covariates, Formula):
+        design, matrix, offset = Design.learn(covariates, covariates.variables, used, frame.index)
+        names = design.names
+        about.update(formula=covariates.text, scope=covariates.scope, design=design)
+    else:
+        (matrix, names, about["added_intercept"]), offset = covariates, np.zeros(n)
+    factors = None
+    if varying is not None:
+        about["dependence"], factors, _ = Design.learn(
+            varying, varying.variables, used, frame.index
+        )
+        if not factors.shape[1]:
+            raise ValueError(f"dependence={options.dependence!r} has no terms")
+
+    sources, codings = {}, {}
+    for key, scheme in schemes.items():
+        check_size(scheme, trials.layout.longest)
+        if isinstance(scheme.of, str) and scheme.of == response.name:
+            scheme.of = None  # the response's own history must be regenerated in resamples
+        if scheme.of is not None:
+            sources[key], codings[key] = read_source(frame, scheme.of)
+            scheme.of = scheme.of if np.ndim(scheme.of) == 0 else GIVEN
+    trials = trials.including(matrix, offset, factors, sources)
+    sequences = np.count_nonzero(trials.layout.sums(trials.used))
+    spec = Spec(
+        response=str(response.name),
+        coding=coding,
+        covariates=names,
+        schemes=schemes,
+        source_codings=codings,
+        keys={role: _column_names(getattr(options, role), frame) for role in ("groups", "order")},
+        gaps=options.gaps,
+        random=bool(options.intercepts == "random" and sequences > 1),
+        nobs=int(used.sum()),
+        missing=int(np.count_nonzero(trials.x == 0)),
+        sequences=int(sequences),
+        longest=trials.layout.longest,
+        **about,
+    )
+    return spec, trials, frame
+
+
+def _column_names(keys: Any, frame: pd.DataFrame) -> Any:
+    if keys is None or np.isscalar(keys):
+        return keys
+    named = isinstance(keys, list | tuple) and all(isinstance(k, str) and k in frame for k in keys)
+    return list(keys) if named else False
+
+
+def new_trials(spec: Spec, exog: Any, endog: Any, groups: Any, order: Any) -> Trials:
+    """Read new data as the model read its own."""
+    if spec.design is not None:
+        frame = as_frame(exog) if exog is not None else pd.DataFrame(index=as_series(endog).index)
+        matrix, offset = spec.design.transform(frame)
+    else:
+        index = labelled(np.zeros(len(exog)) if endog is None else endog, exog).index
+        frame, matrix = _new_arrays(spec, exog, index)
+        offset = np.zeros(len(frame))
+
+    keys = {"groups": groups, "order": order}
+    for role, names in spec.keys.items():
+        if keys[role] is None and names is False:
+            raise ValueError(f"the model was given {role} as an array, so new data need {role}=")
+        keys[role] = names if keys[role] is None else keys[role]
+    sources = {}
+    for key, coding in spec.source_codings.items():
+        if spec.schemes[key].of == GIVEN:
+            raise ValueError(f"{key}: to predict for new data, give of= as the name of a column")
+        sources[key] = read_source(frame, spec.schemes[key].of, coding)[0]
+    x = centred(_new_response(spec, frame, endog), spec.coding)
+    factors = None if spec.dependence is None else spec.dependence.transform(frame)[0]
+    trials = Trials.of(frame, x, keys["groups"], keys["order"], spec.gaps)
+    return trials.including(matrix, offset, factors, sources)
+
+
+def _new_arrays(spec: Spec, exog: Any, index: pd.Index) -> tuple[pd.DataFrame, Array]:
+    wanted = spec.covariates[spec.added_intercept :]
+    if isinstance(exog, pd.DataFrame) and set(wanted) <= set(exog.columns):
+        exog = exog[wanted]
+    matrix, names = covariate_matrix(exog, pd.DataFrame(index=index), "exog")
+    unnamed = names == [f"x{j + 1}" for j in range(len(wanted))]
+    if names != wanted and not unnamed:
+        raise ValueError(f"exog must have the columns [{listing(wanted)}]; got [{listing(names)}]")
+    frame = pd.DataFrame(matrix, index=index, columns=wanted)
+    return frame, np.column_stack([np.ones((len(index), int(spec.added_intercept))), matrix])
+
+
+def _new_response(spec: Spec, frame: pd.DataFrame, endog: Any) -> pd.Series:
+    if endog is not None:
+        return column(frame, labelled(endog, frame), "endog")
+    if spec.formula is not None and (spec.response in frame or not spec.response.isidentifier()):
+        left = spec.formula.partition("~")[0]
+        scope = completed(spec.scope, spec.formula)
+        return Formula(f"{left} ~ 1", frame, scope, response=True).response(frame)
+    if len(spec.source_codings) == len(spec.schemes):
+        return pd.Series(np.nan, index=frame.index)
+    raise ValueError(
+        f"a prediction depends on the earlier responses, so new data need {show(spec.response)} "
+        "(as a column, or endog=); use NaN for trials that have not happened yet"
+    )

@@ -1,0 +1,125 @@
+"""The calibrated p-values and intervals that a sequential model reports for its parameters.
+
+Both functions return None for the covariates, which get the usual ones.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from binaryseq import calibration
+from binaryseq.inference.constraints import Constraint
+from binaryseq.inference.intervals import Inversion, normal_cutoff
+from binaryseq.inference.options import Array, Kind
+from binaryseq.inference.reference import bootstrap, replicate
+from binaryseq.inference.statistics import Comparison
+from binaryseq.inference.tester import Request
+from binaryseq.quadrature import SIGMA_LIMIT
+
+if TYPE_CHECKING:
+    from binaryseq.model import SequentialLogit
+    from binaryseq.results import SequentialResults
+
+# Trials times the relative cost of a resample, past which the summary draws 999 and not 9,999.
+BUDGET = 25_000
+
+
+def _request(results: SequentialResults, observed: Comparison) -> Request:
+    model = results.model
+    cost = max(len(observed.sections), 1) * model.nobs
+    if not calibration.permutable(model, observed):
+        cost *= 50 if model._spec.random else 5
+        if len(model._spec.tuning) and not observed.sections:
+            cost *= 1000
+    return Request("score", n_resamples=9999 if cost <= BUDGET else 999)
+
+
+def pvalue(results: SequentialResults, null: Constraint) -> tuple[float, str] | None:
+    spec = results.model._spec
+    if null.involves(spec.tuning):
+        return np.nan, ""  # 0 is an arbitrary point of the range, and often its edge
+    if null.involves(spec.coefficients):
+        return results._tested(null, _request(results, results._tester.comparison(null)))
+    if spec.random and null.involves([-1]) and results._clusters is None:
+        return results._tested(null, Request("lr", method="asymptotic"))
+    return None
+
+
+def interval(
+    results: SequentialResults,
+    contrast: Array,
+    alpha: float,
+    n_resamples: int | None = None,
+    until: float | None = None,
+) -> tuple[float, float, str] | None:
+    model, tester, spec = results.model, results._tester, results.model._spec
+    robust = results._clusters is not None
+    if not contrast[spec.coefficients].any():
+        if robust or not contrast[spec.coefficients[-1] + 1 :].any():
+            return None
+        lower, upper, how = results._profile_interval(contrast, alpha)
+        unbounded = spec.random and contrast[-1] > 0 and upper == contrast[-1] * SIGMA_LIMIT
+        return lower, np.inf if unbounded else upper, how
+
+    inversion, cutoff = Inversion(tester, contrast, until), normal_cutoff(alpha)
+    kind: Kind = "score" if robust else "lr"
+    how = "inverted score test" if robust else "profile likelihood"
+    if spec.random and not len(spec.tuning):
+        draws = n_resamples or max(399 if model.nobs <= 3000 else 199, int(10 / alpha) - 1)
+        (lower, low), (upper, high) = (
+            _mixed_end(inversion, kind, side, alpha, draws) for side in (-1, 1)
+        )
+        return lower, upper, f"{how}, cut-off from {draws} simulations" if low or high else how
+    n_resamples = n_resamples or max(999, int(20 / alpha) - 1)
+    if len(spec.tuning):
+        cutoffs = _null_cutoffs(results, contrast, alpha, n_resamples)
+        return *inversion.asymptotic(kind, cutoffs), f"{how}, cut-offs from the resampled null"
+    if np.isfinite(inversion.value):
+        at_estimate = tester.comparison(Constraint(contrast[None], np.array([inversion.value])))
+        if calibration.regular(model, at_estimate):
+            return *inversion.asymptotic(
+                "score", (cutoff, cutoff)
+            ), "inverted score test, chi-square"
+    ends = inversion.simulated(alpha, 15 * inversion.unit, n_resamples)
+    return *ends, f"inverted score test, {n_resamples:,} simulations at each value"
+
+
+def _mixed_end(
+    inversion: Inversion, kind: Kind, side: int, alpha: float, draws: int
+) -> tuple[float, bool]:
+    """Find one end with random intercepts, and say whether its cut-off had to be simulated."""
+    tester, contrast, until = inversion.tester, inversion.contrast, inversion.until
+    end = inversion.crossing(kind, side, normal_cutoff(alpha))
+    if until is not None:
+        if side * (end - until) >= 0:
+            return end, False  # a simulated cut-off could only move it further out
+        end = Inversion(tester, contrast).crossing(kind, side, normal_cutoff(alpha))
+    if not np.isfinite(end):
+        return end, False
+    observed = tester.comparison(Constraint(contrast[None], np.array([end])))
+    if calibration.profile_holds(cast("SequentialLogit", tester.model), observed):
+        return end, False
+    reference = bootstrap(observed.likelihood, observed.restricted.params[0], draws)
+    roots = replicate(observed, reference, lambda c: c.statistic(kind).root, rng=None, n_jobs=None)
+    cutoff = float(np.quantile(np.r_[-side * roots, 0.0], 1 - alpha / 2, method="higher"))
+    return inversion.crossing(kind, side, cutoff) if cutoff > normal_cutoff(alpha) else end, True
+
+
+def _null_cutoffs(
+    results: SequentialResults, contrast: Array, alpha: float, n_resamples: int
+) -> tuple[float, float]:
+    """Widen the normal cut-offs to those of the signed root when the contrast is 0."""
+    observed, cutoff = (
+        results._tester.comparison(Constraint(contrast[None], np.zeros(1))),
+        normal_cutoff(alpha),
+    )
+    request = Request("score", n_resamples=n_resamples)
+    reference = results.model._reference(observed, request)
+    if reference is None:
+        return cutoff, cutoff
+    roots = replicate(observed, reference, request.measure, rng=None, n_jobs=None)
+    high = np.quantile(roots[:, -1], 1 - alpha / 2, method="higher")
+    low = np.quantile(roots[:, 0], alpha / 2, method="lower")
+    return max(cutoff, float(high)), max(cutoff, float(-low))

@@ -1,0 +1,284 @@
+"""A fitted sequential model."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from binaryseq import goodness, plots, reporting
+from binaryseq.exact import Adjustment, model_test, sequence_tests
+from binaryseq.inference.constraints import Constraint
+from binaryseq.inference.options import (
+    Alternative,
+    Array,
+    Method,
+    Seed,
+    check_count,
+    check_fraction,
+    show,
+)
+from binaryseq.inference.outcome import GoodnessOfFit, HypothesisTest
+from binaryseq.inference.prediction import Prediction
+from binaryseq.inference.results import Results
+from binaryseq.inference.runner import simulations
+from binaryseq.inference.summary import Summary, Table
+from binaryseq.inference.tester import Request
+from binaryseq.prediction import Effects, fixed_logits, intercepts, predictions, regressors
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class SequentialResults(Results):
+    """What `SequentialLogit.fit` returns.
+
+    The p-value of a dependence parameter is that of the default two-sided score test, and its
+    interval is calibrated too. Both are computed when first asked for.
+
+    Examples
+    --------
+    >>> from binaryseq import SequentialLogit
+    >>> res = SequentialLogit("0001111000011100000111110001").fit()
+    >>> bool(res.pvalues["b"] == res.score_test().pvalue)
+    True
+    """
+
+    def predict(
+        self,
+        exog: Any = None,
+        *,
+        endog: Any = None,
+        groups: Any = None,
+        order: Any = None,
+        effects: Effects = "sequence",
+    ) -> pd.Series:
+        """Give each trial's probability of a 1, given the responses before it.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, optional
+            New data; by default the model's own. For a formula, a frame with the covariates,
+            the response and the key columns. A row whose response is NaN gets a forecast.
+        endog, groups, order : array_like, optional
+            For new data, where the model was built from arrays.
+        effects : {"sequence", "typical"}
+            With random intercepts: use each sequence's own, estimated from all its responses,
+            or that of a typical sequence, which is 0.
+
+        Examples
+        --------
+        >>> from binaryseq import SequentialLogit
+        >>> res = SequentialLogit("0001111000011100000111110001").fit()
+        >>> res.predict(endog=[0, 1, None]).round(2).tolist()
+        [0.0]
+        """
+        return self.get_prediction(
+            exog, endog=endog, groups=groups, order=order, effects=effects
+        ).predicted
+
+    def get_prediction(
+        self,
+        exog: Any = None,
+        *,
+        endog: Any = None,
+        groups: Any = None,
+        order: Any = None,
+        effects: Effects = "sequence",
+    ) -> Prediction:
+        """Like `predict`, with standard errors and Wald intervals that take the history as given."""
+        data = self.model._trials(exog, endog, groups, order)
+        return predictions(self.model._spec, data, self._estimate, effects)
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """The same as ``predict()``."""
+        return self.predict()
+
+    @property
+    def resid(self) -> pd.Series:
+        """The responses, as 0 and 1, less `fittedvalues`."""
+        return (self.model.endog - self.predict()).rename("resid")
+
+    @property
+    def random_effects(self) -> pd.Series:
+        """The posterior mode of each sequence's departure from the intercept."""
+        spec, data, params = self.model._spec, self.model._data, self._estimate.finite
+        if not spec.random:
+            raise ValueError("this model has a common intercept, and so no random effects")
+        eta = fixed_logits(spec, data, params, regressors(spec, data, params))
+        return pd.Series(intercepts(data, eta, params[-1])[np.argsort(data.sequence)], data.labels)
+
+    def simulate(
+        self, n_simulations: int = 1, *, rng: Seed = None, n_jobs: int | None = None
+    ) -> pd.DataFrame:
+        """Draw new responses, as 0 and 1, with a column for each simulation.
+
+        The history is regenerated and random intercepts are drawn afresh. Missing responses stay
+        missing, and trials with a missing covariate keep theirs. Without `rng`, each call differs.
+        """
+        data, likelihood, point = self.model._data, self.model._likelihood, self._point[0]
+        x = simulations(
+            lambda size, generator: likelihood.simulate(point, size, generator)[:, data.position],
+            n_simulations,
+            likelihood.cost,
+            rng,
+            n_jobs,
+        )
+        return pd.DataFrame(np.where(x == 0, np.nan, x + 0.5).T, index=data.index)
+
+    def bootstrap(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Not available: resampling rows would destroy the sequences."""
+        raise NotImplementedError(
+            "resampling rows would destroy the sequences; conf_int() and method='resample' "
+            "simulate whole sequences, and simulate() gives them to you"
+        )
+
+    def exact_test(
+        self,
+        *,
+        term: str | None = None,
+        alternative: Alternative = "greater",
+        method: Method = "auto",
+        alpha: float = 0.05,
+        n_resamples: int = 9999,
+        rng: Seed = None,
+        n_jobs: int | None = None,
+    ) -> HypothesisTest:
+        """Run the paper's test of b = 0 against b > 0, given each sequence's number of ones.
+
+        That is the runs test for last-trial weights, the Wilcoxon test for cumulative weights
+        and one sequence, and otherwise a permutation test of the score U. The Wilcoxon test
+        detects drift, not the sign of b, so it can disagree with `score_test`. With covariates,
+        only trials that share their values are exchanged.
+
+        `term` picks one of a dict of schemes. The other options are those of `score_test`.
+
+        Examples
+        --------
+        >>> from binaryseq import Cumulative, SequentialLogit
+        >>> test = SequentialLogit("0000101011", weights=Cumulative()).fit().exact_test()
+        >>> test.name, round(test.pvalue * 210)
+        ('Wilcoxon test', 14)
+        """
+        request = Request(
+            "score", "expected", "standard", alternative, method, alpha, n_resamples, rng, n_jobs
+        )
+        return model_test(self.model._spec, self.model._data, term, request)
+
+    def by_sequence(
+        self,
+        adjust: Adjustment = "holm",
+        *,
+        term: str | None = None,
+        alternative: Alternative = "greater",
+        method: Method = "auto",
+        alpha: float = 0.05,
+        n_resamples: int = 9999,
+        rng: Seed = None,
+        n_jobs: int | None = None,
+    ) -> pd.DataFrame:
+        """Run `exact_test` on each sequence.
+
+        Parameters
+        ----------
+        adjust : {"holm", "bh", None}
+            Holm's adjustment, or Benjamini and Hochberg's (also "fdr_bh").
+
+        Returns
+        -------
+        DataFrame
+            ``n``, ``ones``, ``test``, ``method``, ``statistic``, ``pvalue``, ``pvalue_adjusted``
+            and ``reject``, with a row for each sequence.
+
+        Examples
+        --------
+        >>> from binaryseq import SequentialLogit
+        >>> res = SequentialLogit("0000001111 0101001010", groups=["a"] * 10 + ["b"] * 10).fit()
+        >>> res.by_sequence()["reject"].to_dict()
+        {'a': True, 'b': False}
+        """
+        request = Request(
+            "score", "expected", "standard", alternative, method, alpha, n_resamples, rng, n_jobs
+        )
+        return sequence_tests(self.model._spec, self.model._data, term, adjust, request)
+
+    def goodness_of_fit(
+        self,
+        *,
+        lags: int = 5,
+        alpha: float = 0.05,
+        n_resamples: int = 999,
+        rng: Seed = None,
+        n_jobs: int | None = None,
+    ) -> GoodnessOfFit:
+        """Compare run lengths and residual autocorrelations with simulations from the fit.
+
+        Each simulation is refitted. The result's ``table`` shows where the model fails.
+
+        Examples
+        --------
+        >>> from binaryseq import SequentialLogit
+        >>> SequentialLogit("000111" * 10).fit().goodness_of_fit().reject
+        True
+        """
+        check_count("lags", lags)
+        check_count("n_resamples", n_resamples)
+        check_fraction("alpha", alpha)
+        return goodness.check(self._tester, lags, alpha, n_resamples, rng, n_jobs)
+
+    def kernel(self, lags: int = 10, alpha: float = 0.05) -> pd.DataFrame:
+        """Give the log odds ratio of a 1 against a 0 at each lag, summed over the schemes.
+
+        The weights are those at the end of the longest sequence. Intervals are obtained as in
+        `conf_int`, or by the delta method where a scheme has estimated parameters.
+        """
+        check_count("lags", lags)
+        return plots.kernel(self, lags, alpha)
+
+    def plot_kernel(self, lags: int = 10, alpha: float = 0.05, ax: Axes | None = None) -> Figure:
+        """Draw `kernel`, and return the figure."""
+        return plots.plot_kernel(self.kernel(lags, alpha), alpha, ax)
+
+    def plot_sequence(self, sequence: Any = None, ax: Axes | None = None) -> Figure:
+        """Draw one sequence, by default the first, with its fitted probability."""
+        return plots.plot_sequence(self, sequence, ax)
+
+    def _find_pvalue(self, null: Constraint, value: float) -> tuple[float, str]:
+        return reporting.pvalue(self, null) or super()._find_pvalue(null, value)
+
+    def _find_interval(self, contrast: Array, alpha: float) -> tuple[float, float, str]:
+        return reporting.interval(self, contrast, alpha) or super()._find_interval(contrast, alpha)
+
+    @property
+    def _weights(self) -> str:
+        schemes = self.model._spec.schemes
+        return ", ".join(repr(s) if key == "b" else f"{key}: {s!r}" for key, s in schemes.items())
+
+    @property
+    def _label(self) -> str:
+        spec = self.model._spec
+        parts = [spec.formula or f"{spec.response} ~ {' + '.join(spec.covariates)}", self._weights]
+        parts += [f"b {spec.dependence.formula}"] if spec.dependence else []
+        return ", ".join(parts + ["random intercepts"] * spec.random)
+
+    def _describe(self, response: str, names: list[str], alpha: float) -> Summary:
+        spec = self.model._spec
+        facts = [
+            ("Response:", response),
+            ("Coding:", f"1 = {show(spec.coding[1])}, 0 = {show(spec.coding[0])}"),
+            ("Intercepts:", "random" if spec.random else "common"),
+            ("Sequences:", f"{spec.sequences:,}"),
+            (
+                "Trials:",
+                f"{spec.nobs:,}" + (f" (+ {spec.missing:,} missed)" if spec.missing else ""),
+            ),
+            ("Estimates:", "Firth" if self._firth else "ML"),
+            *self._fit_facts(),
+        ]
+        table, notes = self._coefficients(names, alpha)
+        return Summary(
+            "Sequential logit", [Table.facts(facts), table], [f"Weights: {self._weights}.", *notes]
+        )

@@ -1,0 +1,179 @@
+"""How the library takes a weight scheme in: reading it, checking it, binding it, saving it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from binaryseq import weights as builtin
+from binaryseq.inference.exceptions import SizeLimitError
+from binaryseq.inference.options import Array
+from binaryseq.weights import (
+    WeightFunction,
+    WeightMatrix,
+    WeightScheme,
+    apply_matrix,
+    checked_matrix,
+)
+
+DENSE_LIMIT = 5_000
+
+
+def read_weights(weights: Any) -> dict[str, WeightScheme]:
+    """Name the schemes: a single one is ``b``, and a dict gives its keys."""
+    named = dict(weights) if isinstance(weights, Mapping) else {"b": weights}
+    if not named or not all(isinstance(name, str) for name in named):
+        raise ValueError("a dict of weights needs at least one scheme, with strings as keys")
+    return {name: _as_scheme(scheme) for name, scheme in named.items()}
+
+
+def _as_scheme(scheme: Any) -> WeightScheme:
+    if isinstance(scheme, WeightScheme):
+        return scheme.at()
+    if isinstance(scheme, type):
+        raise TypeError(f"weights must be an instance: write {scheme.__name__}(...)")
+    if callable(scheme):
+        return WeightFunction(scheme)
+    if sparse.issparse(scheme) or np.ndim(scheme) == 2:
+        return WeightMatrix(scheme)
+    raise TypeError(
+        "weights must be a scheme such as LastTrial() or Cumulative(), a function f(i, j), or a "
+        f"dict of these; got {type(scheme).__name__}"
+    )
+
+
+def check_size(scheme: WeightScheme, longest: int) -> None:
+    """Refuse a given matrix that was made for other data."""
+    if isinstance(scheme, WeightMatrix):
+        checked_matrix(scheme.weights, longest, "WeightMatrix")
+
+
+class Bound:
+    """A scheme made ready for sequences of length `n`, with its matrix built at most once.
+
+    A subclass that redefines `matrix` must not inherit a faster `history` or `step` that means
+    something else, so the most derived definition wins.
+    """
+
+    def __init__(self, scheme: WeightScheme, n: int) -> None:
+        self.scheme, self.n = scheme, n
+        order = type(scheme).__mro__
+        depth = {
+            name: next(i for i, kind in enumerate(order) if name in vars(kind))
+            for name in ("matrix", "history", "step", "derivatives")
+        }
+        defined = min(depth["matrix"], depth["history"])
+        self._analytic = depth["derivatives"] <= defined
+        self.history: Callable[[Array], Array] = scheme.history
+        self.step: Callable[[Array, int, Array], Array] = self._step_by_history
+        if depth["matrix"] < depth["history"] or order[depth["history"]] is WeightScheme:
+            if n > DENSE_LIMIT and not scheme.sparse:
+                raise SizeLimitError(
+                    f"{scheme!r} needs a dense {n:,} x {n:,} matrix, and the limit is "
+                    f"{DENSE_LIMIT:,} trials a sequence; override history(x), or return a sparse "
+                    "matrix and set sparse = True"
+                )
+            self._matrix = checked_matrix(scheme.matrix(n), n, repr(scheme))
+            self.history, self.step = partial(apply_matrix, self._matrix), self._step_by_matrix
+        elif order[depth["history"]].__module__ != builtin.__name__:
+            self.history = self._checked_history()
+        if depth["step"] <= defined and order[depth["step"]] is not WeightScheme:
+            self.step = scheme.step
+
+    def _step_by_matrix(self, x: Array, i: int, previous: Array) -> Array:
+        if isinstance(self._matrix, np.ndarray):
+            return self._matrix[i, : i + 1] @ x[: i + 1]
+        row = slice(*self._matrix.indptr[i : i + 2])
+        return self._matrix.data[row] @ x[self._matrix.indices[row]]
+
+    def _step_by_history(self, x: Array, i: int, previous: Array) -> Array:
+        return self.history(x.T)[:, i]
+
+    def _one_by_one(self, x: Array) -> Array:
+        rows = [self.scheme.history(row.copy()) for row in x.reshape(-1, self.n)]
+        if np.shape(rows[0]) != (self.n,):
+            raise ValueError(f"{self.scheme!r}: history(x) must return one value for each trial")
+        return np.array(rows, dtype=float).reshape(x.shape)
+
+    def _all_at_once(self, x: Array) -> Array:
+        flat = x.reshape(-1, self.n).copy()
+        return np.asarray(self.scheme.history(flat), dtype=float).reshape(x.shape)
+
+    def _checked_history(self) -> Callable[[Array], Array]:
+        """Try a user's `history`: it must not look ahead, and may handle one sequence only."""
+        probe = np.random.default_rng(0).integers(2, size=(6, self.n)) - 0.5
+        cuts = np.linspace(1, self.n - 1, 3).astype(int)
+        for row, cut in enumerate(cuts):
+            probe[row + 3] = np.r_[probe[row, :cut], -probe[row, cut:]]
+        values = self._one_by_one(probe)
+        if not np.isfinite(values).all():
+            raise ValueError(f"{self.scheme!r}: history(x) gave a missing or infinite value")
+        for row, cut in enumerate(cuts):
+            if not np.allclose(values[row, :cut], values[row + 3, :cut]):
+                raise ValueError(
+                    f"{self.scheme!r}: history(x) looks ahead into the future; S[i] may depend "
+                    "on x[: i + 1] only"
+                )
+        try:
+            batched = np.allclose(self._all_at_once(probe), values)
+        except (ValueError, TypeError, IndexError):  # written for one sequence
+            batched = False
+        return self._all_at_once if batched else self._one_by_one
+
+
+def derivatives(scheme: WeightScheme, values: Mapping[str, float], x: Array) -> tuple[Array, Array]:
+    """Differentiate the history in the estimated parameters, (m, ...) and (m, m, ...)."""
+    n, ranges = x.shape[-1], scheme.estimated
+    bound = Bound(scheme.at(**values), n)
+    exact = bound.scheme.derivatives(x) if bound._analytic else None
+    if exact is not None:
+        return exact
+
+    # Central differences about a point moved, if need be, so that no step leaves the range.
+    lower, upper = np.array([(p.lower, p.upper) for p in ranges.values()]).T
+    point, width = np.array([values[name] for name in ranges]), 2e-5 * (upper - lower)
+    centre = np.clip(point, lower + 2 * width, upper - 2 * width)
+
+    def at(shift: Array) -> Array:
+        moved = dict(zip(ranges, (centre + shift * width).tolist(), strict=True))
+        return Bound(scheme.at(**moved), n).history(x)
+
+    unit, middle = np.eye(len(point)), at(np.zeros(len(point)))
+    first, second = np.empty((len(point), *x.shape)), np.empty((len(point),) * 2 + x.shape)
+    for j, axis in enumerate(unit):
+        up, down = at(axis), at(-axis)
+        first[j], second[j, j] = (
+            (up - down) / (2 * width[j]),
+            (up + down - 2 * middle) / width[j] ** 2,
+        )
+    for j, m in itertools.combinations(range(len(point)), 2):
+        both, apart = unit[j] + unit[m], unit[j] - unit[m]
+        mixed = at(both) + at(-both) - at(apart) - at(-apart)
+        second[j, m] = second[m, j] = mixed / (4 * width[j] * width[m])
+    return first + np.tensordot(point - centre, second, 1), second
+
+
+def scheme_state(scheme: WeightScheme, longest: int) -> dict[str, Any]:
+    """Save a built-in scheme by name. A function is saved as its matrix, since code is not data."""
+    if isinstance(scheme, WeightFunction):
+        scheme = WeightMatrix(sparse.csr_array(scheme.matrix(longest)), of=scheme.of)
+    if type(scheme).__module__ != builtin.__name__:
+        return {"custom": scheme}
+    settings = dict(vars(scheme))
+    if sparse.issparse(weights := settings.get("weights")):
+        settings["weights"] = (weights.data, weights.indices, weights.indptr)  # type: ignore[union-attr]
+    return {"name": type(scheme).__name__, "settings": settings}
+
+
+def restore_scheme(state: dict[str, Any]) -> WeightScheme:
+    if "custom" in state:
+        return state["custom"]
+    settings = dict(state["settings"])
+    if isinstance(parts := settings.get("weights"), tuple):
+        settings["weights"] = sparse.csr_array(parts, shape=(len(parts[2]) - 1,) * 2)
+    return getattr(builtin, state["name"])(**settings)

@@ -1,0 +1,218 @@
+"""The input of the sequential model, validated once into flat arrays."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.history import History, Term
+from binaryseq.inference.columns import column, group_codes, key_columns
+from binaryseq.inference.design import Design
+from binaryseq.inference.formula import restore_scope, scope_state
+from binaryseq.inference.options import Array
+from binaryseq.inference.storage import index_state, restore_index
+from binaryseq.layout import Gaps, Layout, arrange, scatter
+from binaryseq.responses import Coding
+from binaryseq.schemes import restore_scheme, scheme_state
+from binaryseq.weights import WeightScheme
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """Sequences laid end to end. Apart from `index` and `position`, arrays are in that order.
+
+    Attributes
+    ----------
+    index, position
+        The label of each input row, and its place here.
+    labels : Index
+        The sequences, sorted. `sequence` gives, for each sequence of the layout, its label.
+    x : ndarray
+        Responses as +1/2 and -1/2, and 0 where missing.
+    known : ndarray
+        Where all covariates are present.
+    covariates, factors : ndarray
+        (k, trials), 0 where not known. `factors` multiply the history.
+    sources : dict
+        For each scheme with ``of=``, that column.
+    """
+
+    index: pd.Index
+    position: Array
+    lengths: Array
+    labels: pd.Index
+    sequence: Array
+    x: Array
+    known: Array
+    covariates: Array
+    offset: Array
+    factors: Array | None = None
+    sources: dict[str, Array] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        x: Array,
+        groups: Any = None,
+        order: Any = None,
+        gaps: Gaps = "ignore",
+    ) -> Trials:
+        """Arrange centred responses, one for each row of `frame`, with no covariates yet."""
+        codes, labels = np.zeros(len(frame), dtype=np.int64), pd.Index(["all"], name="sequence")
+        if groups is not None:
+            codes, labels = group_codes(key_columns(frame, groups, "groups"), "groups")
+        times = None if order is None else column(frame, order, "order")
+        layout, position, sequence = arrange(codes, labels, times, gaps, "sequence")
+        n = layout.total
+        flat, known = scatter(x, position, n), np.ones(n, dtype=bool)
+        return cls(
+            frame.index,
+            position,
+            layout.lengths,
+            labels,
+            sequence,
+            flat,
+            known,
+            np.empty((0, n)),
+            np.zeros(n),
+        )
+
+    def including(
+        self, covariates: Array, offset: Array, factors: Array | None, sources: dict[str, Array]
+    ) -> Trials:
+        """Add values given for each row, with NaN where they are missing."""
+        complete = ~np.isnan(covariates).any(axis=1) & ~np.isnan(offset)
+        if factors is not None:
+            complete &= ~np.isnan(factors).any(axis=1)
+        places = self.position[complete]
+
+        def flat(values: Array) -> Array:
+            result = np.zeros((*values.shape[1:], len(self.x)), dtype=values.dtype)
+            result[..., places] = (values if complete.all() else values[complete]).T
+            return result
+
+        return replace(
+            self,
+            known=flat(complete),
+            covariates=flat(covariates),
+            offset=flat(offset),
+            factors=None if factors is None else flat(factors),
+            sources={key: scatter(v, self.position, len(self.x)) for key, v in sources.items()},
+        )
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.lengths)
+
+    @cached_property
+    def used(self) -> Array:
+        """Which trials are in the likelihood."""
+        return self.known & (self.x != 0)
+
+    @property
+    def constant(self) -> bool:
+        values = self.x[self.used]
+        return bool(values.min() == values.max())
+
+    def history(self, schemes: dict[str, WeightScheme]) -> History:
+        terms = (
+            Term(scheme, self.sources.get(key), self.factors) for key, scheme in schemes.items()
+        )
+        return History(self.layout, tuple(terms))
+
+    def state(self) -> dict[str, Any]:
+        plain = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return plain | {"index": index_state(self.index), "labels": index_state(self.labels)}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Trials:
+        return cls(**(state | {name: restore_index(state[name]) for name in ("index", "labels")}))
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """What a sequential model is, apart from its data.
+
+    Attributes
+    ----------
+    covariates : list of str
+        Their names. With arrays, `added_intercept` says whether the first was supplied by us.
+    formula : str or None
+        The user's formula; `scope` holds the outside names that its left side uses.
+    source_codings : dict
+        The coding of each ``of=`` column.
+    keys : dict
+        ``groups`` and ``order``: the names of their columns, None if not given, or False if they
+        were arrays, which new data must then supply again.
+    """
+
+    response: str
+    coding: Coding
+    covariates: list[str]
+    schemes: dict[str, WeightScheme]
+    source_codings: dict[str, Coding]
+    keys: dict[str, Any]
+    gaps: Gaps
+    random: bool
+    nobs: int
+    missing: int
+    sequences: int
+    longest: int
+    added_intercept: bool = False
+    formula: str | None = None
+    scope: dict[str, Any] = field(default_factory=dict)
+    design: Design | None = None
+    dependence: Design | None = None
+
+    @property
+    def coefficient_names(self) -> list[str]:
+        """The dependence parameters."""
+        if self.dependence is None:
+            return list(self.schemes)
+        return [f"{key}:{name}" for key in self.schemes for name in self.dependence.names]
+
+    @property
+    def scheme_names(self) -> list[str]:
+        """The schemes' own parameters."""
+        return [
+            name if list(self.schemes) == ["b"] else f"{key}.{name}"
+            for key, scheme in self.schemes.items()
+            for name in scheme.estimated
+        ]
+
+    @property
+    def names(self) -> list[str]:
+        return (
+            self.covariates + self.coefficient_names + self.scheme_names + ["sigma"] * self.random
+        )
+
+    @cached_property
+    def coefficients(self) -> Array:
+        """The positions of the dependence parameters."""
+        return len(self.covariates) + np.arange(len(self.coefficient_names))
+
+    @cached_property
+    def tuning(self) -> Array:
+        """The positions of the schemes' own parameters."""
+        return self.coefficients[-1] + 1 + np.arange(len(self.scheme_names))
+
+    def state(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__} | {
+            "schemes": {key: scheme_state(s, self.longest) for key, s in self.schemes.items()},
+            "scope": scope_state(self.scope),
+            "design": self.design and self.design.state(),
+            "dependence": self.dependence and self.dependence.state(),
+        }
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Spec:
+        rebuilt = {
+            name: state[name] and Design.restore(state[name]) for name in ("design", "dependence")
+        }
+        rebuilt["schemes"] = {key: restore_scheme(s) for key, s in state["schemes"].items()}
+        return cls(**(state | rebuilt | {"scope": restore_scope(state["scope"])}))
