@@ -32,7 +32,7 @@ def regular(model: SequentialLogit, observed: Comparison) -> bool:
         return False
     spec, likelihood, fit = model._spec, model._likelihood, observed.restricted
     variance = (likelihood.residuals(fit.params) ** 2).sum() / spec.nobs
-    memory = model._memory
+    memory = model._predictor.memory
     if spec.nobs * (4 * variance) ** 2 < EFFECTIVE_TRIALS * memory * np.sqrt(
         len(observed.hypothesis)
     ):
@@ -117,17 +117,10 @@ def notes(model: SequentialLogit, observed: Comparison, request: Request) -> lis
     found = []
     if model._spec.random and request.kind == "score":
         found.append("With random intercepts both information options use minus the Hessian.")
-        repaired = not observed.sections and not np.allclose(
-            *map(observed.null_information, ("expected", "observed"))
-        )
-        if (
-            repaired
-            and request.information == "expected"
-            and not observed.likelihood.held(observed.restricted.params)[0, -1]
-        ):
-            found[-1] = (
-                "Minus the Hessian, which is the information with random intercepts, was made positive definite by treating sigma as known."
-            )
+        if request.information == "expected" and not observed.sections:
+            fit = observed.restricted
+            if fit.params[0, -1] and np.linalg.eigvalsh(fit.hessian[0])[-1] > 1e-9:
+                found.append("Here it is not positive definite, so sigma is treated as known.")
     if observed.sections:
         found.append(
             "The weights' own parameters are not identified under the null, so the statistic is "

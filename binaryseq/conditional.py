@@ -239,7 +239,8 @@ def balance(used: Array, layout: Layout, request: Request) -> Conditional:
         return Conditional(*about, tail, null)
     if request.method == "exact":
         raise SizeLimitError(
-            "these sequences are too many or too long for the exact balance test; method='auto' simulates it"
+            "these sequences are too many or too long for the exact balance test; "
+            "method='auto' simulates it"
         )
     return Conditional(
         *about,

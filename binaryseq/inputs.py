@@ -8,14 +8,21 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from binaryseq.inference.columns import as_frame, column, covariate_matrix, needs_intercept
+from binaryseq.inference.columns import (
+    as_frame,
+    without_blank_rows,
+    column,
+    covariate_matrix,
+    needs_intercept,
+)
 from binaryseq.inference.design import Design
 from binaryseq.inference.formula import Formula, completed, missing_rows
 from binaryseq.inference.options import Array, check_option, listing, show
 from binaryseq.layout import Gaps
-from binaryseq.responses import as_series, centred, learn_coding, read_source
+from binaryseq.responses import Coding, as_series, centred, learn_coding, read_source
 from binaryseq.schemes import check_size, read_weights
 from binaryseq.trials import Spec, Trials
+from binaryseq.weights import WeightScheme
 
 Intercepts: TypeAlias = Literal["random", "common"]
 
@@ -68,7 +75,7 @@ def from_arrays(
 def from_formula(
     text: str, data: Any, options: Options, scope: Any
 ) -> tuple[Spec, Trials, pd.DataFrame]:
-    frame = as_frame(data)
+    frame = without_blank_rows(as_frame(data), options.groups, options.order)
     formula = Formula(text, frame, scope, response=True)
     return _read(formula.response(frame), frame, options, scope, formula)
 
@@ -113,14 +120,7 @@ def _read(
         if not factors.shape[1]:
             raise ValueError(f"dependence={options.dependence!r} has no terms")
 
-    sources, codings = {}, {}
-    for key, scheme in schemes.items():
-        check_size(scheme, trials.layout.longest)
-        if isinstance(scheme.of, str) and scheme.of == response.name:
-            scheme.of = None  # the response's own history must be regenerated in resamples
-        if scheme.of is not None:
-            sources[key], codings[key] = read_source(frame, scheme.of)
-            scheme.of = scheme.of if np.ndim(scheme.of) == 0 else GIVEN
+    sources, codings = read_sources(schemes, frame, response.name, trials.layout.longest)
     trials = trials.including(matrix, offset, factors, sources)
     sequences = np.count_nonzero(trials.layout.sums(trials.used))
     spec = Spec(
@@ -129,7 +129,7 @@ def _read(
         covariates=names,
         schemes=schemes,
         source_codings=codings,
-        keys={role: _column_names(getattr(options, role), frame) for role in ("groups", "order")},
+        keys={role: column_names(getattr(options, role), frame) for role in ("groups", "order")},
         gaps=options.gaps,
         random=bool(options.intercepts == "random" and sequences > 1),
         nobs=int(used.sum()),
@@ -141,7 +141,23 @@ def _read(
     return spec, trials, frame
 
 
-def _column_names(keys: Any, frame: pd.DataFrame) -> Any:
+def read_sources(
+    schemes: dict[str, WeightScheme], frame: pd.DataFrame, response: Any, longest: int
+) -> tuple[dict[str, Array], dict[str, Coding]]:
+    """Check our own copies of the schemes against the data, and read their ``of=`` columns."""
+    sources, codings = {}, {}
+    for key, scheme in schemes.items():
+        check_size(scheme, longest)
+        if isinstance(scheme.of, str) and scheme.of == response:
+            scheme.of = None  # the response's own history must be regenerated in resamples
+        if scheme.of is not None:
+            sources[key], codings[key] = read_source(frame, scheme.of)
+            scheme.of = scheme.of if np.ndim(scheme.of) == 0 else GIVEN
+    return sources, codings
+
+
+def column_names(keys: Any, frame: pd.DataFrame) -> Any:
+    """Remember key columns by name, or as False if they were given as arrays."""
     if keys is None or np.isscalar(keys):
         return keys
     named = isinstance(keys, list | tuple) and all(isinstance(k, str) and k in frame for k in keys)

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from typing import Any
+
 import numpy as np
 from scipy import special
 
@@ -82,14 +84,12 @@ class Structure:
 class Logit(Likelihood):
     """A batch `x` of centred responses, under fixed weights and a common intercept."""
 
-    extra = 0  # parameters after the coefficients
-
     def __init__(self, structure: Structure, x: Array) -> None:
         self.structure, self.x = structure, x
         self.size, self.nobs, self.cost = len(x), structure.nobs, x.shape[1]
-        self.k = structure.coefficients.stop + self.extra
+        self.k = structure.coefficients.stop
 
-    def like(self, x: Array) -> Likelihood:
+    def like(self, x: Array) -> Logit:
         """Give the same model for other responses."""
         return type(self)(self.structure, x)
 
@@ -100,6 +100,8 @@ class Logit(Likelihood):
     @cached_property
     def design(self) -> Array:
         structure = self.structure
+        if not len(structure.kept):
+            return np.broadcast_to(structure.covariates, (self.size, *structure.covariates.shape))
         design = np.empty((self.size, structure.coefficients.stop, self.x.shape[1]))
         design[:, : len(structure.covariates)] = structure.covariates
         design[:, structure.coefficients] = structure.columns(self.x)
@@ -107,7 +109,7 @@ class Logit(Likelihood):
 
     def blocks(self, params: Array, rows: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
         """Yield the design, logits, responses and parameters of a few data sets at a time."""
-        count = max(1, BLOCK // self.cost)
+        count = max(1, BLOCK // self.x.shape[1])
         for first in range(0, len(rows), count):
             some, point = rows[first : first + count], params[first : first + count]
             chosen = slice(some[0], some[-1] + 1) if (np.diff(some) == 1).all() else some
@@ -142,7 +144,15 @@ class Logit(Likelihood):
         return np.concatenate([self.derivatives(*block)[3] for block in blocks])
 
     def information(self, fit: Fit) -> Array:
-        return -fit.hessian
+        return self.expectation(self, fit.params, -fit.hessian)
+
+    def expectation(self, whole: Any, params: Array, observed: Array) -> Array:
+        """Turn the observed information into the expected. `whole` may wrap this likelihood."""
+        return observed
+
+    def canonical(self, fit: Fit) -> Fit:
+        """Choose among parameters that describe the same model."""
+        return fit
 
     def maximize(self, constraint: Constraint, start: Array | None = None) -> Fit:
         return self.climb(constraint, [np.zeros(self.k) if start is None else _tame(start)])
@@ -165,7 +175,7 @@ class Logit(Likelihood):
         """Draw centred responses, constant ones included."""
         return self._respond(params, self._cuts(params, size, rng))
 
-    def resample(self, params: Array, size: int, rng: np.random.Generator) -> Likelihood:
+    def resample(self, params: Array, size: int, rng: np.random.Generator) -> Logit:
         x = self.simulate(params, size, rng)
         constant = self._constant(x)
         if constant.any():

@@ -22,17 +22,28 @@ def log_product(factors: Array) -> Array:
     return np.log(products if products.max() < np.inf else factors).sum(axis=-1)
 
 
-def bernoulli(eta: Array, y: Array) -> tuple[Array, Array, Array]:
-    """Give the log-likelihood summed over trials, and each trial's residual and variance."""
+def pointwise(eta: Array, y: Array) -> tuple[Array, Array, Array, Array]:
+    """Give each trial's `wrong` and `total`, residual and variance.
+
+    Its log-likelihood is ``wrong * eta - log(total)``, in which neither term is a small
+    difference of large numbers.
+    """
     odds = np.copysign(eta, -1.0)
     np.exp(odds if odds.min() >= ABSENT else np.maximum(odds, ABSENT), out=odds)
-    total = odds + 1.0
-    # The terms are arranged so that none is a small difference of large numbers.
-    wrong = y - ~np.signbit(eta)
-    value = (wrong[..., None, :] @ eta[..., None])[..., 0, 0] - log_product(total)
+    total, wrong = odds + 1.0, y - ~np.signbit(eta)
     rarer = np.divide(odds, total, out=odds)
-    wrong += np.copysign(rarer, eta)
-    return value, wrong, np.divide(rarer, total, out=total)
+    residual = np.copysign(rarer, eta)
+    residual += wrong
+    return wrong, total, residual, np.divide(rarer, total, out=rarer)
+
+
+def curvature(design: Array, weights: Array) -> Array:
+    """Sum the weighted outer products of the columns."""
+    if design.shape[-2] > 4 or not design.size:
+        return (design * weights[:, None, :]) @ design.swapaxes(-1, -2)
+    # BLAS multiplies thin matrices more slowly than it takes them row by row.
+    rows = [design @ (design[..., j, :] * weights)[..., None] for j in range(design.shape[-2])]
+    return np.concatenate(rows, axis=-1)
 
 
 def derivatives(design: Array, eta: Array, y: Array) -> tuple[Array, Array, Array, Array]:
@@ -43,24 +54,21 @@ def derivatives(design: Array, eta: Array, y: Array) -> tuple[Array, Array, Arra
     for first in range(0, n, BLOCK):
         span = slice(first, first + BLOCK)
         z = design[:, :, span]
-        part, residuals[:, span], variance = bernoulli(eta[:, span], y[:, span])
-        value += part
-        score += (z @ residuals[:, span, None])[..., 0]
-        if k <= 4:  # BLAS multiplies thin matrices more slowly than it takes them row by row
-            for j in range(k):
-                hessian[:, j] -= (z @ (z[:, j] * variance)[..., None])[..., 0]
-        else:
-            hessian -= (z * variance[:, None, :]) @ z.transpose(0, 2, 1)
+        wrong, total, residual, variance = pointwise(eta[:, span], y[:, span])
+        value += (wrong[:, None, :] @ eta[:, span, None])[:, 0, 0] - log_product(total)
+        score += (z @ residual[..., None])[..., 0]
+        hessian -= curvature(z, variance)
+        residuals[:, span] = residual
     return value, score, hessian, residuals
 
 
 def firth_penalty(design: Array, eta: Array, information: Array) -> Derivatives:
     """Give half the log-determinant of the information, with its derivatives."""
-    _, residual, w = bernoulli(eta, np.zeros(eta.shape))
-    curvature, axes = np.linalg.eigh(information)
+    _, _, residual, w = pointwise(eta, np.zeros(eta.shape))
+    sizes, axes = np.linalg.eigh(information)
     # A direction with no information at any parameter value adds only a constant.
-    curvature = np.maximum(curvature, 1e-13)
-    white = (axes / np.sqrt(curvature)[:, None, :]).transpose(0, 2, 1) @ design
+    sizes = np.maximum(sizes, 1e-13)
+    white = (axes / np.sqrt(sizes)[:, None, :]).transpose(0, 2, 1) @ design
     leverage = (white**2).sum(axis=1)
     first, second = w * (1 + 2 * residual), w * (1 - 6 * w)
     score = (design @ (first * leverage)[..., None])[..., 0] / 2
@@ -70,4 +78,4 @@ def firth_penalty(design: Array, eta: Array, information: Array) -> Derivatives:
     ).reshape(*score.shape, -1)
     hessian = (design * (second * leverage)[:, None, :]) @ design.transpose(0, 2, 1)
     hessian -= slopes @ slopes.transpose(0, 2, 1)
-    return np.log(curvature).sum(axis=1) / 2, score, hessian / 2
+    return np.log(sizes).sum(axis=1) / 2, score, hessian / 2

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from typing import Any
+
 import numpy as np
 
 from binaryseq.inference.constraints import Constraint
@@ -26,10 +28,9 @@ class MixedLogit(Logit):
     The likelihood is even in sigma, so it is maximised over both signs, and 0 is a smooth point.
     """
 
-    extra = 1
-
     def __init__(self, structure: Structure, x: Array) -> None:
         super().__init__(structure, x)
+        self.k += 1
         limit = np.r_[np.full(self.k - 1, np.inf), SIGMA_LIMIT]
         self.bounds = -limit, limit
 
@@ -73,8 +74,18 @@ class MixedLogit(Logit):
         held[:, -1] = (np.abs(params[:, -1]) < 1e-12) | (np.abs(params[:, -1]) >= SIGMA_LIMIT)
         return held
 
-    def information(self, fit: Fit) -> Array:
-        return definite(-fit.hessian)
+    def expectation(self, whole: Any, params: Array, observed: Array) -> Array:
+        # For a fixed sigma the likelihood is concave. Treating it as known wherever the
+        # information is indefinite keeps the score statistic from going negative.
+        indefinite, information = np.linalg.eigvalsh(observed)[:, 0] < -1e-9, observed.copy()
+        information[indefinite, -1, :-1] = information[indefinite, :-1, -1] = 0.0
+        return information
+
+    def canonical(self, fit: Fit) -> Fit:
+        flip = np.ones(fit.params.shape)
+        flip[:, -1] = np.copysign(1.0, fit.params[:, -1])
+        hessian = fit.hessian * flip[:, :, None] * flip[:, None, :]
+        return replace(fit, params=fit.params * flip, score=fit.score * flip, hessian=hessian)
 
     def penalized(self, constraint: Constraint) -> Fit:
         return Likelihood.penalized(self, constraint)
@@ -97,7 +108,7 @@ class MixedLogit(Logit):
             starts = [np.concatenate([start[..., :-1], np.maximum(start[..., -1:], 0.3)], axis=-1)]
         elif self.nobs <= SECOND_START and not constraint.zeroes(self.structure.coefficients):
             starts.append(np.column_stack([flat.params, np.full(self.size, 0.25)]))
-        fit = folded(self.climb(constraint, starts))
+        fit = self.canonical(self.climb(constraint, starts))
 
         boundary = np.flatnonzero(flat.value >= fit.value - 1e-9)
         if not len(boundary):
@@ -107,7 +118,7 @@ class MixedLogit(Logit):
         )
         return fit.replacing(boundary, at_edge)
 
-    def resample(self, params: Array, size: int, rng: np.random.Generator) -> Likelihood:
+    def resample(self, params: Array, size: int, rng: np.random.Generator) -> Logit:
         x = self.simulate(params, size, rng)
         return self.like(x[self.structure.history.layout.varies(x, self.structure.used)])
 
@@ -116,22 +127,3 @@ class MixedLogit(Logit):
         intercepts = rng.standard_normal((size, len(layout.lengths)))
         intercepts *= params[-1] * self.structure.orientation
         return super()._cuts(params, size, rng) - intercepts.repeat(layout.lengths, axis=1)
-
-
-def definite(information: Array) -> Array:
-    """Treat sigma as known wherever the information is not positive definite.
-
-    For a fixed sigma the likelihood is concave, so a score statistic is then never negative.
-    """
-    indefinite = np.linalg.eigvalsh(information)[:, 0] < -1e-9
-    information = information.copy()
-    information[indefinite, -1, :-1] = information[indefinite, :-1, -1] = 0.0
-    return information
-
-
-def folded(fit: Fit) -> Fit:
-    """Reflect the fits that ended at a negative sigma."""
-    flip = np.ones(fit.params.shape)
-    flip[:, -1] = np.copysign(1.0, fit.params[:, -1])
-    hessian = fit.hessian * flip[:, :, None] * flip[:, None, :]
-    return replace(fit, params=fit.params * flip, score=fit.score * flip, hessian=hessian)

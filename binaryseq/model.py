@@ -34,6 +34,7 @@ from binaryseq.likelihood import Logit, Structure
 from binaryseq.logistic import ABSENT
 from binaryseq.mixed import MixedLogit
 from binaryseq.prediction import Effects, predictions
+from binaryseq.predictor import Predictor
 from binaryseq.quadrature import SIGMA_LIMIT
 from binaryseq.results import SequentialResults
 from binaryseq.trials import Spec, Trials
@@ -98,7 +99,7 @@ class SequentialLogit(Model):
     ) -> None:
         options = Options(weights, groups, intercepts, order, gaps, success, dependence)
         self._setup(*inputs.from_arrays(y, exog, options, dependence and caller_scope()))
-        self._check_schemes()
+        self._predictor.check()
 
     @classmethod
     def from_formula(
@@ -123,33 +124,24 @@ class SequentialLogit(Model):
         --------
         >>> from binaryseq import Cumulative, SequentialLogit
         >>> data = {"shot": list("HMMHHHMMHM"), "far": [0, 1, 1, 0, 1, 0, 0, 1, 0, 1]}
-        >>> model = SequentialLogit.from_formula("shot ~ far", data, weights=Cumulative(), success="H")
+        >>> model = SequentialLogit.from_formula("shot ~ far", data, weights=Cumulative())
         >>> model.exog_names
         ['Intercept', 'far', 'b']
         """
         options = Options(weights, groups, intercepts, order, gaps, success, dependence)
         model = cls._assemble(*inputs.from_formula(formula, data, options, caller_scope(eval_env)))
-        model._check_schemes()
+        model._predictor.check()
         return model
-
-    def _check_schemes(self) -> None:
-        """Build each scheme once, so that a faulty one is reported at construction."""
-        for term in self._history.typical().terms:
-            term.bound(self._spec.longest)
 
     @property
     def endog(self) -> Array:
         """The responses as 0 and 1, with NaN where missing, in the order of the input rows."""
-        x = self._data.x[self._data.position]
-        return np.where(x == 0, np.nan, x + 0.5)
+        return self._data.by_row(self._data.x)
 
     @property
     def exog(self) -> Array:
         """The covariates, then the history columns, in the order of the input rows."""
-        if self._history.estimated:
-            raise ValueError("the history columns depend on parameters that are to be estimated")
-        data = self._data
-        return np.where(data.known, self._regressors(self._history), np.nan).T[data.position]
+        return self._predictor.by_row()
 
     def predict(
         self,
@@ -195,68 +187,29 @@ class SequentialLogit(Model):
         return self._assemble(self._spec, replace(self._data, x=x))
 
     @cached_property
-    def _history(self) -> History:
-        return self._data.history(self._spec.schemes)
-
-    @cached_property
-    def _memory(self) -> float:
-        longest = [parameter.grid[-1] for _, _, parameter in self._history.estimated]
-        return (
-            max(self._history.typical().memory(), self._history.at(longest).memory())
-            if longest
-            else self._history.memory()
-        )
-
-    def _regressors(self, history: History) -> Array:
-        return np.concatenate([self._data.covariates, history.columns(self._data.x[None])[0]])
+    def _predictor(self) -> Predictor:
+        return Predictor(self._spec, self._data)
 
     @cached_property
     def _scaling(self) -> Scaling:
-        regressors, used = self._regressors(self._history.typical()), self._data.used
-        linear = Scaling.of(
-            (regressors if used.all() else regressors[:, used]).T, len(self._spec.covariates)
-        )
-        return linear + Scaling.identity(self.nparams - len(regressors))
+        return self._predictor.scaling + Scaling.identity(int(self._spec.random))
 
     @cached_property
     def _likelihood(self) -> Logit | Tuned:
-        data, spec, outward = self._data, self._spec, self._scaling.outward
-        c = len(spec.covariates)
-        whitening = outward[:c, : np.count_nonzero(~self._scaling.collinear[:c])]
-        structure = Structure(
-            history=self._history,
-            covariates=whitening.T @ data.covariates * data.used,
-            offset=np.where(data.used, data.offset, ABSENT),
-            used=data.used,
-            scale=outward[spec.coefficients].sum(axis=1),
-            units=np.argsort(data.sequence)
-            if spec.random
-            else data.position[data.used[data.position]],
-            x=data.x,
+        data, random = self._data, self._spec.random
+        units = np.argsort(data.sequence) if random else data.position[data.used[data.position]]
+        return make_likelihood(
+            self._predictor.structure(units), data.x[None], MixedLogit if random else Logit
         )
-        return make_likelihood(structure, data.x[None], MixedLogit if spec.random else Logit)
 
     @property
     def _bounds(self) -> tuple[Array, Array]:
-        lower, upper = super()._bounds
-        ranges = [p for scheme in self._spec.schemes.values() for p in scheme.estimated.values()]
-        for position, parameter in zip(self._spec.tuning, ranges, strict=True):
-            lower[position], upper[position] = parameter.lower, parameter.upper
-        if self._spec.random:
-            lower[-1], upper[-1] = 0.0, SIGMA_LIMIT
+        lower, upper = np.array(self._spec.ranges + [(0.0, SIGMA_LIMIT)] * self._spec.random).T
         return lower, upper
 
     @property
     def _terms(self) -> list[str]:
-        spec, terms = self._spec, list(self._names)
-        if spec.design is not None:
-            terms[: len(spec.covariates)] = spec.design.term_names
-        if spec.dependence is not None:
-            varying = [
-                f"{key}:{term}" for key in spec.schemes for term in spec.dependence.term_names
-            ]
-            terms[spec.coefficients[0] : spec.coefficients[-1] + 1] = varying
-        return terms
+        return self._spec.terms
 
     def _default_null(self) -> Constraint:
         return Constraint.zero(self.nparams, self._spec.coefficients)
@@ -331,7 +284,8 @@ class SequentialLogit(Model):
         if spec.sequences > 1 and not spec.random:
             message = (
                 "The sequences share one intercept. If their rates differ, the estimate and "
-                "interval of b are too high; intercepts='random' allows for that."
+                "interval of b are too high, even where its p-value allows for that; "
+                "intercepts='random' corrects them."
             )
             findings.append((None, message))
         return findings
@@ -339,7 +293,7 @@ class SequentialLogit(Model):
     def _units(self) -> tuple[Array, pd.Index]:
         data = self._data
         if self._spec.random:
-            return data.sequence[data.layout.owner[data.position]], data.labels
+            return data.row_codes, data.labels
         used = data.used[data.position]
         return np.where(used, np.cumsum(used) - 1, -1), data.index[used]
 
@@ -348,27 +302,9 @@ class SequentialLogit(Model):
             return super()._default_clusters()
         return pd.factorize(self._data.layout.owner[self._likelihood.structure.units])[0]
 
-    def _blocks(self, like: Model) -> list[Block]:
-        data, spec = self._data, self._spec
-        if len(spec.tuning) and self._tuning_key() != getattr(like, "_tuning_key")():  # noqa: B009
-            raise ValueError(
-                "one model estimates parameters of its weights, so nesting cannot be checked; "
-                "state the hypothesis instead, as in lr_test('decay = 0.9')"
-            )
-        regressors = self._regressors(self._history.typical())
-        tuning, sigma = len(spec.tuning), np.arange(self.nparams)[self.nparams - spec.random :]
-        return [
-            Block(np.arange(len(regressors)), regressors.T[data.used], data.offset[data.used]),
-            Block(spec.tuning, np.eye(tuning)),
-            Block(sigma, np.ones((1, len(sigma)))),
-        ]
-
-    def _tuning_key(self) -> list[str]:
-        return [repr(scheme) for scheme in self._spec.schemes.values() if scheme.estimated]
+    def _blocks(self, like: Any) -> list[Block]:
+        sigma = np.arange(self.nparams - self._spec.random, self.nparams)
+        return [*self._predictor.blocks(like._predictor), Block(sigma, np.ones((1, len(sigma))))]
 
     def _fingerprint(self) -> list[Array]:
-        data = self._data
-        used = data.used[data.position]
-        # Rows are matched by label where they can be, so that their order does not matter.
-        labels = pd.util.hash_pandas_object(data.index[used], index=False).to_numpy()
-        return [np.sort(labels + (data.x[data.position][used] > 0))]
+        return self._data.fingerprint()

@@ -93,7 +93,9 @@ def rearranged(observed: Logit | Tuned, null: NullFit, x: Array) -> Likelihood:
     """Give the likelihood of the arrangements `x`, knowing their fit without dependence."""
     if isinstance(observed, Tuned):
         return _RearrangedTuned(observed, null, x)
-    return (_RearrangedMixed if observed.extra else _Rearranged)(observed, null, x)
+    return (_RearrangedMixed if isinstance(observed, MixedLogit) else _Rearranged)(
+        observed, null, x
+    )
 
 
 class _Rearranged(Logit):

@@ -135,7 +135,9 @@ def power(
         np.arange(n * sequences) % 2, None, schemes[0], np.arange(sequences).repeat(n)
     )
     data, one = model._data, np.ones(1)
-    truth = Structure(model._history, data.covariates, data.offset, data.used, one, one, data.x)
+    truth = Structure(
+        model._predictor.history, data.covariates, data.offset, data.used, one, one, data.x
+    )
 
     if sequences == 1 and n <= EXACT_LIMIT and not sigma and n_simulations is None:
         x = (np.arange(2**n)[:, None] >> np.arange(n) & 1) - 0.5
@@ -162,7 +164,7 @@ def _decide(model: SequentialLogit, x: Array, test: Test, request: Request) -> A
         plan = conditional.balance(model._data.used, layout, request)
         return rejects(plan.pvalue(plan.statistic(x)), request.alpha)
     scheme = {"runs": LastTrial(), "wilcoxon": Cumulative()}.get(test)
-    term = model._history.terms[0] if scheme is None else Term(scheme)
+    term = model._predictor.history.terms[0] if scheme is None else Term(scheme)
     pvalues = np.ones(len(x))
     testable = np.flatnonzero(layout.varies(x, model._data.used))
     classes = np.unique(layout.sums(x[testable]), axis=0, return_inverse=True)[1].ravel()

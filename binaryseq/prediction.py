@@ -30,7 +30,7 @@ def regressors(spec: Spec, data: Trials, params: Array) -> Array:
 
 
 def fixed_logits(spec: Spec, data: Trials, params: Array, design: Array) -> Array:
-    linear = spec.coefficients[-1] + 1
+    linear = len(spec.covariates) + len(spec.coefficients)
     return design[:, :linear] @ params[:linear] + data.offset
 
 

@@ -88,7 +88,7 @@ class SequentialResults(Results):
         order: Any = None,
         effects: Effects = "sequence",
     ) -> Prediction:
-        """Like `predict`, with standard errors and Wald intervals that take the history as given."""
+        """Like `predict`, with standard errors and Wald intervals given the history."""
         data = self.model._trials(exog, endog, groups, order)
         return predictions(self.model._spec, data, self._estimate, effects)
 
@@ -121,13 +121,13 @@ class SequentialResults(Results):
         """
         data, likelihood, point = self.model._data, self.model._likelihood, self._point[0]
         x = simulations(
-            lambda size, generator: likelihood.simulate(point, size, generator)[:, data.position],
+            lambda size, generator: likelihood.simulate(point, size, generator),
             n_simulations,
             likelihood.cost,
             rng,
             n_jobs,
         )
-        return pd.DataFrame(np.where(x == 0, np.nan, x + 0.5).T, index=data.index)
+        return pd.DataFrame(data.by_row(x).T, index=data.index)
 
     def bootstrap(self, *args: Any, **kwargs: Any) -> NoReturn:
         """Not available: resampling rows would destroy the sequences."""
@@ -253,14 +253,9 @@ class SequentialResults(Results):
         return reporting.interval(self, contrast, alpha) or super()._find_interval(contrast, alpha)
 
     @property
-    def _weights(self) -> str:
-        schemes = self.model._spec.schemes
-        return ", ".join(repr(s) if key == "b" else f"{key}: {s!r}" for key, s in schemes.items())
-
-    @property
     def _label(self) -> str:
         spec = self.model._spec
-        parts = [spec.formula or f"{spec.response} ~ {' + '.join(spec.covariates)}", self._weights]
+        parts = [spec.formula or f"{spec.response} ~ {' + '.join(spec.covariates)}", spec.weights]
         parts += [f"b {spec.dependence.formula}"] if spec.dependence else []
         return ", ".join(parts + ["random intercepts"] * spec.random)
 
@@ -280,5 +275,5 @@ class SequentialResults(Results):
         ]
         table, notes = self._coefficients(names, alpha)
         return Summary(
-            "Sequential logit", [Table.facts(facts), table], [f"Weights: {self._weights}.", *notes]
+            "Sequential logit", [Table.facts(facts), table], [f"Weights: {spec.weights}.", *notes]
         )

@@ -61,13 +61,15 @@ class Trials:
         groups: Any = None,
         order: Any = None,
         gaps: Gaps = "ignore",
+        unit: str = "sequence",
     ) -> Trials:
         """Arrange centred responses, one for each row of `frame`, with no covariates yet."""
         codes, labels = np.zeros(len(frame), dtype=np.int64), pd.Index(["all"], name="sequence")
         if groups is not None:
-            codes, labels = group_codes(key_columns(frame, groups, "groups"), "groups")
+            role = "groups" if unit == "sequence" else unit
+            codes, labels = group_codes(key_columns(frame, groups, role), role)
         times = None if order is None else column(frame, order, "order")
-        layout, position, sequence = arrange(codes, labels, times, gaps, "sequence")
+        layout, position, sequence = arrange(codes, labels, times, gaps, unit)
         n = layout.total
         flat, known = scatter(x, position, n), np.ones(n, dtype=bool)
         return cls(
@@ -113,6 +115,21 @@ class Trials:
     def used(self) -> Array:
         """Which trials are in the likelihood."""
         return self.known & (self.x != 0)
+
+    @cached_property
+    def row_codes(self) -> Array:
+        """The sequence of each input row, as a position in `labels`."""
+        return self.sequence[self.layout.owner[self.position]]
+
+    def by_row(self, x: Array) -> Array:
+        """Turn centred responses into 0, 1 and NaN, in the order of the input rows."""
+        return np.where(x == 0, np.nan, x + 0.5)[..., self.position]
+
+    def fingerprint(self) -> list[Array]:
+        """Identify the rows in the likelihood by label and response, in whatever order."""
+        used = self.used[self.position]
+        labels = pd.util.hash_pandas_object(self.index[used], index=False).to_numpy()
+        return [np.sort(labels + (self.x[self.position][used] > 0))]
 
     @property
     def constant(self) -> bool:
@@ -199,7 +216,34 @@ class Spec:
     @cached_property
     def tuning(self) -> Array:
         """The positions of the schemes' own parameters."""
-        return self.coefficients[-1] + 1 + np.arange(len(self.scheme_names))
+        return len(self.covariates) + len(self.coefficients) + np.arange(len(self.scheme_names))
+
+    @property
+    def terms(self) -> list[str]:
+        """The formula term of each parameter."""
+        terms = self.names
+        if self.design is not None:
+            terms[: len(self.covariates)] = self.design.term_names
+        if self.dependence is not None:
+            varying = [
+                f"{key}:{term}" for key in self.schemes for term in self.dependence.term_names
+            ]
+            terms[self.coefficients[0] : self.coefficients[-1] + 1] = varying
+        return terms
+
+    @property
+    def ranges(self) -> list[tuple[float, float]]:
+        """The bounds of each parameter before sigma."""
+        own = [p for scheme in self.schemes.values() for p in scheme.estimated.values()]
+        linear = len(self.covariates) + len(self.coefficients)
+        return [(-np.inf, np.inf)] * linear + [(p.lower, p.upper) for p in own]
+
+    @property
+    def weights(self) -> str:
+        """The schemes, in words."""
+        return ", ".join(
+            repr(s) if key == "b" else f"{key}: {s!r}" for key, s in self.schemes.items()
+        )
 
     def state(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__} | {

@@ -7,13 +7,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from binaryseq.inference.constraints import Constraint
+from binaryseq.inference.constraints import Constraint, null_space
 from binaryseq.inference.likelihood import Likelihood
 from binaryseq.inference.newton import Derivatives, Fit
 from binaryseq.inference.options import Array
 from binaryseq.likelihood import Logit, Structure, joined
-from binaryseq.mixed import definite, folded
-from binaryseq.quadrature import SIGMA_LIMIT
 
 
 class Tuned(Likelihood):
@@ -24,15 +22,16 @@ class Tuned(Likelihood):
         self.size, self.nobs, self.cost = len(x), structure.nobs, x.shape[1]
         self.ranges = [parameter for _, _, parameter in structure.history.estimated]
         self.own = structure.coefficients.stop + np.arange(len(self.ranges))
-        self.k = self.own[-1] + 1 + kind.extra
+        self.inner = kind(structure, x)  # for what does not depend on the weights
+        self.k = self.inner.k + len(self.own)
         self.rest = np.setdiff1d(np.arange(self.k), self.own)
         lower, upper = np.full(self.k, -np.inf), np.full(self.k, np.inf)
         lower[self.own], upper[self.own] = np.array([(p.lower, p.upper) for p in self.ranges]).T
-        if kind.extra:
-            lower[-1], upper[-1] = -SIGMA_LIMIT, SIGMA_LIMIT
+        if self.inner.bounds is not None:
+            lower[self.rest], upper[self.rest] = self.inner.bounds
         self.bounds = lower, upper
 
-    def like(self, x: Array) -> Likelihood:
+    def like(self, x: Array) -> Logit | Tuned:
         return make_likelihood(self.structure, x, self.kind)
 
     def fixed(self, values: Array, rows: slice = slice(None)) -> Logit:
@@ -77,13 +76,18 @@ class Tuned(Likelihood):
         return self._linear_part(params, 3)
 
     def information(self, fit: Fit) -> Array:
-        information = -self._linear_part(fit.params, 2)
-        return definite(information) if self.kind.extra else information
+        return self.inner.expectation(self, fit.params, -self._linear_part(fit.params, 2))
+
+    def undetermined(self, params: Array, flat: Array, free: Array) -> Array:
+        # The wrapped likelihood knows the directions that leave the schemes' parameters alone.
+        flat, free = ((part @ null_space(part[self.own], 1e-6))[self.rest] for part in (flat, free))
+        lost = self.fixed(params[self.own]).undetermined(params[self.rest], flat, free)
+        return np.eye(self.k)[:, self.rest] @ lost
 
     def held(self, params: Array) -> Array:
         assert self.bounds is not None
         held = (params <= self.bounds[0]) | (params >= self.bounds[1])
-        held[:, self.rest] = self.kind(self.structure, self.x).held(params[:, self.rest])
+        held[:, self.rest] = self.inner.held(params[:, self.rest])
         return held
 
     def maximize(self, constraint: Constraint, start: Array | None = None) -> Fit:
@@ -108,7 +112,7 @@ class Tuned(Likelihood):
             values.append(fit.value)
         best = np.argsort(-np.array(values), axis=0, kind="stable")[: 3 if start is None else 1]
         fit = self.climb(constraint, [points[choice, np.arange(self.size)] for choice in best])
-        return folded(fit) if self.kind.extra else fit
+        return self.inner.canonical(fit)
 
     def _hidden(self, null: Constraint) -> list[bool]:
         """Say which parameters belong to a scheme that `null` removes from the model."""
@@ -136,7 +140,6 @@ class Tuned(Likelihood):
 
     def resample(self, params: Array, size: int, rng: np.random.Generator) -> Likelihood:
         batch = self.fixed(params[self.own]).resample(params[self.rest], size, rng)
-        assert isinstance(batch, Logit)
         return self.like(batch.x)
 
 

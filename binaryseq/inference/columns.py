@@ -31,6 +31,21 @@ def as_frame(data: Any) -> pd.DataFrame:
     return frame
 
 
+def without_blank_rows(frame: pd.DataFrame, *keys: Any) -> pd.DataFrame:
+    """Skip a spreadsheet's blank lines, which a key column tells apart from missed observations."""
+    names = [
+        name
+        for key in keys
+        for name in (key if isinstance(key, list) else [key])
+        if name is not None
+    ]
+    if not names or not all(isinstance(name, str) and name in frame for name in names):
+        return frame
+    if not frame[names[0]].isna().to_numpy().any():
+        return frame
+    return as_frame(frame[frame.notna().any(axis=1).to_numpy()])
+
+
 def column(frame: pd.DataFrame, key: Any, role: str) -> pd.Series:
     """Get a column by name, or match an array to the rows: by label if it has labels."""
     if isinstance(key, str) or np.ndim(key) == 0:

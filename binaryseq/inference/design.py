@@ -208,7 +208,13 @@ def _describe(values: pd.Series, formula: str) -> dict[str, Any]:
     wrapped = any(f"C({form}" in formula for form in (name, f"Q('{name}'", f'Q("{name}"'))
     if values.dtype.kind == "M" and not wrapped:
         kind = "date" if f"{name}.dt" in formula else "days"
-        return {"kind": kind, "levels": None, "typical": None}
+        days = as_days(values)
+        return {
+            "kind": kind,
+            "levels": None,
+            "typical": float(days.mean()),
+            "range": [float(days.min()), float(days.max())],
+        }
     if values.dtype.kind == "b" or inferred == "boolean":
         return {"kind": "bool", "levels": None, "typical": False, "choices": [False, True]}
     if is_number(values) or inferred in ("integer", "floating", "mixed-integer-float", "decimal"):

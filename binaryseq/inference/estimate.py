@@ -32,7 +32,7 @@ class Estimate:
     flat : ndarray
         Orthonormal directions along which the likelihood no longer changes.
     lost : ndarray
-        Those flat directions along which not even a sign is known.
+        Directions along which not even a sign is known.
     held : ndarray
         Which working parameters sit on a boundary and have no standard error.
     """
@@ -65,7 +65,7 @@ class Estimate:
             spread = np.linalg.qr(sums @ root, mode="r")
             root = np.sqrt(setting.clusters.correction) * root @ spread.T
         flat = axes[:, level]
-        lost = likelihood.undetermined(point, flat)
+        lost = likelihood.undetermined(point, flat, setting.maintained.basis)
         llf, converged = float(fit.value[0]), bool(fit.converged[0])
         return cls(point, scaling.outward, scaling.reach, root, flat, lost, held, llf, converged)
 

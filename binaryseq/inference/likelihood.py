@@ -67,8 +67,11 @@ class Likelihood(ABC):
         """Give the information whose inverse is the covariance of the estimates."""
         return -fit.hessian
 
-    def undetermined(self, params: Array, flat: Array) -> Array:
-        """Pick, from the `flat` directions, those along which not even a sign is known."""
+    def undetermined(self, params: Array, flat: Array, free: Array) -> Array:
+        """Give the directions along which not even a sign is known.
+
+        They lie among the `free` ones; `flat` are those in which the fit has no curvature.
+        """
         return flat[:, :0]
 
     def penalized(self, constraint: Constraint) -> Fit:

@@ -87,6 +87,11 @@ class Model(GenericLikelihoodModel, ABC):
             raise DataRemovedError("this needs the data, which remove_data() discarded; fit again")
         return self._stored
 
+    @property
+    def _table(self) -> pd.DataFrame:
+        """The user's frame. A loaded model has only its index, since columns are not saved."""
+        return pd.DataFrame(index=self._data.index) if self._frame is None else self._frame
+
     def __reduce__(self) -> tuple[Any, ...]:
         return storage.load_model, (storage.model_state(self),)
 
@@ -122,7 +127,7 @@ class Model(GenericLikelihoodModel, ABC):
         """Give the likelihood unit of each input row (-1 if none), and the units' labels."""
 
     @abstractmethod
-    def _blocks(self, like: Model) -> list[Block]:
+    def _blocks(self, like: Any) -> list[Block]:
         """Give the linear predictors, to decide whether one of the two models nests the other."""
 
     @abstractmethod
@@ -164,16 +169,18 @@ class Model(GenericLikelihoodModel, ABC):
             and (request.rule == "modified" or self._regular(observed, request))
         ):
             return None
-        return bootstrap(observed.likelihood, observed.restricted.params[0], request.n_resamples)
+        return self._bootstrap(observed, request.n_resamples)
+
+    def _bootstrap(self, observed: Comparison, total: int) -> Reference:
+        return bootstrap(observed.likelihood, observed.restricted.params[0], total)
 
     def _modified_size(self, observed: Comparison, request: Request) -> float:
         def rejected(batch: Comparison) -> Array:
-            statistic = batch.statistic("score", "observed")
-            pvalue = request.asymptotic_pvalue(statistic, len(batch.hypothesis))
-            return rejects(pvalue, request.alpha)
+            return request.asymptotic_rejects(
+                batch.statistic("score", "observed"), len(batch.hypothesis)
+            )
 
-        total = request.n_resamples
-        reference = bootstrap(observed.likelihood, observed.restricted.params[0], total)
+        reference = self._bootstrap(observed, total := request.n_resamples)
         outcomes = replicate(observed, reference, rejected, rng=request.rng, n_jobs=request.n_jobs)
         return float(outcomes.sum() / total)
 
@@ -304,8 +311,7 @@ class Model(GenericLikelihoodModel, ABC):
             codes = self._default_clusters()
         else:
             unit, labels = self._units()
-            frame = self._frame if self._frame is not None else pd.DataFrame(index=self._data.index)
-            keys = key_columns(frame, options["groups"], "cov_kwds groups")
+            keys = key_columns(self._table, options["groups"], "cov_kwds groups")
             by_row, _ = group_codes([key[unit >= 0] for key in keys], "cov_kwds groups")
             codes, split = constant_within(by_row, unit[unit >= 0])
             if len(split):

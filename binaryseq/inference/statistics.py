@@ -187,7 +187,9 @@ def _quadratic(distance: Array, variance: Array, blind: Array) -> Statistic:
     if distance.shape[1] == 1:
         blind = blind | (np.abs(variance[:, 0, 0]) < 1e-30)
         slope = np.where(blind, 0.0, distance[:, 0]) / np.where(blind, 1.0, variance[:, 0, 0])
-        return Statistic(slope * distance[:, 0] + 0.0, np.sign(slope), blind)
+        # Rounding error must not pass for a negative statistic, which the modified rule rejects.
+        value = slope * distance[:, 0]
+        return Statistic(np.where(value > -1e-12, np.abs(value), value), np.sign(slope), blind)
     values, axes = np.linalg.eigh(variance)
     blind = blind | (np.abs(values).min(axis=1) <= 1e-13 * np.abs(values).max(axis=1))
     parts = (distance[:, None, :] @ axes)[:, 0] ** 2 / np.where(blind[:, None], np.inf, values)

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from binaryseq.inference.constraints import Constraint
 from binaryseq.inference.estimate import Estimate
@@ -30,6 +30,7 @@ from binaryseq.inference.reference import (
     Reference,
     chi_square_pvalue,
     from_tails,
+    rejects,
     replicate,
     tails,
 )
@@ -86,6 +87,13 @@ class Request:
         wrong_side = {"two-sided": 0, "greater": -1, "less": 1}[self.alternative]
         rejected = (self.rule == "modified") & (statistic.sign != wrong_side)
         return np.where(statistic.value < 0, 1.0 - rejected, pvalue)
+
+    def asymptotic_rejects(self, statistic: Statistic, df: int = 1) -> Array:
+        """Decide as `asymptotic_pvalue` does, without the cost of p-values where that is easy."""
+        if self.alternative != "two-sided":
+            return rejects(self.asymptotic_pvalue(statistic, df), self.alpha) & ~statistic.blind
+        negative = (statistic.value < 0) & (self.rule == "modified")
+        return negative | (statistic.value >= special.chdtri(df, self.alpha))
 
     def resampled_pvalue(self, observed: Array, replicates: Array, df: int, exact: bool) -> Array:
         if df > 1 or (self.rule == "modified" and self.alternative == "two-sided"):
@@ -243,6 +251,10 @@ class _Observed(Comparison):
     @cached_property
     def unrestricted(self) -> Fit:
         return self._tester.fit
+
+    @cached_property
+    def restricted(self) -> Fit:
+        return self.likelihood.maximize(self.null) if len(self.hypothesis) else self._tester.fit
 
 
 def _limiting(value: float, root: float, df: int) -> NullDistribution:
