@@ -1,0 +1,216 @@
+"""The power of the five tests of equal occupancy."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.inference.exceptions import SizeLimitError
+from binaryseq.inference.options import Array, Seed, check_count, check_option
+from binaryseq.inference.runner import run
+from occupancy.planning import rates
+from occupancy.planning.outcomes import Survey
+from occupancy.planning.rates import TESTS, Judge, Rates
+from occupancy.twosample.inputs import pair, whole_pair
+
+PowerMethod: TypeAlias = Literal["auto", "exact", "simulation"]
+
+COLUMNS = [*TESTS, "negative", "undefined"]
+VISIT_LIMIT = 10_000
+
+
+def probabilities(value: Any, name: str) -> Array:
+    numbers = pair(value, name)
+    if not ((numbers >= 0) & (numbers <= 1)).all():
+        raise ValueError(f"{name} must lie between 0 and 1; got {value!r}")
+    return numbers
+
+
+def read_survey(sites: Any, visits: Any) -> Survey:
+    survey = Survey(whole_pair(sites, "sites", 1), whole_pair(visits, "visits", 1))
+    if survey.visits.max() > VISIT_LIMIT:
+        raise SizeLimitError(f"planning is limited to {VISIT_LIMIT:,} visits a site")
+    return survey
+
+
+def find_rates(
+    survey: Survey,
+    psi: Array,
+    p: Array,
+    decide: Judge,
+    method: PowerMethod,
+    n_simulations: int,
+    rng: Seed,
+    n_jobs: int | None,
+    most: int = rates.AUTO_PAIRS,
+) -> Rates:
+    """Enumerate if there are at most `most` likely pairs of outcomes, and otherwise simulate."""
+    check_option("method", method, PowerMethod)
+    check_count("n_simulations", n_simulations)
+    count = max(survey.likely_pairs(point, p) for point in psi)
+    count = max(count, float(survey.sites.max() * survey.visits.max()) * 100)
+    if method == "exact" and count > rates.EXACT_PAIRS:
+        raise SizeLimitError(
+            f"enumeration would need about {count:.1e} pairs of outcomes, and the limit is "
+            f"{rates.EXACT_PAIRS:.0e}; use method='simulation'"
+        )
+    if method == "exact" or (method == "auto" and count <= most):
+        return rates.enumerated(survey, psi, p, decide, n_jobs)
+    return rates.simulated(survey, psi, p, decide, n_simulations, rng, n_jobs)
+
+
+def _table(psi: Array, p: Any, sites: Any, visits: Any, alpha: float, *how: Any) -> pd.DataFrame:
+    decide = rates.judge([replace(request, alpha=alpha) for request in TESTS.values()], shares=True)
+    found = find_rates(read_survey(sites, visits), psi, probabilities(p, "p"), decide, *how)
+    table = pd.DataFrame(found.values, columns=pd.Index(COLUMNS, name=found.describe()))
+    table.attrs = {
+        "method": "simulation" if found.simulations else "exact",
+        "omitted": found.omitted,
+        "std_error": float(found.std_error.max()),
+    }
+    return table
+
+
+def power(
+    psi: Any,
+    p: Any,
+    sites: Any,
+    visits: Any,
+    alpha: float = 0.05,
+    *,
+    method: PowerMethod = "auto",
+    n_simulations: int = 50_000,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+) -> pd.Series:
+    """Give the probability that each chi-square test rejects equal occupancy.
+
+    Parameters
+    ----------
+    psi, p, sites, visits : number or pair
+        The truth and the design, for both samples or for each.
+    alpha : float
+    method : {"auto", "exact", "simulation"}
+        "exact" sums over all but 1e-5 of the probability. "auto" does so up to about 1.5 million
+        pairs of outcomes, and otherwise simulates.
+    n_simulations : int
+    rng, n_jobs
+        As for `TwoSampleResults.score_test`.
+
+    Returns
+    -------
+    Series
+        ``wald``, ``lr``, ``score_expected``, ``score_observed`` and ``score_modified``, then the
+        shares of ``negative`` observed statistics and of ``undefined`` tests, which do not
+        reject. Its name says how they were obtained, and ``attrs`` has the ``method``, the
+        probability ``omitted`` and the largest ``std_error``.
+
+    Examples
+    --------
+    >>> import occupancy
+    >>> rates = occupancy.power(psi=0.4, p=0.3, sites=30, visits=3)
+    >>> rates[["score_expected", "score_modified"]].round(3).tolist()
+    [0.048, 0.185]
+    """
+    table = _table(
+        probabilities(psi, "psi")[None], p, sites, visits, alpha, method, n_simulations, rng, n_jobs
+    )
+    result = pd.Series(table.to_numpy()[0], COLUMNS, name=table.columns.name)
+    result.attrs = table.attrs
+    return result
+
+
+def power_curve(
+    psi1: float,
+    effects: Any,
+    p: Any,
+    sites: Any,
+    visits: Any,
+    alpha: float = 0.05,
+    *,
+    method: PowerMethod = "auto",
+    n_simulations: int = 50_000,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """Give `power` for each effect R, where ``psi2 = psi1 * (1 - R)``.
+
+    Each outcome is decided once, so a whole curve costs little more than one point.
+
+    Examples
+    --------
+    >>> import occupancy
+    >>> curve = occupancy.power_curve(0.8, [0, 0.5], p=0.5, sites=15, visits=3)
+    >>> curve["score_expected"].round(2).tolist()
+    [0.0]
+    """
+    effects = np.atleast_1d(np.asarray(effects, dtype=float))
+    if effects.ndim != 1 or not len(effects) or np.ndim(psi1):
+        raise ValueError("psi1 must be one number, and effects a list of at least one")
+    psi = np.array(
+        [
+            probabilities((psi1, psi1 * (1 - effect)), "psi1 and psi1 * (1 - R)")
+            for effect in effects.tolist()
+        ]
+    )
+    table = _table(psi, p, sites, visits, alpha, method, n_simulations, rng, n_jobs)
+    table.index = pd.Index(effects, name="R")
+    return table
+
+
+def simulate_statistics(
+    psi: Any,
+    p: Any,
+    sites: Any,
+    visits: Any,
+    n_simulations: int = 1000,
+    *,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """Simulate surveys, and give the statistics of each. The arguments are those of `power`.
+
+    Returns
+    -------
+    DataFrame
+        Each sample's ``detected`` and ``detections``; ``wald``, ``lr``, ``score_expected`` and
+        ``score_observed``; and ``eigenvalue1`` (the smallest) to ``eigenvalue4`` of the observed
+        information at the restricted fit. Where the tests are undefined these are NaN.
+
+    Examples
+    --------
+    >>> import occupancy
+    >>> draws = occupancy.simulate_statistics((0.8, 0.16), 0.5, 50, 3, n_simulations=500)
+    >>> bool((draws["score_observed"] < 0).mean() > 0.9)
+    True
+    """
+    check_count("n_simulations", n_simulations)
+    survey, truth, chances = (
+        read_survey(sites, visits),
+        probabilities(psi, "psi"),
+        probabilities(p, "p"),
+    )
+    tests = list(TESTS)[:4]
+
+    def task(items: range, generator: np.random.Generator) -> Array:
+        batch = survey.drawn(truth, chances, len(items), generator)
+        values, defined = (
+            np.full((batch.size, 8), np.nan),
+            np.flatnonzero(batch.identified.all(axis=0)),
+        )
+        if len(defined):
+            comparison = rates.compared(batch.only(defined))
+            for j, name in enumerate(tests):
+                statistic = comparison.statistic(TESTS[name].kind, TESTS[name].information)
+                values[defined, j] = np.where(statistic.blind, np.nan, statistic.value)
+            values[defined, 4:] = np.linalg.eigvalsh(-comparison.restricted.hessian)
+        return np.column_stack([*batch.totals.detected, *batch.totals.detections, values])
+
+    cost = 50 + int(survey.visits.max())
+    parts = run(task, n_simulations, cost=cost, rng=rng, n_jobs=n_jobs, description="Simulating")
+    counts = ["detected1", "detected2", "detections1", "detections2"]
+    columns = [*counts, *tests, *(f"eigenvalue{j}" for j in range(1, 5))]
+    return pd.DataFrame(np.concatenate(parts), columns=columns).astype(dict.fromkeys(counts, int))

@@ -1,0 +1,1 @@
+"""Occupancy and detection as logistic regressions."""

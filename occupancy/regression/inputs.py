@@ -1,0 +1,240 @@
+"""The input of the occupancy regression, validated once into arrays."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from binaryseq import trials
+from binaryseq.inference.columns import as_frame, column, order_values, without_blank_rows
+from binaryseq.inference.design import Design
+from binaryseq.inference.formula import Formula, missing_rows
+from binaryseq.inference.options import Array, counted, listing, show
+from binaryseq.inputs import column_names, read_sources
+from binaryseq.layout import Gaps, scatter
+from binaryseq.schemes import read_weights
+from binaryseq.trials import Trials
+from occupancy.survey.detections import read_detections, unvisited_note
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """What an occupancy regression is, apart from its data.
+
+    Attributes
+    ----------
+    occupancy : Design
+    detection : binaryseq.trials.Spec
+        The detection part, as a sequential model with a sequence for each site.
+    nobs, detected, detections : int
+        The sites in the likelihood, those with a detection, and the detections.
+    left_out, unvisited : str
+        Notes on what a missing covariate left out, and on sites with no visit, if any.
+    """
+
+    occupancy: Design
+    detection: trials.Spec
+    nobs: int
+    detected: int
+    detections: int
+    left_out: str
+    unvisited: str
+
+    @property
+    def response(self) -> str:
+        return self.detection.response
+
+    @property
+    def split(self) -> int:
+        """Where the parameters of detection start."""
+        return len(self.occupancy.names)
+
+    @property
+    def names(self) -> list[str]:
+        return [f"psi:{name}" for name in self.occupancy.names] + [
+            f"p:{name}" for name in self.detection.names
+        ]
+
+    def state(self) -> dict[str, Any]:
+        return vars(self) | {
+            "occupancy": self.occupancy.state(),
+            "detection": self.detection.state(),
+        }
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Spec:
+        parts = {
+            "occupancy": Design.restore(state["occupancy"]),
+            "detection": trials.Spec.restore(state["detection"]),
+        }
+        return cls(**(state | parts))
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """The visits, and the design of psi for the sites in label order, NaN where it is unknown."""
+
+    visits: Trials
+    design: Array
+    offset: Array
+    times: Array | None
+
+    @property
+    def index(self) -> pd.Index:
+        return self.visits.index
+
+    @property
+    def used(self) -> Array:
+        """Which sites, in label order, are in the likelihood."""
+        return self.visits.layout.sums(self.visits.used)[np.argsort(self.visits.sequence)] > 0
+
+    def state(self) -> dict[str, Any]:
+        return vars(self) | {"visits": self.visits.state()}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Data:
+        return cls(**(state | {"visits": Trials.restore(state["visits"])}))
+
+
+def centred_detections(response: pd.Series) -> Array:
+    return np.nan_to_num(read_detections(response) - 0.5)
+
+
+def site_values(variables: dict[str, pd.Series], visits: Trials) -> dict[str, pd.Series]:
+    """Take each site's value of the site covariates. It may be blank in some of the site's rows."""
+    site, found = visits.row_codes, {}
+    for name, values in variables.items():
+        rows = np.flatnonzero(values.notna().to_numpy())
+        example = np.empty(len(visits.labels), dtype=np.int64)
+        example[site] = np.arange(len(site))
+        example[site[rows]] = rows
+        plain = (
+            values.to_numpy()
+            if isinstance(values.dtype, np.dtype) and values.dtype != object
+            else pd.factorize(values)[0]
+        )
+        differing = rows[plain[rows] != plain[example[site[rows]]]]
+        if len(differing):
+            row, keys = differing[0], [*visits.labels.names, name]
+            raise ValueError(
+                f"the site covariate {show(name)} varies within site {show(visits.labels[site[row]])}"
+                f" ({show(values.iloc[row])} and {show(values.iloc[example[site[row]]])}). If these "
+                f"are separate surveys of one place, write site=[{listing(keys)}]; if it varies by "
+                "visit, it belongs in detection="
+            )
+        found[name] = values.iloc[example].set_axis(visits.labels)
+    return found
+
+
+def _with_offset(text: str, offset: Any, role: str, frame: pd.DataFrame) -> str:
+    """Write an offset argument into the formula, adding it to our own frame if it is an array."""
+    if offset is None:
+        return text
+    values = column(frame, offset, role)
+    name = offset if isinstance(offset, str) else role
+    frame[name] = values
+    return f"{text} + offset({name if name.isidentifier() else f'Q({name!r})'})"
+
+
+def read(
+    text: str,
+    data: Any,
+    detection: str,
+    site: Any,
+    order: Any,
+    gaps: Gaps,
+    weights: Any,
+    offsets: tuple[Any, Any],
+    scope: Any,
+) -> tuple[Spec, Data, pd.DataFrame]:
+    frame = without_blank_rows(as_frame(data), site, order)
+    if site is None:
+        raise ValueError("site= must name the column or columns that identify a site")
+    schemes = {} if weights is None else read_weights(weights)
+    if schemes and order is None:
+        raise ValueError(
+            "weights= needs order=, the column that puts a site's visits in time order"
+        )
+    by_site = Formula(_with_offset(text, offsets[0], "offset", frame), frame, scope, response=True)
+    by_visit = Formula(
+        _with_offset(detection, offsets[1], "detection_offset", frame), frame, scope, response=False
+    )
+    response = by_site.response(frame)
+    x = centred_detections(response)
+    visits = Trials.of(frame, x, site, order, gaps, "site")
+    codes, labels = visits.row_codes, visits.labels
+
+    variables = site_values(by_site.variables, visits)
+    unknown = missing_rows(variables, len(labels))
+    used = (x != 0) & ~unknown[codes] & ~missing_rows(by_visit.variables, len(frame))
+    if not used.any():
+        raise ValueError("no visit has both a result and all of its covariates")
+    kept = np.bincount(codes, used) > 0
+    occupancy, design, offset = Design.learn(by_site, variables, kept, labels)
+    visit_design, matrix, visit_offset = Design.learn(
+        by_visit, by_visit.variables, used, frame.index
+    )
+    if not (occupancy.names and visit_design.names):
+        raise ValueError("the formulas for occupancy and detection each need a term, such as 1")
+    sources, codings = read_sources(schemes, frame, response.name, visits.layout.longest)
+    visits = visits.including(
+        matrix, np.where((x != 0) & ~used, np.nan, visit_offset), None, sources
+    )
+
+    seen, visited = used & (x > 0), np.bincount(codes, x != 0) > 0
+    detection_spec = trials.Spec(
+        response=str(response.name),
+        coding=(0, 1),
+        covariates=visit_design.names,
+        schemes=schemes,
+        source_codings=codings,
+        keys={"groups": column_names(site, frame), "order": column_names(order, frame)},
+        gaps=gaps,
+        random=False,
+        nobs=int(used.sum()),
+        missing=int(np.count_nonzero(x == 0)),
+        sequences=int(kept.sum()),
+        longest=visits.layout.longest,
+        formula=by_site.text,
+        scope=by_site.scope,
+        design=visit_design,
+    )
+    blank = [name for name, values in variables.items() if values.isna().to_numpy()[visited].any()]
+    blank += [
+        name
+        for name, values in by_visit.variables.items()
+        if values.isna().to_numpy()[x != 0].any()
+    ]
+    spec = Spec(
+        occupancy,
+        detection_spec,
+        nobs=int(kept.sum()),
+        detected=int(np.count_nonzero(np.bincount(codes, seen))),
+        detections=int(seen.sum()),
+        left_out=_left_out(blank, (x != 0) & ~used, x > 0, visited & ~kept, visits)
+        if blank
+        else "",
+        unvisited=unvisited_note(labels[~visited]),
+    )
+    times = (
+        None
+        if order is None
+        else scatter(order_values(column(frame, order, "order")), visits.position, len(visits.x))
+    )
+    return spec, Data(visits, design, offset, times), frame
+
+
+def _left_out(columns: list[str], rows: Array, seen: Array, sites: Array, visits: Trials) -> str:
+    def where(chosen: Array) -> str:
+        names = visits.labels[np.unique(visits.row_codes[chosen])]
+        return f"row {listing(visits.index[chosen])} at site {listing(names)}"
+
+    lost = rows & seen
+    return (
+        f"Missing values of {listing(dict.fromkeys(columns))} leave out {counted(int(rows.sum()), 'visit')} ({where(rows)}), "
+        f"with {counted(int(lost.sum()), 'detection')}{f' ({where(lost)})' if lost.any() else ''}, and "
+        f"{counted(int(sites.sum()), 'whole site')}{f' ({listing(visits.labels[sites])})' if sites.any() else ''}."
+    )

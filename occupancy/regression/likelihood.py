@@ -1,0 +1,260 @@
+"""The likelihood of the occupancy regression.
+
+The detections at an occupied site follow the sequential logit, with or without history. Working
+parameters are those of detection, then those of occupancy. With A the log-likelihood of a site's
+visits if it is occupied, g the score of A, and w the probability that it is occupied given its
+history, the site's score is (w g, (w - psi) x), and minus its Hessian is
+
+    diag(w sum p (1 - p) z z', psi (1 - psi) x x') - w (1 - w) v v',  where v = (g, x).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from binaryseq.history import History
+from binaryseq.inference.constraints import Constraint, null_space
+from binaryseq.inference.likelihood import Likelihood
+from binaryseq.inference.newton import Fit
+from binaryseq.inference.options import Array
+from binaryseq.layout import Layout
+from binaryseq.likelihood import Logit, Structure, joined
+from binaryseq.logistic import BLOCK, curvature, pointwise
+from occupancy.regression import starts
+
+# Visits simulated for the expected information of one data set, and of each resample.
+SIMULATED_VISITS = 1_000_000, 5000
+
+
+@dataclass(frozen=True, eq=False)
+class SiteStructure(Structure):
+    """Adds the (k, sites) covariates of occupancy, and its offset."""
+
+    occupancy: Array
+    site_offset: Array
+
+    @property
+    def layout(self) -> Layout:
+        return self.history.layout
+
+    @cached_property
+    def pieces(self) -> list[tuple[slice, slice, Layout]]:
+        """Runs of sites whose visits fit in the cache."""
+        edges = np.r_[self.layout.starts, self.layout.total]
+        cuts = np.unique(
+            np.r_[np.searchsorted(edges, np.arange(0, edges[-1], BLOCK)), len(edges) - 1]
+        )
+        return [
+            (slice(a, b), slice(edges[a], edges[b]), Layout(self.layout.lengths[a:b]))
+            for a, b in zip(cuts[:-1], cuts[1:], strict=True)
+        ]
+
+    def take(self, sites: Array) -> SiteStructure:
+        """Keep these sites, which must be in ascending order and may repeat."""
+        layout = Layout(self.layout.lengths[sites])
+        visits = np.arange(layout.total) + (self.layout.starts[sites] - layout.starts)[layout.owner]
+        terms = [
+            replace(t, source=None if t.source is None else t.source[visits])
+            for t in self.history.terms
+        ]
+        by_visit = {
+            name: getattr(self, name)[..., visits] for name in ("covariates", "offset", "used", "x")
+        }
+        by_site = {name: getattr(self, name)[..., sites] for name in ("occupancy", "site_offset")}
+        return replace(
+            self,
+            history=History(layout, tuple(terms)),
+            units=np.arange(len(sites)),
+            **by_visit,
+            **by_site,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Piece:
+    """The terms of a run of sites: (size, sites) or, for the last two, (size, visits)."""
+
+    value: Array
+    psi: Array
+    spread: Array  # psi (1 - psi)
+    occupied: Array  # w
+    doubt: Array  # w (1 - w)
+    excess: Array  # w - psi
+    slopes: Array  # g, (size, k, sites)
+    residual: Array
+    variance: Array
+
+
+class Detections(Logit):
+    """A batch of detection histories, coded +1/2 and -1/2."""
+
+    structure: SiteStructure
+
+    def __init__(self, structure: SiteStructure, x: Array) -> None:
+        super().__init__(structure, x)
+        self.sites = slice(-len(structure.occupancy), None)
+        self.k += len(structure.occupancy)
+
+    def _terms(
+        self, design: Array, eta: Array, y: Array, params: Array
+    ) -> Iterator[tuple[slice, slice, Layout, _Piece]]:
+        structure = self.structure
+        for sites, visits, layout in structure.pieces:
+            wrong, total, residual, variance = pointwise(eta[:, visits], y[:, visits])
+            given = layout.sums(wrong * eta[:, visits] - np.log(total))
+            seen = layout.sums(y[:, visits]) > 0
+            logit = (
+                params[:, self.sites] @ structure.occupancy[:, sites] + structure.site_offset[sites]
+            )
+            # Both steps are logistic: occupancy, and occupancy given that nothing was seen.
+            miss, norm, surprise, spread = pointwise(logit, seen * 1.0)
+            after = np.where(seen, -700.0, logit + given)
+            likely, scale, hidden, doubt = pointwise(after, np.zeros(after.shape))
+            value = (
+                miss * logit - np.log(norm) + np.where(seen, given, np.log(scale) - likely * after)
+            )
+            slopes = layout.sums(design[:, :, visits] * residual[:, None])
+            piece = _Piece(
+                value,
+                seen - surprise,
+                spread,
+                seen - hidden,
+                doubt,
+                surprise - hidden,
+                slopes,
+                residual,
+                variance,
+            )
+            yield sites, visits, layout, piece
+
+    def _assemble(
+        self, design: Array, sites: slice, piece: _Piece, by_visit: Array, doubt: Array
+    ) -> Array:
+        """Give the information from weights for the visits, and for the outer products v v'."""
+        x, k = self.structure.occupancy[:, sites], design.shape[1]
+        both = np.concatenate([piece.slopes, np.broadcast_to(x, (len(doubt), *x.shape))], axis=1)
+        information = -curvature(both, doubt)
+        information[:, :k, :k] += curvature(design, by_visit)
+        information[:, k:, k:] += curvature(x, piece.spread)
+        return information
+
+    def derivatives(self, design: Array, eta: Array, y: Array, params: Array) -> tuple[Array, ...]:
+        parts, residuals = [], np.empty(eta.shape)
+        for sites, visits, layout, piece in self._terms(design, eta, y, params):
+            occupied = piece.occupied.repeat(layout.lengths, axis=1)
+            score = (
+                (piece.slopes @ piece.occupied[..., None])[..., 0],
+                piece.excess @ self.structure.occupancy[:, sites].T,
+            )
+            information = self._assemble(
+                design[:, :, visits], sites, piece, occupied * piece.variance, piece.doubt
+            )
+            parts.append((piece.value.sum(axis=1), np.concatenate(score, axis=1), -information))
+            residuals[:, visits] = occupied * piece.residual
+        return *(sum(part[1:], part[0]) for part in zip(*parts, strict=True)), residuals
+
+    def unit_terms(self, design: Array, eta: Array, y: Array, params: Array) -> tuple[Array, Array]:
+        values, scores = [], []
+        for sites, _, _, piece in self._terms(design, eta, y, params):
+            by_psi = piece.excess[:, None] * self.structure.occupancy[:, sites]
+            values.append(piece.value)
+            scores.append(np.concatenate([piece.slopes * piece.occupied[:, None], by_psi], axis=1))
+        units = self.structure.units
+        return np.hstack(values)[:, units], np.concatenate(scores, axis=2)[..., units].transpose(
+            0, 2, 1
+        )
+
+    def expectation(self, whole: Any, params: Array, observed: Array) -> Array:
+        if self.structure.history.terms:
+            return np.array(
+                [_simulated_information(whole, point, len(params) > 1) for point in params]
+            )
+        # E[w] = psi, and only the history with no detections has any doubt.
+        parts = []
+        for design, eta, y, point in self.blocks(params, np.zeros(len(params), dtype=int)):
+            total: Any = 0.0
+            for sites, visits, layout, piece in self._terms(design, eta, 0 * y, point):
+                by_visit = piece.psi.repeat(layout.lengths, axis=1) * piece.variance
+                total += self._assemble(
+                    design[:, :, visits], sites, piece, by_visit, piece.doubt * np.exp(piece.value)
+                )
+            parts.append((total,))
+        return joined(parts)[0]
+
+    def penalized(self, constraint: Constraint) -> Fit:
+        raise ValueError("penalty='firth' is for SequentialLogit only")
+
+    def maximize(self, constraint: Constraint, start: Array | None = None) -> Fit:
+        return starts.search(self, constraint, start)
+
+    def logits(self, params: Array) -> tuple[Array, Array]:
+        """Give those of psi at each site and of p at each visit, for the first data set."""
+        structure = self.structure
+        by_site = params[self.sites] @ structure.occupancy + structure.site_offset
+        return by_site, params[: self.sites.start] @ self.design[0] + structure.offset
+
+    def silent(self, params: Array) -> Array:
+        """Mark the visited sites at which the fit gives a detection no chance."""
+        layout, (by_site, by_visit) = self.structure.layout, self.logits(params)
+        chance = special.expit(by_site) * layout.sums(special.expit(by_visit))
+        return (
+            (chance < 1e-6) & (layout.sums(self.structure.used) > 0) & (layout.sums(self.y[0]) == 0)
+        )
+
+    def undetermined(self, params: Array, flat: Array, free: Array) -> Array:
+        structure, lost = self.structure, [flat[:, :0]]
+        visits = structure.layout.sums(structure.used)
+        if not structure.history.terms and (visits == 1).any():
+            # With single visits, a direction may carry no information at any parameter value.
+            generic = 0.3 * np.cos(np.arange(self.k))[None]
+            lost.append(
+                free
+                @ null_space(self.expectation(self, generic, generic)[0] @ free, 1e-11 * self.nobs)
+            )
+        if flat.size:
+            lost += self._either_way(self.silent(params), flat)
+        return np.hstack(lost)
+
+    def _either_way(self, silent: Array, flat: Array) -> list[Array]:
+        """Find the directions for sites that could be silent through psi = 0 or through p = 0."""
+        structure, owner = self.structure, self.structure.layout.owner
+        split = self.k - len(structure.occupancy)
+        parts = (
+            (structure.occupancy.T @ flat[split:], np.arange(len(silent)), flat[:split]),
+            (self.design[0].T @ flat[:split], owner, flat[split:]),
+        )
+
+        def moving_only(sites: Array) -> list[Array]:
+            return [
+                null_space(np.vstack([rows[~sites[site]], other]), 1e-4)
+                for rows, site, other in parts
+            ]
+
+        moved = [
+            np.bincount(site, np.abs(rows @ directions).sum(axis=1), len(silent)) > 1e-3
+            for (rows, site, _), directions in zip(parts, moving_only(silent), strict=True)
+        ]
+        return [flat @ directions for directions in moving_only(moved[0] & moved[1])]
+
+    def simulate(self, params: Array, size: int, rng: np.random.Generator) -> Array:
+        structure = self.structure
+        psi = special.expit(params[self.sites] @ structure.occupancy + structure.site_offset)
+        empty = (rng.random((size, len(psi))) >= psi).repeat(structure.layout.lengths, axis=1)
+        return np.where(empty & structure.used, -0.5, super().simulate(params, size, rng))
+
+    def resample(self, params: Array, size: int, rng: np.random.Generator) -> Logit:
+        x = self.simulate(params, size, rng)
+        return self.like(x[((x > 0) & self.structure.used).any(axis=1)])
+
+
+def _simulated_information(whole: Any, params: Array, rough: bool) -> Array:
+    """Average the observed information over simulations, always from the same seed."""
+    count = int(np.clip(SIMULATED_VISITS[rough] // whole.cost, 4, 4000))
+    batch: Likelihood = whole.like(whole.simulate(params, count, np.random.default_rng(0)))
+    return -batch.at(params).hessian.mean(axis=0)

@@ -1,0 +1,70 @@
+"""Effect curves of the occupancy regression."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.inference.options import check_option, listing, show
+from binaryseq.inference.plotting import canvas, literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from occupancy.regression.results import OccupancyResults
+
+
+def plot_effect(
+    results: OccupancyResults,
+    variable: str,
+    which: Literal["psi", "p", None],
+    at: Mapping[str, Any],
+    alpha: float,
+    ax: Axes | None,
+) -> Figure:
+    check_option("which", which, Literal["psi", "p", None])
+    spec = results.model._spec
+    which = which or ("psi" if variable in spec.occupancy.variables else "p")
+    variables = (spec.occupancy if which == "psi" else spec.detection.design).variables
+    for name in (variable, *at):
+        if name not in variables:
+            raise ValueError(
+                f"{show(name)} is not in the formula for {which}, which has [{listing(variables)}]"
+            )
+    about = variables[variable]
+    grid = about["choices"] if "choices" in about else np.linspace(*about["range"], 100)
+    table = pd.DataFrame(
+        {name: other["typical"] for name, other in variables.items()} | dict(at) | {variable: grid}
+    )
+    for name, other in variables.items():
+        if other["kind"] in ("days", "date") and name not in at:
+            table[name] = pd.to_datetime(table[name], unit="D")
+    frame = results.get_prediction(table, which=which).summary_frame(alpha)
+
+    figure, ax = canvas(ax)
+    if "choices" in about:
+        ax.plot(frame["predicted"], "o")
+        ax.vlines(frame.index, frame["ci_lower"], frame["ci_upper"])
+        ax.set_xticks(frame.index, list(map(literal, grid)))
+        ax.set_xlim(-0.5, len(grid) - 0.5)
+    else:
+        (line,) = ax.plot(table[variable], frame["predicted"])
+        ax.fill_between(
+            table[variable],
+            frame["ci_lower"],
+            frame["ci_upper"],
+            color=line.get_color(),
+            alpha=0.2,
+            linewidth=0,
+        )
+    quantity = "occupancy" if which == "psi" else "detection probability"
+    ax.set(
+        xlabel=literal(variable),
+        ylabel=f"{quantity}, with {100 * (1 - alpha):g}% interval",
+        ylim=(0, 1.02),
+    )
+    return figure

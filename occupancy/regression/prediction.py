@@ -1,0 +1,177 @@
+"""Predictions of the occupancy regression, their means, and their averages over models."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from binaryseq.inference.columns import as_frame, column
+from binaryseq.inference.comparison import Candidates, compare, named
+from binaryseq.inference.estimate import Estimate
+from binaryseq.inference.formula import Formula, completed
+from binaryseq.inference.options import Array, Criterion, check_option
+from binaryseq.inference.prediction import Prediction
+from binaryseq.inputs import new_trials
+from binaryseq.prediction import fixed_logits, regressors
+from binaryseq.trials import Trials
+from occupancy.regression.inputs import Spec, site_values
+from occupancy.survey.detections import read_detections
+
+if TYPE_CHECKING:
+    from occupancy.regression.model import Occupancy
+
+Target: TypeAlias = Literal["psi", "p", "conditional"]
+
+
+@dataclass(frozen=True, eq=False)
+class Logits:
+    """Logits at the finite point of an estimate, with their gradients in all the parameters."""
+
+    value: Array
+    gradient: Array
+    index: pd.Index
+
+    def prediction(self, estimate: Estimate) -> Prediction:
+        """Take limits: infinite where the estimate diverges, NaN where it is not determined."""
+        known = ~np.isnan(self.value)
+        limit, error = estimate.linear(np.where(known[:, None], self.gradient, 0.0))
+        value = np.where(known & ~np.isfinite(limit), limit, self.value)
+        return Prediction(value, np.where(np.isfinite(value), error, np.nan), self.index)
+
+
+def occupancy_logits(
+    spec: Spec, params: Array, design: Array, offset: Array, index: pd.Index
+) -> Logits:
+    gradient = np.zeros((len(design), len(params)))
+    gradient[:, : spec.split] = design
+    return Logits(design @ params[: spec.split] + offset, gradient, index)
+
+
+def _detection_logits(spec: Spec, params: Array, visits: Trials) -> tuple[Array, Array]:
+    """Give the logit of p and its gradient, in the flat order of the visits."""
+    own = params[spec.split :]
+    design = regressors(spec.detection, visits, own)
+    value = np.where(visits.known, fixed_logits(spec.detection, visits, own, design), np.nan)
+    return value, np.column_stack([np.zeros((len(value), spec.split)), design])
+
+
+def _new_visits(spec: Spec, frame: pd.DataFrame, history: bool) -> Trials:
+    detection = spec.detection
+    if not history:  # each row is a site's first visit
+        first = replace(detection, keys={"groups": None, "order": None}, gaps="ignore")
+        sources = {
+            s.of: np.nan
+            for s in detection.schemes.values()
+            if s.of is not None and s.of not in frame
+        }
+        return new_trials(
+            first, frame.assign(**sources), np.full(len(frame), np.nan), np.arange(len(frame)), None
+        )
+    assert detection.formula is not None
+    left, scope = detection.formula.partition("~")[0], completed(detection.scope, detection.formula)
+    response = Formula(f"{left} ~ 1", frame, scope, response=True).response(frame)
+    return new_trials(detection, frame, read_detections(response), None, None)
+
+
+def predictions(model: Occupancy, estimate: Estimate, exog: Any, which: Target) -> Prediction:
+    check_option("which", which, Target)
+    spec, params = model._spec, estimate.finite
+    frame = None if exog is None else as_frame(exog)
+    if which == "psi":
+        return site_logits(model, params, frame).prediction(estimate)
+    if frame is None:
+        visits = model._data.visits
+    else:
+        history = which == "conditional" or (
+            bool(spec.detection.schemes) and spec.response in frame
+        )
+        visits = _new_visits(spec, frame, history)
+    value, gradient = _detection_logits(spec, params, visits)
+    if which == "p":
+        return Logits(value[visits.position], gradient[visits.position], visits.index).prediction(
+            estimate
+        )
+
+    sites = None
+    if frame is not None:
+        values = site_values(
+            {name: column(frame, name, "new data") for name in spec.occupancy.variables}, visits
+        )
+        sites = pd.DataFrame(values, index=visits.labels)
+    prior, layout, ranking = (
+        site_logits(model, params, sites),
+        visits.layout,
+        np.argsort(visits.sequence),
+    )
+    eta = np.where(visits.used, value, -np.inf)
+    evidence = layout.sums(special.log_expit(-eta))[ranking]
+    slope = layout.sums(gradient.T * special.expit(eta)).T[ranking]
+    logit = prior.value + evidence
+    # The limit is psi's; the visits then move a finite logit, unless one of them was sure to see.
+    limit = prior.prediction(estimate).logit
+    error = estimate.linear(np.nan_to_num(prior.gradient) - slope)[1]
+    seen = layout.sums(visits.x > 0)[ranking] > 0
+    logit = np.where(seen, np.inf, np.where(np.isfinite(limit), logit, limit))
+    return Prediction(logit, np.where(np.isfinite(logit), error, np.nan), prior.index)
+
+
+def site_logits(model: Occupancy, params: Array, frame: pd.DataFrame | None) -> Logits:
+    """Give the logit of psi for each row of `frame`, or for the model's own sites."""
+    if frame is None:
+        data = model._data
+        return occupancy_logits(model._spec, params, data.design, data.offset, data.visits.labels)
+    return occupancy_logits(
+        model._spec, params, *model._spec.occupancy.transform(frame), frame.index
+    )
+
+
+def means(logits: Logits, estimate: Estimate, codes: Array) -> tuple[Array, Array]:
+    """Average psi within groups. Also gives a root of the means' covariance, by the delta method."""
+    psi, count = logits.prediction(estimate).predicted.to_numpy(), np.bincount(codes)
+    weighted = logits.gradient.T * np.nan_to_num(psi * (1 - psi))
+    gradient = np.column_stack([np.bincount(codes, row) for row in weighted]) / count[:, None]
+    mean = np.bincount(codes, psi) / count
+    # A mean of exactly 0 or 1 is on the boundary, where the delta method gives no error.
+    inside = np.where((mean > 0) & (mean < 1), 1.0, np.nan)
+    return mean, inside[:, None] * gradient @ estimate.outward @ estimate.root
+
+
+def average_predictions(
+    results: Candidates, exog: Any = None, *, which: Target = "psi", criterion: Criterion = "aicc"
+) -> Prediction:
+    """Average the predicted probabilities of several fits, with the weights of `compare`.
+
+    The standard error includes the spread between models (Burnham and Anderson 2004).
+
+    Parameters
+    ----------
+    results : list or dict of OccupancyResults
+    exog, which
+        As for `OccupancyResults.predict`.
+    criterion : {"aicc", "aic", "bic"}
+
+    Examples
+    --------
+    >>> from occupancy import Occupancy, average_predictions, to_long
+    >>> sites = {"y": ["110", "010", "000", "011", "000", "000", "100"] * 3, "x": range(21)}
+    >>> visits = to_long(sites, history="y")
+    >>> fits = [Occupancy.from_formula(f, visits, site="site").fit() for f in ("y ~ 1", "y ~ x")]
+    >>> average_predictions(fits, {"x": [10]}).predicted.round(2).tolist()
+    [0.0]
+    """
+    fits = named(results)
+    weights = compare(fits, criterion=criterion)["weight"].to_dict()
+    weight = np.array([weights[name] for name in fits])
+    parts = [fit.get_prediction(exog, which=which) for fit in fits.values()]
+    if not all(part.index.equals(parts[0].index) for part in parts):
+        raise ValueError("the fits label their rows differently; pass the same new data as exog")
+    values = np.array([part.predicted for part in parts])
+    errors = np.array([np.where(np.isinf(part.logit), 0.0, part.se) for part in parts])
+    mean = np.clip(weight @ values, 0.0, 1.0)
+    return Prediction.from_probability(
+        mean, np.sqrt(weight @ (errors**2 + (values - mean) ** 2)), parts[0].index
+    )

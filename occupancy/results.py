@@ -1,0 +1,68 @@
+"""What the results of both occupancy models share."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from binaryseq.inference.options import Alternative, Array, Seed
+from binaryseq.inference.outcome import HypothesisTest
+from binaryseq.inference.results import Results
+from binaryseq.inference.tester import Request
+from occupancy.independence import independence_test
+
+
+class OccupancyResultsBase(Results):
+    """The base of `TwoSampleResults` and `OccupancyResults`."""
+
+    def independence_test(
+        self,
+        *,
+        alternative: Alternative = "two-sided",
+        alpha: float = 0.05,
+        n_resamples: int = 999,
+        rng: Seed = None,
+        n_jobs: int | None = None,
+    ) -> HypothesisTest:
+        """Test the assumption that a detection does not depend on the visit before.
+
+        The statistic counts detections that are followed by another. The test conditions on each
+        site's total and, within samples, on each occasion's total, so it holds its level when p
+        varies by site or by visit. Visits are taken in the model's `order`, or else in row order.
+
+        Parameters
+        ----------
+        alternative : {"two-sided", "greater", "less"}
+            "greater" means that detections come in clumps.
+        alpha, n_resamples, rng, n_jobs
+            As for `score_test`.
+
+        Examples
+        --------
+        >>> from occupancy import TwoSampleOccupancy
+        >>> clumped = ["111000", "000111", "001110", "110000", "000011", "000000"] * 3
+        >>> TwoSampleOccupancy.from_histories(clumped, clumped).fit().independence_test().reject
+        True
+        """
+        request = Request(
+            "score",
+            "expected",
+            "standard",
+            alternative,
+            "resample",
+            alpha,
+            n_resamples,
+            rng,
+            n_jobs,
+        )
+        return independence_test(self.model._visits(self._estimate), request)
+
+    def _site_weights(self, strata: Array, size: int, rng: np.random.Generator) -> Array:
+        """Count how often each site is drawn: within strata, or by whole clusters if any."""
+        if self._clusters is not None:
+            count = self._clusters.count
+            return rng.multinomial(count, np.full(count, 1 / count), size)[:, self._clusters.codes]
+        weights = np.empty((size, len(strata)), dtype=np.int64)
+        for stratum in np.unique(strata):
+            count = np.count_nonzero(strata == stratum)
+            weights[:, strata == stratum] = rng.multinomial(count, np.full(count, 1 / count), size)
+        return weights

@@ -1,0 +1,1 @@
+"""The two-sample model of Karavarsamis, Guillera-Arroita, Huggins and Morgan."""

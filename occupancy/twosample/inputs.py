@@ -1,0 +1,323 @@
+"""The four forms of two-sample input, validated once into arrays."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.inference.columns import (
+    as_frame,
+    column,
+    group_codes,
+    key_columns,
+    levels,
+    order_values,
+    require_complete,
+    without_blank_rows,
+)
+from binaryseq.inference.formula import Formula
+from binaryseq.inference.options import Array, listing, show
+from binaryseq.inference.storage import index_state, restore_index
+from binaryseq.layout import arrange
+from occupancy.survey.detections import (
+    read_counts,
+    read_detections,
+    require_counts,
+    split_histories,
+    unvisited_note,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """The two samples in outline.
+
+    Attributes
+    ----------
+    labels : list
+    visits : ndarray
+        The distinct numbers of visits to a site.
+    sites, detected : ndarray
+        (2, len(visits)): the sites with so many visits, and those of them with a detection.
+    detections : ndarray
+        (2,)
+    unvisited : str
+        A note on the sites that had no visit, if any.
+    """
+
+    labels: list[Any]
+    visits: Array
+    sites: Array
+    detected: Array
+    detections: Array
+    response: str = "y"
+    factor: str = "sample"
+    unvisited: str = ""
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{name}[{label}]" for label in self.labels for name in ("psi", "p")]
+
+    @property
+    def nobs(self) -> int:
+        return int(self.sites.sum())
+
+    def state(self) -> dict[str, Any]:
+        return vars(self) | {"labels": index_state(pd.Index(self.labels, tupleize_cols=False))}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Spec:
+        return cls(**(state | {"labels": restore_index(state["labels"]).tolist()}))
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """What is known beyond the totals. With totals alone, every attribute is None.
+
+    Attributes
+    ----------
+    sample, visits, counts : ndarray
+        For each site with a visit: its sample (0 or 1), visits and detections.
+    labels : Index
+        Those sites.
+    index, row_site
+        The label of each input row, and its site or -1. A history is one row.
+    site, time, y : ndarray
+        For each recorded visit: its site or -1, its time if an order was given, and 0, 1 or NaN.
+    widths : ndarray
+        For histories, the length of each.
+    """
+
+    sample: Any = None
+    visits: Any = None
+    counts: Any = None
+    labels: Any = None
+    index: Any = None
+    row_site: Any = None
+    site: Any = None
+    time: Any = None
+    y: Any = None
+    widths: Any = None
+
+    @property
+    def cells(self) -> pd.MultiIndex:
+        """Label the visits of histories."""
+        site = np.arange(len(self.widths)).repeat(self.widths)
+        visit = np.arange(len(site)) - np.searchsorted(site, site)
+        return pd.MultiIndex.from_arrays([site, visit], names=["site", "visit"])
+
+    def state(self) -> dict[str, Any]:
+        labelled = ("labels", "index") if self.index is not None else ()
+        return vars(self) | {name: index_state(getattr(self, name)) for name in labelled}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Data:
+        labelled = ("labels", "index") if state["index"] is not None else ()
+        return cls(**(state | {name: restore_index(state[name]) for name in labelled}))
+
+
+def pair(value: Any, name: str) -> Array:
+    """Read one number for both samples, or one for each."""
+    try:
+        numbers = np.asarray(value, dtype=float)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"{name} must be a number, or one for each of the two samples; got {value!r}"
+        ) from None
+    if numbers.shape not in ((), (2,)):
+        raise ValueError(
+            f"{name} must be a number, or one for each of the two samples; got {value!r}"
+        )
+    return numbers.repeat(2) if not numbers.ndim else numbers
+
+
+def whole_pair(value: Any, name: str, least: int) -> Array:
+    numbers = pair(value, name)
+    if not ((numbers >= least) & (numbers < 2**53) & (numbers == np.floor(numbers))).all():
+        raise ValueError(f"{name} must be whole numbers, {least} or more; got {value!r}")
+    return numbers.astype(np.int64)
+
+
+def _labels(labels: Any) -> list[Any]:
+    found = [1, 2] if labels is None else list(labels)
+    if len(found) != 2 or str(found[0]) == str(found[1]):
+        raise ValueError(f"labels must name the two samples differently; got {labels!r}")
+    return found
+
+
+def from_totals(
+    sites: Any, visits: Any, detected: Any, detections: Any, labels: Any
+) -> tuple[Spec, Data]:
+    names = _labels(labels)
+    n, k = whole_pair(sites, "sites", 1), whole_pair(visits, "visits", 1)
+    s, d = whole_pair(detected, "detected", 0), whole_pair(detections, "detections", 0)
+    for j, label in enumerate(names):
+        if s[j] > n[j]:
+            raise ValueError(
+                f"sample {show(label)}: detected is {s[j]}, but there are {n[j]} sites"
+            )
+        if not s[j] <= d[j] <= s[j] * k[j]:
+            raise ValueError(
+                f"sample {show(label)}: {d[j]} detections are impossible; {s[j]} detected sites "
+                f"with {k[j]} visits each give between {s[j]} and {s[j] * k[j]}"
+            )
+    distinct = np.unique(k)
+    member = k[:, None] == distinct
+    return Spec(names, distinct, n[:, None] * member, s[:, None] * member, d), Data()
+
+
+def _from_sites(
+    about: dict[str, Any],
+    sample: Array,
+    visits: Array,
+    counts: Array,
+    labels: pd.Index,
+    **rows: Any,
+) -> tuple[Spec, Data]:
+    """Sum the sites that had a visit. `rows` number sites as the first three arguments do."""
+    visited = visits > 0
+    if not visited.all():
+        about["unvisited"] = unvisited_note(labels[~visited])
+        number = np.where(visited, np.cumsum(visited) - 1, -1)
+        rows |= {name: number[rows[name]] for name in ("row_site", "site") if name in rows}
+        sample, visits, counts, labels = (
+            part[visited] for part in (sample, visits, counts, labels)
+        )
+    distinct = np.unique(visits)
+    cell = sample * len(distinct) + np.searchsorted(distinct, visits)
+    sites, detected = (
+        np.bincount(c, minlength=2 * len(distinct)).reshape(2, -1) for c in (cell, cell[counts > 0])
+    )
+    for label, total in zip(about["labels"], sites.sum(axis=1), strict=True):
+        if not total:
+            raise ValueError(f"sample {show(label)} has no visits; the model needs two samples")
+    detections = np.bincount(sample, counts, 2).astype(np.int64)
+    spec = Spec(visits=distinct, sites=sites, detected=detected, detections=detections, **about)
+    return spec, Data(sample, visits, counts, labels, **rows)
+
+
+def _histories(table: Any, name: str) -> Array:
+    if hasattr(table, "to_pandas"):
+        table = table.to_pandas()
+    if not isinstance(table, pd.DataFrame | np.ndarray) or table.ndim == 1:
+        rows = pd.Series(list(table), name=name)
+        if len(rows) and all(isinstance(row, str) for row in rows.dropna()):
+            table = split_histories(rows)
+        elif len(rows) and all(np.ndim(row) == 1 for row in rows):
+            table = pd.DataFrame(list(map(list, rows)))
+    if np.ndim(table) != 2 or not np.size(table):
+        raise ValueError(f"{name} must have a row for each site and a column for each visit")
+    if isinstance(table, pd.DataFrame) or table.dtype.kind not in "biuf":
+        return np.column_stack([read_detections(cells) for _, cells in pd.DataFrame(table).items()])
+    counts = np.ma.filled(table.astype(float), np.nan)
+    width = counts.shape[1]
+    require_counts(
+        counts, lambda i: f"{name} has {counts.flat[i]:g} in row {i // width}, column {i % width}"
+    )
+    return np.minimum(counts, 1.0)
+
+
+def from_histories(y1: Any, y2: Any, labels: Any) -> tuple[Spec, Data]:
+    tables = _histories(y1, "y1"), _histories(y2, "y2")
+    sample = np.arange(2).repeat([len(table) for table in tables])
+    widths = np.array([table.shape[1] for table in tables])[sample]
+    site = np.arange(len(sample)).repeat(widths)
+    y, index = np.concatenate([table.ravel() for table in tables]), pd.RangeIndex(len(sample))
+    rows = {
+        "index": index,
+        "row_site": np.arange(len(sample)),
+        "site": site,
+        "y": y,
+        "widths": widths,
+    }
+    return _from_sites({"labels": _labels(labels)}, sample, *_sums(site, y), index, **rows)
+
+
+def _sums(site: Array, y: Array) -> tuple[Array, Array]:
+    """Count each site's visits and detections."""
+    return np.bincount(site, y >= 0).astype(np.int64), np.bincount(site, y > 0).astype(np.int64)
+
+
+def _factor(formula: Formula, frame: pd.DataFrame, scope: Any) -> pd.Series:
+    terms = [term for term in formula.terms if term.factors]
+    if len(terms) != 1 or len(terms[0].factors) != 1:
+        raise ValueError(
+            f"the formula {formula.text!r} must have one variable on the right, which marks the "
+            "two samples; for covariates use Occupancy"
+        )
+    code = re.sub(r"^C\((.*)\)$", r"\1", terms[0].factors[0].code)
+    return Formula(f"{code} ~ 1", frame, scope, response=True).response(frame)
+
+
+def from_formula(
+    text: str, data: Any, site: Any, visits: Any, order: Any, scope: Any
+) -> tuple[Spec, Data, pd.DataFrame]:
+    if site is None and visits is None:
+        raise ValueError(
+            "give site= for data with a row for each visit, or visits= for a row for each site"
+        )
+    if visits is not None and order is not None:
+        raise ValueError("order= needs a row for each visit")
+    frame = as_frame(data)
+    formula = Formula(text, frame, scope, response=True)
+    frame = without_blank_rows(
+        frame, site, order, list(formula.variables), None if np.isscalar(visits) else visits
+    )
+    formula = Formula(text, frame, scope, response=True)
+    response, factor = formula.response(frame), _factor(formula, frame, scope)
+    sample, found = levels(factor)
+    require_complete(factor, sample < 0, "the samples")
+    if len(found) != 2:
+        raise ValueError(
+            f"column {show(factor.name)} must mark two samples, but has {len(found)}: "
+            f"{listing(found)}; Occupancy compares any number"
+        )
+    found = [
+        int(label) if isinstance(label, float) and label.is_integer() else label for label in found
+    ]
+    about = {"labels": found, "response": str(response.name), "factor": str(factor.name)}
+
+    codes, labels = np.arange(len(frame)), frame.index
+    if site is not None:
+        keys = [key for key in key_columns(frame, site, "site") if key.name != factor.name]
+        codes, labels = group_codes([factor, *keys], "site")
+    site_sample = np.empty(len(labels), dtype=np.int64)
+    site_sample[codes] = sample
+    rows: dict[str, Any] = {"index": frame.index, "row_site": codes}
+    if visits is not None:
+        if len(labels) < len(frame):
+            twice = labels[np.bincount(codes) > 1]
+            raise ValueError(f"with visits= each site has one row, but {listing(twice)} has more")
+        made, counts = (part[np.argsort(codes)] for part in _counts(frame, response, visits))
+    else:
+        rows |= {"site": codes, "y": read_detections(response)}
+        made, counts = _sums(codes, rows["y"])
+        if order is not None:
+            times = column(frame, order, "order")
+            arrange(codes, labels, times, "ignore", "site")  # refuses duplicates
+            rows["time"] = order_values(times)
+    return *_from_sites(about, site_sample, made, counts, labels, **rows), frame
+
+
+def _counts(frame: pd.DataFrame, response: pd.Series, visits: Any) -> tuple[Array, Array]:
+    """Read the visits and detections of a table with a row for each site."""
+    if isinstance(visits, str) or np.ndim(visits):
+        made = read_counts(column(frame, visits, "visits"))
+    else:
+        made = np.full(len(frame), float(whole_pair(visits, "visits", 1)[0]))
+    counts = read_counts(response)
+    if (unknown := np.isnan(made) & ~np.isnan(counts)).any():
+        raise ValueError(f"the number of visits is missing in row {listing(frame.index[unknown])}")
+    if (excess := counts > made).any():
+        row = int(np.argmax(excess))
+        raise ValueError(
+            f"column {show(response.name)} has {counts[row]:g} detections in row "
+            f"{show(frame.index[row])}, more than its {made[row]:g} visits"
+        )
+    return np.where(np.isnan(counts), 0, made).astype(np.int64), np.nan_to_num(counts).astype(
+        np.int64
+    )

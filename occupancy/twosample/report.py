@@ -1,0 +1,100 @@
+"""The two-sample summary: what an ecologist would paste in a report."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from binaryseq.inference.exceptions import InferenceWarning
+from binaryseq.inference.options import Array
+from binaryseq.inference.summary import Summary, Table, number, probability
+from binaryseq.inference.tester import Request
+from occupancy.twosample.pairs import EQUAL
+
+if TYPE_CHECKING:
+    from occupancy.twosample.results import TwoSampleResults
+
+
+def describe(results: TwoSampleResults, response: str, names: list[str], alpha: float) -> Summary:
+    spec = results.model._spec
+    facts = [("Response:", response), ("Samples:", spec.factor), ("Sites:", f"{spec.nobs:,}")]
+    facts += [("Visits:", f"{int((spec.sites @ spec.visits).sum()):,}"), *results._fit_facts()]
+    rows, methods = [], []
+    labels = [*names, f"{names[0]} - {names[2]}"]
+    for name, contrast in zip(labels, np.vstack([np.eye(4), EQUAL.matrix]), strict=True):
+        (value,), (error,) = results._estimate.coefficients(contrast[None])
+        lower, upper, method = results._interval(contrast, alpha)
+        rows.append([name, *map(number, (value, error, lower, upper))])
+        methods += [method] * bool(method)
+    header = ["", "estimate", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    parts = [Table.facts(facts), _samples(spec), Table(header, rows, "lrrrr")]
+    notes = [f"Intervals: {methods[0]}."] if methods else []
+    if not len(results._restriction):
+        tests, more = results._remember(lambda: _tests(results, alpha), "tests", alpha)
+        header = [
+            f"Test of {names[0]} = {names[2]}",
+            "statistic",
+            "p-value",
+            "from",
+            f"at {alpha:g}",
+        ]
+        parts.append(Table(header, tests, "lrrll"))
+        notes += more
+    return Summary("Two-sample occupancy", parts, notes)
+
+
+def _samples(spec: Any) -> Table:
+    def span(visits: Array) -> str:
+        return f"{visits[0]}" if len(visits) == 1 else f"{visits[0]}-{visits[-1]}"
+
+    rows = [
+        [
+            str(label),
+            f"{sites.sum():,}",
+            span(spec.visits[sites > 0]),
+            f"{detected.sum():,}",
+            f"{detections:,}",
+            number(detected.sum() / sites.sum()),
+        ]
+        for label, sites, detected, detections in zip(
+            spec.labels, spec.sites, spec.detected, spec.detections, strict=True
+        )
+    ]
+    return Table(
+        [spec.factor, "sites", "visits", "detected", "detections", "naive psi"], rows, "lrrrrr"
+    )
+
+
+def _tests(results: TwoSampleResults, alpha: float) -> tuple[list[list[str]], list[str]]:
+    requests = {
+        "Wald": Request("wald", alpha=alpha),
+        "Likelihood ratio": Request("lr", alpha=alpha),
+        "Score, expected (default)": Request("score", alpha=alpha),
+        "Score, observed": Request("score", "observed", alpha=alpha),
+        "Score, modified rule": Request("score", "observed", "modified", alpha=alpha),
+    }
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", InferenceWarning)  # their text is among the notes
+        tests = [results._tester.test(EQUAL, request) for request in requests.values()]
+    rows = [
+        [
+            name,
+            number(test.statistic),
+            probability(test.pvalue),
+            "" if test.reason else "simulation" if test.method == "resample" else "chi-square",
+            "undefined" if test.reason else "rejects" if test.reject else "retains",
+        ]
+        for name, test in zip(requests, tests, strict=True)
+    ]
+    default, observed, modified = tests[2:]
+    notes = [f"Undefined: {test.reason}." for test in tests if test.reason] + list(observed.notes)
+    if observed.statistic < 0:
+        notes.append("The modified rule counts a negative statistic against the null.")
+    if modified.reject and not default.reject:
+        notes.append(
+            "The modified rule rejects and the default test does not. The rule's true size at the "
+            f"fitted null is {modified.size:.1%}, against a nominal {100 * alpha:g}%."
+        )
+    return rows, list(dict.fromkeys(notes))
