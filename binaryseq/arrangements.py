@@ -80,7 +80,7 @@ class Arrangements:
         tables = []
         for positions in itertools.chain.from_iterable(self._members):
             rarer = 0.5 if self.x[positions].sum() <= 0 else -0.5
-            count = np.count_nonzero(self.x[positions] == rarer)
+            count = int((self.x[positions] == rarer).sum())
             chosen = np.array(list(itertools.combinations(range(len(positions)), count)))
             table = np.full((len(chosen), len(positions)), -rarer, dtype=np.float16)
             np.put_along_axis(table, chosen, rarer, axis=1)

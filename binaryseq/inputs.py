@@ -10,13 +10,13 @@ import pandas as pd
 
 from binaryseq.inference.columns import (
     as_frame,
-    without_blank_rows,
     column,
     covariate_matrix,
     needs_intercept,
+    without_blank_rows,
 )
 from binaryseq.inference.design import Design
-from binaryseq.inference.formula import Formula, completed, missing_rows
+from binaryseq.inference.formula import Formula, completed, evaluate, missing_rows
 from binaryseq.inference.options import Array, check_option, listing, show
 from binaryseq.layout import Gaps
 from binaryseq.responses import Coding, as_series, centred, learn_coding, read_source
@@ -184,7 +184,7 @@ def new_trials(spec: Spec, exog: Any, endog: Any, groups: Any, order: Any) -> Tr
         if spec.schemes[key].of == GIVEN:
             raise ValueError(f"{key}: to predict for new data, give of= as the name of a column")
         sources[key] = read_source(frame, spec.schemes[key].of, coding)[0]
-    x = centred(_new_response(spec, frame, endog), spec.coding)
+    x = centred(_any_response(spec, frame, endog), spec.coding)
     factors = None if spec.dependence is None else spec.dependence.transform(frame)[0]
     trials = Trials.of(frame, x, keys["groups"], keys["order"], spec.gaps)
     return trials.including(matrix, offset, factors, sources)
@@ -202,13 +202,17 @@ def _new_arrays(spec: Spec, exog: Any, index: pd.Index) -> tuple[pd.DataFrame, A
     return frame, np.column_stack([np.ones((len(index), int(spec.added_intercept))), matrix])
 
 
-def _new_response(spec: Spec, frame: pd.DataFrame, endog: Any) -> pd.Series:
+def new_response(spec: Spec, frame: pd.DataFrame) -> pd.Series:
+    """Evaluate the left side of the model's formula on new data."""
+    assert spec.formula is not None
+    return evaluate(spec.formula.partition("~")[0], frame, completed(spec.scope, spec.formula))
+
+
+def _any_response(spec: Spec, frame: pd.DataFrame, endog: Any) -> pd.Series:
     if endog is not None:
         return column(frame, labelled(endog, frame), "endog")
     if spec.formula is not None and (spec.response in frame or not spec.response.isidentifier()):
-        left = spec.formula.partition("~")[0]
-        scope = completed(spec.scope, spec.formula)
-        return Formula(f"{left} ~ 1", frame, scope, response=True).response(frame)
+        return new_response(spec, frame)
     if len(spec.source_codings) == len(spec.schemes):
         return pd.Series(np.nan, index=frame.index)
     raise ValueError(

@@ -72,7 +72,7 @@ class Layout:
 
     def varies(self, x: Array, used: Array) -> Array:
         """Say whether any sequence has both responses among its `used` trials."""
-        return (2 * np.abs(self.sums(x * used)) < self.sums(used)).any(axis=-1)
+        return np.any(2 * np.abs(self.sums(x * used)) < self.sums(used), axis=-1)
 
 
 def arrange(

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-
 from typing import Any
 
 import numpy as np
@@ -226,7 +225,7 @@ class Logit(Likelihood):
         return self._respond(params, cut)
 
 
-def joined(parts: list[tuple[Array, ...]]) -> tuple[Array, ...]:
+def joined(parts: Sequence[tuple[Array, ...]]) -> tuple[Array, ...]:
     """Concatenate the results of blocks, piece by piece."""
     return parts[0] if len(parts) == 1 else tuple(map(np.concatenate, zip(*parts, strict=True)))
 

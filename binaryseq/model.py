@@ -11,7 +11,6 @@ import pandas as pd
 
 from binaryseq import calibration, inputs
 from binaryseq.exact import model_test
-from binaryseq.history import History
 from binaryseq.inference.constraints import Constraint
 from binaryseq.inference.estimate import Estimate
 from binaryseq.inference.exceptions import (
@@ -30,8 +29,7 @@ from binaryseq.inference.statistics import Comparison
 from binaryseq.inference.tester import Request
 from binaryseq.inputs import Intercepts, Options
 from binaryseq.layout import Gaps
-from binaryseq.likelihood import Logit, Structure
-from binaryseq.logistic import ABSENT
+from binaryseq.likelihood import Logit
 from binaryseq.mixed import MixedLogit
 from binaryseq.prediction import Effects, predictions
 from binaryseq.predictor import Predictor

@@ -22,17 +22,19 @@ if TYPE_CHECKING:
     from binaryseq.model import SequentialLogit
     from binaryseq.results import SequentialResults
 
-# Trials times the relative cost of a resample, past which the summary draws 999 and not 9,999.
+# The work in one resample, counted in permuted trials, past which the summary draws 999 and not
+# 9,999. A refit costs about the given multiple of a permutation.
 BUDGET = 25_000
+REFIT = {"common": 16, "random": 200, "tuned": 1000}
 
 
 def _request(results: SequentialResults, observed: Comparison) -> Request:
-    model = results.model
-    cost = max(len(observed.sections), 1) * model.nobs
+    model, spec = results.model, results.model._spec
+    cost = max(len(observed.sections), 1) * spec.nobs
     if not calibration.permutable(model, observed):
-        cost *= 50 if model._spec.random else 5
-        if len(model._spec.tuning) and not observed.sections:
-            cost *= 1000
+        tuned = len(spec.tuning) and not observed.sections
+        cost *= REFIT["tuned" if tuned else "random" if spec.random else "common"]
+        cost *= len(spec.coefficients) ** 2
     return Request("score", n_resamples=9999 if cost <= BUDGET else 999)
 
 
@@ -82,8 +84,19 @@ def interval(
             return *inversion.asymptotic(
                 "score", (cutoff, cutoff)
             ), "inverted score test, chi-square"
-    ends = inversion.simulated(alpha, 15 * inversion.unit, n_resamples)
+    ends = inversion.simulated(alpha, _far(results, inversion), n_resamples)
     return *ends, f"inverted score test, {n_resamples:,} simulations at each value"
+
+
+def _far(results: SequentialResults, inversion: Inversion) -> float:
+    """Give a change in the contrast past which the history all but dictates each response.
+
+    A history that grows, as a cumulative one does, informs through its single steps.
+    """
+    columns, contrast = results.model._predictor.regressors(), inversion.contrast
+    steps = np.abs(np.diff(columns)).max(axis=1, initial=0.0)
+    moving = steps > 0
+    return max(15 * inversion.unit, 5 * float(np.abs(contrast[moving]) @ (1 / steps[moving])))
 
 
 def _mixed_end(

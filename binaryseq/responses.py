@@ -25,7 +25,7 @@ def as_series(y: Any) -> pd.Series:
     elif hasattr(y, "to_pandas"):
         y = y.to_pandas()
     elif isinstance(y, np.ma.MaskedArray):
-        y = pd.Series(y.astype(object).filled(None).ravel()).mask(np.ma.getmaskarray(y).ravel())
+        y = np.where(np.ma.getmaskarray(y), np.array(None), y.data)
     if np.ndim(y) == 2 and np.shape(y)[1] == 1:
         y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) else np.asarray(y)[:, 0]
     if np.ndim(y) != 1 or not len(y):

@@ -14,7 +14,7 @@ from binaryseq.inference.columns import column, group_codes, key_columns
 from binaryseq.inference.design import Design
 from binaryseq.inference.formula import restore_scope, scope_state
 from binaryseq.inference.options import Array
-from binaryseq.inference.storage import index_state, restore_index
+from binaryseq.inference.storage import index_state, rebuilt, restore_index
 from binaryseq.layout import Gaps, Layout, arrange, scatter
 from binaryseq.responses import Coding
 from binaryseq.schemes import restore_scheme, scheme_state
@@ -148,7 +148,9 @@ class Trials:
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Trials:
-        return cls(**(state | {name: restore_index(state[name]) for name in ("index", "labels")}))
+        return rebuilt(
+            cls, state, index=restore_index(state["index"]), labels=restore_index(state["labels"])
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -255,8 +257,8 @@ class Spec:
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Spec:
-        rebuilt = {
+        designs = {
             name: state[name] and Design.restore(state[name]) for name in ("design", "dependence")
         }
-        rebuilt["schemes"] = {key: restore_scheme(s) for key, s in state["schemes"].items()}
-        return cls(**(state | rebuilt | {"scope": restore_scope(state["scope"])}))
+        schemes = {key: restore_scheme(s) for key, s in state["schemes"].items()}
+        return rebuilt(cls, state, schemes=schemes, scope=restore_scope(state["scope"]), **designs)

@@ -51,6 +51,10 @@ class Tuned(Likelihood):
                 bends,
             )
 
+    def blocks(self, params: Array, rows: Array) -> Iterator[tuple[Array, ...]]:
+        """Like `Logit.blocks`, with a column of the design for each scheme parameter."""
+        return (block for _, block, _ in self._linearized(params, rows))
+
     def evaluate(self, params: Array, rows: Array) -> Derivatives:
         parts = []
         curved = slice(self.structure.coefficients.start, self.own[-1] + 1)

@@ -63,6 +63,6 @@ class OccupancyResultsBase(Results):
             return rng.multinomial(count, np.full(count, 1 / count), size)[:, self._clusters.codes]
         weights = np.empty((size, len(strata)), dtype=np.int64)
         for stratum in np.unique(strata):
-            count = np.count_nonzero(strata == stratum)
+            count = int((strata == stratum).sum())
             weights[:, strata == stratum] = rng.multinomial(count, np.full(count, 1 / count), size)
         return weights

@@ -49,6 +49,11 @@ def without_blank_rows(frame: pd.DataFrame, *keys: Any) -> pd.DataFrame:
 def column(frame: pd.DataFrame, key: Any, role: str) -> pd.Series:
     """Get a column by name, or match an array to the rows: by label if it has labels."""
     if isinstance(key, str) or np.ndim(key) == 0:
+        if not len(frame.columns):
+            raise ValueError(
+                f"{role}: there is no column {show(key)}. A model built from arrays, or loaded "
+                "from a file, has no columns; pass the values themselves"
+            )
         if key not in frame.columns:
             raise ValueError(
                 f"{role}: there is no column {show(key)} among [{listing(frame.columns, 20)}]"

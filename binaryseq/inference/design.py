@@ -30,6 +30,7 @@ from binaryseq.inference.formula import (
     scope_state,
 )
 from binaryseq.inference.options import Array, listing, show
+from binaryseq.inference.storage import rebuilt
 
 _KEEP = patsy.NAAction(NA_types=[])
 
@@ -183,7 +184,7 @@ class Design:
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Design:
-        return cls(**(state | {"scope": restore_scope(state["scope"])}))
+        return rebuilt(cls, state, scope=restore_scope(state["scope"]))
 
 
 @contextmanager

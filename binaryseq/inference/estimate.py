@@ -62,7 +62,7 @@ class Estimate:
         root = axes[:, ~level] / np.sqrt(curvature[~level])
         if setting.clusters is not None:
             sums = setting.clusters.total(likelihood.contributions(fit.params)[1])[0]
-            spread = np.linalg.qr(sums @ root, mode="r")
+            spread = np.asarray(np.linalg.qr(sums @ root, mode="r"))
             root = np.sqrt(setting.clusters.correction) * root @ spread.T
         flat = axes[:, level]
         lost = likelihood.undetermined(point, flat, setting.maintained.basis)

@@ -37,8 +37,8 @@ def _names(code: str) -> list[str]:
         if isinstance(node, ast.Name):
             found.append(node.id)
         elif isinstance(node, ast.Call) and getattr(node.func, "id", None) == "Q":
-            found += [arg.value for arg in node.args if isinstance(arg, ast.Constant)]
-    return list(dict.fromkeys(map(str, found)))
+            found += [str(arg.value) for arg in node.args if isinstance(arg, ast.Constant)]
+    return list(dict.fromkeys(found))
 
 
 class Formula:
@@ -95,6 +95,11 @@ class Formula:
         quoted = self.left.startswith("Q(") and len(used) == 1
         result = result.rename(used[0].name if quoted else self.left)
         return result.mask(missing) if missing.any() else result
+
+
+def evaluate(expression: str, frame: pd.DataFrame, scope: Any) -> pd.Series:
+    """Give a column, or an expression in columns, with its dtype and its missing values."""
+    return Formula(f"{expression} ~ 1", frame, scope, response=True).response(frame)
 
 
 def missing_rows(variables: dict[str, pd.Series], n: int) -> Array:

@@ -58,7 +58,7 @@ class Inversion:
         if self.value == side * np.inf:
             return self.value
         step = cutoff * self.error if self.error > 0 else abs(self.point) / 2 + self.unit / 10
-        far = abs(self.point) + 100 * self.unit
+        far = abs(self.point) + 100 * float(np.fmax(self.unit, self.error))
         return self._end(excess, self.point, -cutoff, side * min(step, far), far, 1e-6)
 
     def simulated(

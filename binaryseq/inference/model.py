@@ -33,7 +33,7 @@ from binaryseq.inference.options import (
     listing,
 )
 from binaryseq.inference.outcome import HypothesisTest
-from binaryseq.inference.reference import Reference, bootstrap, rejects, replicate
+from binaryseq.inference.reference import Reference, bootstrap, replicate
 from binaryseq.inference.scaling import Scaling
 from binaryseq.inference.statistics import Clusters, Comparison, Setting
 from binaryseq.inference.tester import Request, Tester

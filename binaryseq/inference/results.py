@@ -366,7 +366,7 @@ class Results(Tests, GenericLikelihoodModelResults, ABC):
             self.summary()
             self.pvalues  # noqa: B018
         self.model = self.model._assemble(self.model._spec, None)
-        vars(self).pop("_tester", None)
+        self.__dict__.pop("_tester", None)
         if self._clusters is not None:
             self._clusters = Clusters(np.array([self._clusters.count - 1]), np.nan)
 
@@ -400,7 +400,7 @@ class Results(Tests, GenericLikelihoodModelResults, ABC):
         results = self
         if remove_data:
             results = object.__new__(type(self))
-            vars(results).update(vars(self))
+            results.__dict__.update(vars(self))
             results.remove_data()
         GenericLikelihoodModelResults.save(results, fname)
 

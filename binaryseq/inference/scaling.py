@@ -49,7 +49,7 @@ class Scaling:
         length = np.linalg.norm(factor, axis=0)
         kept: list[int] = []
         for j in range(k):
-            new = np.linalg.qr(factor[:, [*kept, j]], mode="r")
+            new = np.asarray(np.linalg.qr(factor[:, [*kept, j]], mode="r"))
             if len(new) > len(kept) and abs(new[-1, -1]) > COLLINEAR * length[j]:
                 kept.append(j)
 
@@ -76,7 +76,7 @@ class Scaling:
     @property
     def collinear(self) -> Array:
         """Which of the user's parameters have no working counterpart."""
-        return ~self.outward.any(axis=1)
+        return np.all(self.outward == 0, axis=1)
 
     def working(self, constraint: Constraint) -> Constraint:
         """Restate a constraint on the user's parameters."""

@@ -174,7 +174,7 @@ def _solve(
     target = right * free[:, :, None]
     if len(maintained):
         border = maintained.matrix * free[:, None, :]
-        corner = np.eye(len(maintained)) * ~border.any(axis=2)[:, :, None]
+        corner = np.eye(len(maintained)) * np.all(border == 0, axis=2, keepdims=True)
         system = np.block([[system, border.transpose(0, 2, 1)], [border, corner]])
         target = np.concatenate([target, np.zeros((size, len(maintained), right.shape[1]))], axis=1)
     try:

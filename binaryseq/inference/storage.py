@@ -7,10 +7,12 @@ describe their `_spec` and `_data` with ``state()`` and rebuild them with ``rest
 from __future__ import annotations
 
 import importlib
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+
+T = TypeVar("T")
 
 FORMAT = 1
 
@@ -77,6 +79,11 @@ def load_model(state: dict[str, Any]) -> Any:
 def load_results(state: dict[str, Any]) -> Any:
     model = load_model(state)
     return model._results_class._restore(model, state["results"])
+
+
+def rebuilt(kind: type[T], state: dict[str, Any], **parts: Any) -> T:
+    """Make a dataclass from its saved fields, some of which have been restored as `parts`."""
+    return kind(**(state | parts))
 
 
 def contrast_key(*parts: Any) -> tuple[Any, ...]:

@@ -153,7 +153,9 @@ def best_design(
     Examples
     --------
     >>> import occupancy
-    >>> table = occupancy.best_design((0.8, 0.3), 0.5, 200, site_cost=3, visit_cost=1, visits=[2, 4])
+    >>> table = occupancy.best_design(
+    ...     psi=(0.8, 0.3), p=0.5, budget=200, site_cost=3, visit_cost=1, visits=[2, 4]
+    ... )
     >>> table[["sites", "visits"]].iloc[0].tolist()
     [14, 4]
     """

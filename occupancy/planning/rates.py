@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from binaryseq.inference.options import Array, Seed
-from binaryseq.inference.reference import rejects
 from binaryseq.inference.runner import run
 from binaryseq.inference.statistics import Comparison, Setting, Statistic
 from binaryseq.inference.tester import Request

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -15,25 +14,11 @@ from binaryseq.inference.outcome import GoodnessOfFit, NullDistribution
 from binaryseq.inference.reference import bootstrap, replicate, tails
 from binaryseq.inference.statistics import Comparison
 from binaryseq.inference.tester import Tester
-from binaryseq.tuned import Tuned
-from occupancy.regression.likelihood import Detections, SiteStructure
+from occupancy.regression.likelihood import Detections, SiteStructure, fixed_weights
 
 # With more occasions nearly every history is unique, and they are pooled by their detections.
 LONGEST = 8
 LEAST_EXPECTED = 5
-
-
-def _fits(batch: Comparison) -> Iterator[tuple[Detections, Array]]:
-    """Yield the refitted data sets with their parameters, in batches that share their weights."""
-    likelihood, params = batch.likelihood, batch.restricted.params
-    if isinstance(likelihood, Detections):
-        yield likelihood, params
-        return
-    assert isinstance(likelihood, Tuned)
-    for row, point in enumerate(params):
-        fixed = likelihood.fixed(point[likelihood.own], slice(row, row + 1))
-        assert isinstance(fixed, Detections)
-        yield fixed, point[None, likelihood.rest]
 
 
 def _psi(likelihood: Detections, params: Array) -> Array:
@@ -42,7 +27,7 @@ def _psi(likelihood: Detections, params: Array) -> Array:
 
 
 class _Histories:
-    """Every history, within cohorts of sites that have the same visits. Codes are binary numbers."""
+    """Every history, coded in binary, within cohorts of sites that have the same visits."""
 
     def __init__(self, structure: SiteStructure) -> None:
         layout = structure.layout
@@ -131,7 +116,7 @@ class _Totals:
 
 
 def _pearson(cells: _Histories | _Totals, batch: Comparison) -> Array:
-    parts = (cells.counts(*fit) for fit in _fits(batch))
+    parts = (cells.counts(*fit) for fit in fixed_weights(batch))
     return np.concatenate([((o - e) ** 2 / np.maximum(e, 1e-9)).sum(axis=1) for o, e in parts])[
         :, None
     ]
@@ -141,7 +126,7 @@ def check(
     tester: Tester, alpha: float, n_resamples: int, rng: Seed, n_jobs: int | None
 ) -> GoodnessOfFit:
     observed = tester.comparison(Constraint.none(tester.model.nparams))
-    likelihood, params = next(_fits(observed))
+    likelihood, params = next(fixed_weights(observed))
     short = likelihood.structure.layout.longest <= LONGEST
     cells = _Histories(likelihood.structure) if short else _Totals(likelihood, params)
     reference = bootstrap(observed.likelihood, observed.restricted.params[0], n_resamples)

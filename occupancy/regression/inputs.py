@@ -13,6 +13,7 @@ from binaryseq.inference.columns import as_frame, column, order_values, without_
 from binaryseq.inference.design import Design
 from binaryseq.inference.formula import Formula, missing_rows
 from binaryseq.inference.options import Array, counted, listing, show
+from binaryseq.inference.storage import rebuilt
 from binaryseq.inputs import column_names, read_sources
 from binaryseq.layout import Gaps, scatter
 from binaryseq.schemes import read_weights
@@ -66,11 +67,11 @@ class Spec:
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Spec:
-        parts = {
-            "occupancy": Design.restore(state["occupancy"]),
-            "detection": trials.Spec.restore(state["detection"]),
-        }
-        return cls(**(state | parts))
+        occupancy, detection = (
+            Design.restore(state["occupancy"]),
+            trials.Spec.restore(state["detection"]),
+        )
+        return rebuilt(cls, state, occupancy=occupancy, detection=detection)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +97,7 @@ class Data:
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Data:
-        return cls(**(state | {"visits": Trials.restore(state["visits"])}))
+        return rebuilt(cls, state, visits=Trials.restore(state["visits"]))
 
 
 def centred_detections(response: pd.Series) -> Array:
@@ -118,12 +119,12 @@ def site_values(variables: dict[str, pd.Series], visits: Trials) -> dict[str, pd
         )
         differing = rows[plain[rows] != plain[example[site[rows]]]]
         if len(differing):
-            row, keys = differing[0], [*visits.labels.names, name]
+            row, keys = differing[0], listing([*visits.labels.names, name])
+            both = listing(values.iloc[[row, example[site[row]]]])
             raise ValueError(
-                f"the site covariate {show(name)} varies within site {show(visits.labels[site[row]])}"
-                f" ({show(values.iloc[row])} and {show(values.iloc[example[site[row]]])}). If these "
-                f"are separate surveys of one place, write site=[{listing(keys)}]; if it varies by "
-                "visit, it belongs in detection="
+                f"the site covariate {show(name)} varies within site "
+                f"{show(visits.labels[site[row]])} ({both}). If these are separate surveys of one "
+                f"place, write site=[{keys}]; if it varies by visit, it belongs in detection="
             )
         found[name] = values.iloc[example].set_axis(visits.labels)
     return found
@@ -228,13 +229,15 @@ def read(
 
 
 def _left_out(columns: list[str], rows: Array, seen: Array, sites: Array, visits: Trials) -> str:
-    def where(chosen: Array) -> str:
+    def lost(chosen: Array, noun: str) -> str:
         names = visits.labels[np.unique(visits.row_codes[chosen])]
-        return f"row {listing(visits.index[chosen])} at site {listing(names)}"
+        where = f" (row {listing(visits.index[chosen])} at site {listing(names)})"
+        return counted(int(chosen.sum()), noun) + where * bool(chosen.any())
 
-    lost = rows & seen
+    whole = counted(int(sites.sum()), "whole site") + f" ({listing(visits.labels[sites])})" * bool(
+        sites.any()
+    )
     return (
-        f"Missing values of {listing(dict.fromkeys(columns))} leave out {counted(int(rows.sum()), 'visit')} ({where(rows)}), "
-        f"with {counted(int(lost.sum()), 'detection')}{f' ({where(lost)})' if lost.any() else ''}, and "
-        f"{counted(int(sites.sum()), 'whole site')}{f' ({listing(visits.labels[sites])})' if sites.any() else ''}."
+        f"Missing values of {listing(dict.fromkeys(columns))} leave out {lost(rows, 'visit')}, "
+        f"with {lost(rows & seen, 'detection')}, and {whole}."
     )

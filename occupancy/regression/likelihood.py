@@ -13,6 +13,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -20,16 +21,17 @@ from scipy import special
 
 from binaryseq.history import History
 from binaryseq.inference.constraints import Constraint, null_space
-from binaryseq.inference.likelihood import Likelihood
 from binaryseq.inference.newton import Fit
 from binaryseq.inference.options import Array
+from binaryseq.inference.statistics import Comparison
 from binaryseq.layout import Layout
-from binaryseq.likelihood import Logit, Structure, joined
+from binaryseq.likelihood import Logit, Structure
 from binaryseq.logistic import BLOCK, curvature, pointwise
+from binaryseq.tuned import Tuned, make_likelihood
 from occupancy.regression import starts
 
 # Visits simulated for the expected information of one data set, and of each resample.
-SIMULATED_VISITS = 1_000_000, 5000
+SIMULATED_VISITS = 300_000, 3000
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +54,7 @@ class SiteStructure(Structure):
         )
         return [
             (slice(a, b), slice(edges[a], edges[b]), Layout(self.layout.lengths[a:b]))
-            for a, b in zip(cuts[:-1], cuts[1:], strict=True)
+            for a, b in pairwise(cuts)
         ]
 
     def take(self, sites: Array) -> SiteStructure:
@@ -171,21 +173,45 @@ class Detections(Logit):
         )
 
     def expectation(self, whole: Any, params: Array, observed: Array) -> Array:
-        if self.structure.history.terms:
-            return np.array(
-                [_simulated_information(whole, point, len(params) > 1) for point in params]
-            )
-        # E[w] = psi, and only the history with no detections has any doubt.
-        parts = []
-        for design, eta, y, point in self.blocks(params, np.zeros(len(params), dtype=int)):
+        # E[w] = psi, and only the history with no detections leaves any doubt. So all is in closed
+        # form, except that a history column must be averaged over the histories of occupied sites.
+        structure, parts = self.structure, []
+        nothing = whole.like(np.where(structure.used, -0.5, structure.x)[None])
+        direct = 0.0 if structure.history.terms else 1.0
+        for block in nothing.blocks(params, np.zeros(len(params), dtype=int)):
             total: Any = 0.0
-            for sites, visits, layout, piece in self._terms(design, eta, 0 * y, point):
-                by_visit = piece.psi.repeat(layout.lengths, axis=1) * piece.variance
+            for sites, visits, layout, piece in self._terms(*block):
+                by_visit = direct * piece.psi.repeat(layout.lengths, axis=1) * piece.variance
                 total += self._assemble(
-                    design[:, :, visits], sites, piece, by_visit, piece.doubt * np.exp(piece.value)
+                    block[0][:, :, visits],
+                    sites,
+                    piece,
+                    by_visit,
+                    piece.doubt * np.exp(piece.value),
                 )
-            parts.append((total,))
-        return joined(parts)[0]
+            parts.append(total)
+        information, split = np.concatenate(parts), self.sites.start
+        if not direct:
+            count = int(np.clip(SIMULATED_VISITS[len(params) > 1] // self.cost, 2, 1000))
+            information[:, :split, :split] += [
+                self._simulated(whole, point, count) for point in params
+            ]
+        return information
+
+    def _simulated(self, whole: Any, params: Array, count: int) -> Array:
+        """Average psi sum p (1 - p) z z' over histories of occupied sites, from a fixed seed."""
+        structure = self.structure
+        present = replace(structure, site_offset=np.full(len(structure.site_offset), np.inf))
+        x = make_likelihood(present, self.x, Detections).simulate(
+            params, count, np.random.default_rng(0)
+        )
+        psi = special.expit(params[self.sites] @ structure.occupancy + structure.site_offset)
+        blocks = whole.like(x).blocks(np.tile(params, (count, 1)), np.arange(count))
+        parts = [
+            curvature(design, psi[structure.layout.owner] * pointwise(eta, y)[3])
+            for design, eta, y, _ in blocks
+        ]
+        return np.concatenate(parts).mean(axis=0)
 
     def penalized(self, constraint: Constraint) -> Fit:
         raise ValueError("penalty='firth' is for SequentialLogit only")
@@ -253,8 +279,14 @@ class Detections(Logit):
         return self.like(x[((x > 0) & self.structure.used).any(axis=1)])
 
 
-def _simulated_information(whole: Any, params: Array, rough: bool) -> Array:
-    """Average the observed information over simulations, always from the same seed."""
-    count = int(np.clip(SIMULATED_VISITS[rough] // whole.cost, 4, 4000))
-    batch: Likelihood = whole.like(whole.simulate(params, count, np.random.default_rng(0)))
-    return -batch.at(params).hessian.mean(axis=0)
+def fixed_weights(batch: Comparison) -> Iterator[tuple[Detections, Array]]:
+    """Yield the restricted fits as likelihoods and parameters, in batches that share weights."""
+    likelihood, params = batch.likelihood, batch.restricted.params
+    if isinstance(likelihood, Detections):
+        yield likelihood, params
+        return
+    assert isinstance(likelihood, Tuned)
+    for row, point in enumerate(params):
+        fixed = likelihood.fixed(point[likelihood.own], slice(row, row + 1))
+        assert isinstance(fixed, Detections)
+        yield fixed, point[None, likelihood.rest]

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from binaryseq.inference.constraints import Constraint
 from binaryseq.inference.estimate import Estimate
@@ -134,7 +133,7 @@ class Occupancy(Model):
             raise ValueError("every column of the occupancy formula is 0")
         plain = self._predictor.structure(np.argsort(sequence)[used])
         structure = SiteStructure(
-            *(getattr(plain, field.name) for field in fields(plain)),
+            **{field.name: getattr(plain, field.name) for field in fields(plain)},
             occupancy=self._site_scaling.outward.T
             @ np.where(used, data.design.T, 0.0)[:, sequence],
             site_offset=np.where(used, data.offset, 0.0)[sequence],

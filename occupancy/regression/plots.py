@@ -36,7 +36,11 @@ def plot_effect(
                 f"{show(name)} is not in the formula for {which}, which has [{listing(variables)}]"
             )
     about = variables[variable]
-    grid = about["choices"] if "choices" in about else np.linspace(*about["range"], 100)
+    grid = (
+        about["choices"]
+        if "choices" in about
+        else np.linspace(about["range"][0], about["range"][1], 100)
+    )
     table = pd.DataFrame(
         {name: other["typical"] for name, other in variables.items()} | dict(at) | {variable: grid}
     )

@@ -12,10 +12,9 @@ from scipy import special
 from binaryseq.inference.columns import as_frame, column
 from binaryseq.inference.comparison import Candidates, compare, named
 from binaryseq.inference.estimate import Estimate
-from binaryseq.inference.formula import Formula, completed
 from binaryseq.inference.options import Array, Criterion, check_option
 from binaryseq.inference.prediction import Prediction
-from binaryseq.inputs import new_trials
+from binaryseq.inputs import new_response, new_trials
 from binaryseq.prediction import fixed_logits, regressors
 from binaryseq.trials import Trials
 from occupancy.regression.inputs import Spec, site_values
@@ -43,14 +42,6 @@ class Logits:
         return Prediction(value, np.where(np.isfinite(value), error, np.nan), self.index)
 
 
-def occupancy_logits(
-    spec: Spec, params: Array, design: Array, offset: Array, index: pd.Index
-) -> Logits:
-    gradient = np.zeros((len(design), len(params)))
-    gradient[:, : spec.split] = design
-    return Logits(design @ params[: spec.split] + offset, gradient, index)
-
-
 def _detection_logits(spec: Spec, params: Array, visits: Trials) -> tuple[Array, Array]:
     """Give the logit of p and its gradient, in the flat order of the visits."""
     own = params[spec.split :]
@@ -71,10 +62,7 @@ def _new_visits(spec: Spec, frame: pd.DataFrame, history: bool) -> Trials:
         return new_trials(
             first, frame.assign(**sources), np.full(len(frame), np.nan), np.arange(len(frame)), None
         )
-    assert detection.formula is not None
-    left, scope = detection.formula.partition("~")[0], completed(detection.scope, detection.formula)
-    response = Formula(f"{left} ~ 1", frame, scope, response=True).response(frame)
-    return new_trials(detection, frame, read_detections(response), None, None)
+    return new_trials(detection, frame, read_detections(new_response(detection, frame)), None, None)
 
 
 def predictions(model: Occupancy, estimate: Estimate, exog: Any, which: Target) -> Prediction:
@@ -122,15 +110,15 @@ def predictions(model: Occupancy, estimate: Estimate, exog: Any, which: Target) 
 def site_logits(model: Occupancy, params: Array, frame: pd.DataFrame | None) -> Logits:
     """Give the logit of psi for each row of `frame`, or for the model's own sites."""
     if frame is None:
-        data = model._data
-        return occupancy_logits(model._spec, params, data.design, data.offset, data.visits.labels)
-    return occupancy_logits(
-        model._spec, params, *model._spec.occupancy.transform(frame), frame.index
-    )
+        design, offset, index = model._data.design, model._data.offset, model._data.visits.labels
+    else:
+        (design, offset), index = model._spec.occupancy.transform(frame), frame.index
+    gradient = np.pad(design, ((0, 0), (0, len(params) - design.shape[1])))
+    return Logits(gradient @ params + offset, gradient, index)
 
 
 def means(logits: Logits, estimate: Estimate, codes: Array) -> tuple[Array, Array]:
-    """Average psi within groups. Also gives a root of the means' covariance, by the delta method."""
+    """Average psi within groups. Also gives a root of their covariance, by the delta method."""
     psi, count = logits.prediction(estimate).predicted.to_numpy(), np.bincount(codes)
     weighted = logits.gradient.T * np.nan_to_num(psi * (1 - psi))
     gradient = np.column_stack([np.bincount(codes, row) for row in weighted]) / count[:, None]

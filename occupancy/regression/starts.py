@@ -18,9 +18,10 @@ from binaryseq.inference.options import Array
 if TYPE_CHECKING:
     from occupancy.regression.likelihood import Detections
 
-# Starts times visits for one fit, and the most starts worth making.
+# Starts times visits for one round of the search.
 BUDGET = 60_000
-MOST = 80
+# With fewer detected sites than this, steps often beat the smooth modes.
+SPARSE = 30
 # Larger data sets are first searched on this many sites.
 SCREEN = 2500
 # Working parameters past this have run off towards a boundary.
@@ -33,8 +34,10 @@ def search(likelihood: Detections, constraint: Constraint, hint: Array | None) -
             1.0, 3 / np.maximum(np.abs(hint).max(axis=-1, keepdims=True), 1e-9)
         )
         return likelihood.climb(constraint, [near, *_levels(likelihood)[1:]])
-    if likelihood.size > 1 or len(likelihood.structure.site_offset) <= 2 * SCREEN:
-        return likelihood.climb(constraint, _varied(likelihood))
+    if likelihood.size > 1:
+        return likelihood.climb(constraint, _levels(likelihood))
+    if len(likelihood.structure.site_offset) <= 2 * SCREEN:
+        return _thorough(likelihood, constraint)
     fit = likelihood.climb(constraint, _screened(likelihood, constraint))
     by_site, by_visit = likelihood.logits(fit.params[0])
     if max(np.abs(by_site).max(), np.abs(by_visit[likelihood.structure.used]).max()) < FAR:
@@ -69,48 +72,59 @@ def _levels(likelihood: Detections) -> list[Array]:
     ]
 
 
-def _varied(likelihood: Detections) -> list[Array]:
-    levels, rng = _levels(likelihood), np.random.default_rng(0)
-    count = min(BUDGET // (likelihood.cost * likelihood.size), MOST)
-    steps = _steps(likelihood, levels[2], count // 3, rng) if likelihood.size == 1 else []
-    extra = count - len(steps) - 3 if likelihood.k > 2 else 0
-    return (
-        levels
-        + steps
-        + [
-            levels[j % 3] + rng.normal(0, (0.7, 1.5, 3.0, 6.0)[j % 4], likelihood.k)
-            for j in range(extra)
+def _thorough(likelihood: Detections, constraint: Constraint) -> Fit:
+    """Try a few starts of each kind, and many more if the data are sparse or the fit diverges."""
+    structure, levels, rng = likelihood.structure, _levels(likelihood), np.random.default_rng(0)
+    most = BUDGET // likelihood.cost if likelihood.k > 2 else 0
+    visited, seen = (structure.layout.sums(part) > 0 for part in (structure.used, likelihood.y[0]))
+
+    def varied(count: int) -> list[Array]:
+        found = []
+        for base, where, columns, hits in (
+            (levels[2], likelihood.sites, structure.occupancy[:, visited], seen[visited]),
+            (
+                levels[0],
+                slice(len(structure.covariates)),
+                structure.covariates[:, structure.used],
+                likelihood.y[0, structure.used] > 0,
+            ),
+        ):
+            for step in _steps(columns, hits, count // 8, rng):
+                found.append(base.copy())
+                found[-1][:, where] = step
+        scales = np.resize([0.7, 1.5, 3.0, 6.0], max(count - len(found) - 3, 0))
+        return found + [
+            levels[j % 3] + rng.normal(0, scale, likelihood.k) for j, scale in enumerate(scales)
         ]
-    )
+
+    fit = likelihood.climb(constraint, levels + varied(min(most, 16)))
+    if most <= 16 or (seen.sum() >= SPARSE and np.abs(fit.params).max() < FAR):
+        return fit
+    return likelihood.climb(constraint, [fit.params, *varied(min(most, 96))])
 
 
-def _steps(
-    likelihood: Detections, base: Array, count: int, rng: np.random.Generator
-) -> list[Array]:
-    """Give starts in which psi falls to 0 just past the outermost site with a detection."""
-    structure, layout = likelihood.structure, likelihood.structure.layout
-    visited = layout.sums(structure.used) > 0
-    x, seen = structure.occupancy[:, visited], layout.sums(likelihood.y[0])[visited] > 0
-    constant = x.mean(axis=1)
-    if not count or len(x) < 2 or not seen.any() or constant @ constant < 0.999:
+def _steps(columns: Array, hits: Array, count: int, rng: np.random.Generator) -> list[Array]:
+    """Give coefficients for probabilities that fall to 0 just past the outermost detection.
+
+    The `count` steps that cut off the most sites or visits are each given at two steepnesses.
+    """
+    constant = columns.mean(axis=1)
+    if not count or len(columns) < 2 or not hits.any() or constant @ constant < 0.999:
         return []
-    directions = rng.normal(size=(2 if len(x) == 2 else 400, len(x)))
+    tries = 2 if len(columns) == 2 else max(min(500 * count, 400_000 // len(hits)), 2)
+    directions = rng.normal(size=(tries, len(columns)))
     directions -= np.outer(directions @ constant, constant)
     directions[1] = -directions[0]
-    heights = (directions / np.linalg.norm(directions, axis=1, keepdims=True)) @ x
-    edge = heights[:, seen].min(axis=1, keepdims=True)
+    heights = (directions / np.linalg.norm(directions, axis=1, keepdims=True)) @ columns
+    edge = heights[:, hits].min(axis=1, keepdims=True)
     beyond = heights < edge - 1e-9
     gap = edge[:, 0] - np.where(beyond, heights, edge - 1).max(axis=1)
-    ranking = np.lexsort((-gap, -beyond.sum(axis=1)))
-    distinct = ranking[
-        np.sort(np.unique(np.packbits(beyond[ranking], axis=1), axis=0, return_index=True)[1])
-    ]
-    found = []
-    for j in distinct[: max(count // 2, 1)]:
-        step = x @ (heights[j] - edge[j] + gap[j] / 2) / x.shape[1]
-        for steepness in (5.0, 6 / max(gap[j], 1e-3)):
-            found.append(base.copy())
-            found[-1][:, likelihood.sites] = steepness * step
+    left, found = np.lexsort((-gap, -beyond.sum(axis=1))), list[Array]()
+    while len(left) and len(found) < 2 * count:
+        j = left[0]
+        step = columns @ (heights[j] - edge[j] + gap[j] / 2) / len(hits)
+        found += [5 * step, 6 / max(gap[j], 1e-4) * step]
+        left = left[(beyond[left] & ~beyond[j]).any(axis=1)]  # those that cut off something new
     return found
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -63,6 +64,13 @@ def unvisited_note(sites: pd.Index) -> str:
     return f"No visit was made to {counted(len(sites), 'site')}: {listing(sites, 4)}."
 
 
+def padded(rows: Any) -> pd.DataFrame:
+    """Make a table of rows that may differ in length. Short ones end with missed visits."""
+    return pd.DataFrame(
+        dict(enumerate(itertools.zip_longest(*rows))), range(len(rows)), dtype=object
+    )
+
+
 def split_histories(histories: pd.Series) -> pd.DataFrame:
     """Split strings such as ``01-0`` into a column for each visit."""
     for row, history in histories.dropna().items():
@@ -72,5 +80,5 @@ def split_histories(histories: pd.Series) -> pd.DataFrame:
                 "and a number has lost its leading zeros; read histories as text, with dtype=str"
             )
     cells = [list("".join(text.split())) if isinstance(text, str) else [] for text in histories]
-    table = pd.DataFrame(cells, index=histories.index, dtype=object)
+    table = padded(cells).set_axis(histories.index)
     return table.set_axis([f"{histories.name}[{visit + 1}]" for visit in table.columns], axis=1)

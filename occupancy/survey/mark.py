@@ -21,7 +21,15 @@ def _records(text: str) -> Iterator[tuple[int, list[str]]]:
     fields: list[str] = []
     start = 1
     for number, line in enumerate(text.split("\n"), 1):
-        for field in re.findall(r';|[^\s;,"\x1a]+', line):
+        found = re.findall(r';|[^\s;,"\x1a]+', line)
+        # A record may run over several lines, but not into what is itself a whole record.
+        if (
+            fields
+            and len(found) == len(fields) + (found[-1:] == [";"])
+            and len(found[0]) == len(fields[0]) > 1
+        ):
+            raise error(start, "this record does not end with a semicolon")
+        for field in found:
             if field == "/*":
                 raise error(number, "this comment is never closed with */")
             if field != ";":

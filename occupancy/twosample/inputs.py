@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,11 +19,12 @@ from binaryseq.inference.columns import (
     require_complete,
     without_blank_rows,
 )
-from binaryseq.inference.formula import Formula
+from binaryseq.inference.formula import Formula, evaluate, restore_scope, scope_state
 from binaryseq.inference.options import Array, listing, show
-from binaryseq.inference.storage import index_state, restore_index
+from binaryseq.inference.storage import index_state, rebuilt, restore_index
 from binaryseq.layout import arrange
 from occupancy.survey.detections import (
+    padded,
     read_counts,
     read_detections,
     require_counts,
@@ -47,6 +48,8 @@ class Spec:
         (2,)
     unvisited : str
         A note on the sites that had no visit, if any.
+    factor, scope
+        The column or expression that marks the samples, and the outside names that it uses.
     """
 
     labels: list[Any]
@@ -57,6 +60,7 @@ class Spec:
     response: str = "y"
     factor: str = "sample"
     unvisited: str = ""
+    scope: dict[str, Any] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
@@ -67,11 +71,13 @@ class Spec:
         return int(self.sites.sum())
 
     def state(self) -> dict[str, Any]:
-        return vars(self) | {"labels": index_state(pd.Index(self.labels, tupleize_cols=False))}
+        labels = index_state(pd.Index(self.labels, tupleize_cols=False))
+        return vars(self) | {"labels": labels, "scope": scope_state(self.scope)}
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Spec:
-        return cls(**(state | {"labels": restore_index(state["labels"]).tolist()}))
+        labels = restore_index(state["labels"]).tolist()
+        return rebuilt(cls, state, labels=labels, scope=restore_scope(state["scope"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +123,7 @@ class Data:
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Data:
         labelled = ("labels", "index") if state["index"] is not None else ()
-        return cls(**(state | {name: restore_index(state[name]) for name in labelled}))
+        return rebuilt(cls, state, **{name: restore_index(state[name]) for name in labelled})
 
 
 def pair(value: Any, name: str) -> Array:
@@ -208,7 +214,7 @@ def _histories(table: Any, name: str) -> Array:
         if len(rows) and all(isinstance(row, str) for row in rows.dropna()):
             table = split_histories(rows)
         elif len(rows) and all(np.ndim(row) == 1 for row in rows):
-            table = pd.DataFrame(list(map(list, rows)))
+            table = padded(rows)
     if np.ndim(table) != 2 or not np.size(table):
         raise ValueError(f"{name} must have a row for each site and a column for each visit")
     if isinstance(table, pd.DataFrame) or table.dtype.kind not in "biuf":
@@ -250,7 +256,7 @@ def _factor(formula: Formula, frame: pd.DataFrame, scope: Any) -> pd.Series:
             "two samples; for covariates use Occupancy"
         )
     code = re.sub(r"^C\((.*)\)$", r"\1", terms[0].factors[0].code)
-    return Formula(f"{code} ~ 1", frame, scope, response=True).response(frame)
+    return evaluate(code, frame, scope)
 
 
 def from_formula(
@@ -279,7 +285,12 @@ def from_formula(
     found = [
         int(label) if isinstance(label, float) and label.is_integer() else label for label in found
     ]
-    about = {"labels": found, "response": str(response.name), "factor": str(factor.name)}
+    about = {
+        "labels": found,
+        "response": str(response.name),
+        "factor": str(factor.name),
+        "scope": formula.scope,
+    }
 
     codes, labels = np.arange(len(frame)), frame.index
     if site is not None:

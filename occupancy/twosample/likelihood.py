@@ -8,7 +8,6 @@ totals have any shape; `zeros` has one more axis, last, over the distinct values
 from __future__ import annotations
 
 from dataclasses import dataclass
-
 from typing import Any
 
 import numpy as np

@@ -101,7 +101,7 @@ class Pairs(Likelihood):
     @cached_property
     def identified(self) -> Array:
         """(2, size): whether a sample has a detection, and a site with two or more visits."""
-        repeated = self.sites[:, self.totals.visits > 1].any(axis=1)
+        repeated = self.sites @ (self.totals.visits > 1) > 0
         return (self.totals.detected > 0) & repeated[:, None]
 
     def evaluate(self, params: Array, rows: Array) -> Derivatives:
@@ -162,7 +162,7 @@ class Pairs(Likelihood):
             estimates, converged = self.samples.estimates
             params, converged = (
                 estimates[self.pairs.T].reshape(-1, 4),
-                converged[self.pairs].all(axis=0),
+                converged[self.pairs[0]] & converged[self.pairs[1]],
             )
         elif is_equality(constraint):
             params, converged = self.equal_psi()

@@ -84,7 +84,7 @@ def _tests(results: TwoSampleResults, alpha: float) -> tuple[list[list[str]], li
             number(test.statistic),
             probability(test.pvalue),
             "" if test.reason else "simulation" if test.method == "resample" else "chi-square",
-            "undefined" if test.reason else "rejects" if test.reject else "retains",
+            "undefined" if test.reason else "rejected" if test.reject else "not rejected",
         ]
         for name, test in zip(requests, tests, strict=True)
     ]

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from binaryseq.inference.columns import as_frame, column
+from binaryseq.inference.columns import as_frame
 from binaryseq.inference.constraints import Constraint
 from binaryseq.inference.estimate import Estimate
+from binaryseq.inference.formula import completed, evaluate
 from binaryseq.inference.options import (
     Array,
     IntervalMethod,
@@ -41,14 +42,13 @@ def predictions(spec: Spec, estimate: Estimate, exog: Any, which: Probability) -
     if exog is None:
         wanted = pd.Series(spec.labels, index=pd.Index(spec.labels, name=spec.factor))
     elif isinstance(exog, dict) or hasattr(exog, "columns"):
-        wanted = column(as_frame(exog), spec.factor, "new data")
+        wanted = evaluate(spec.factor, as_frame(exog), completed(spec.scope, spec.factor))
     else:
         wanted = pd.Series(exog)
     sample = pd.Index(spec.labels, dtype=object).get_indexer(wanted.astype(object))
     if (sample < 0).any():
-        raise ValueError(
-            f"{listing(wanted[sample < 0].unique())} is not one of the samples, {listing(spec.labels)}"
-        )
+        unknown = listing(wanted[sample < 0].unique())
+        raise ValueError(f"{unknown} is not one of the samples, {listing(spec.labels)}")
     value, error = estimate.coefficients(np.eye(4)[2 * sample + (which == "p")])
     return Prediction.from_probability(value, error, wanted.index)
 

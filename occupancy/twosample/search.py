@@ -40,7 +40,7 @@ class Profiles:
         logit = low + (high - low) * P_STEPS
         q = 1 / (1 + np.exp(logit))
         none = (1 - psi)[:, None, None] + psi[:, None, None] * powers(q, totals.visits)
-        terms = np.empty((len(psi), len(q), 2 + len(totals.visits)))
+        terms: Array = np.empty((len(psi), len(q), 2 + len(totals.visits)))
         terms[..., 1] = np.log(q)
         terms[..., 0], terms[..., 2:] = terms[0, :, 1] + logit, np.log(none + 1e-300)
         terms = terms.reshape(len(psi) * len(q), -1).T
