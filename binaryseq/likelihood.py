@@ -188,7 +188,9 @@ class Logit(Likelihood):
         structure = self.structure
         # Single precision is three times as fast, and resolves probabilities down to 1e-7.
         uniform = rng.random((size, self.x.shape[1]), dtype=np.float32)
-        noise = np.log((uniform + np.float32(2**-25)) / (1 - uniform))
+        noise = uniform + np.float32(2**-25)
+        noise /= np.subtract(1, uniform, out=uniform)
+        np.log(noise, out=noise)
         noise *= structure.orientation
         cut = noise - (
             params[: len(structure.covariates)] @ structure.covariates + structure.offset

@@ -75,7 +75,7 @@ class SequentialLogit(Model):
     >>> from binaryseq import SequentialLogit
     >>> res = SequentialLogit("0001111000011100000111110001").fit()
     >>> res.params.round(2).to_dict()
-    {'Intercept': 0.0, 'b': 0.0}
+    {'Intercept': -0.05, 'b': 2.09}
     """
 
     _results_class = SequentialResults

@@ -109,7 +109,7 @@ def power(
     --------
     >>> import binaryseq
     >>> round(binaryseq.power(10, 0, 2, test="runs"), 3)
-    0.0
+    0.25
     """
     check_option("test", test, Test)
     check_count("n", n, 2)

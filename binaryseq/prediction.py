@@ -52,7 +52,7 @@ def predictions(spec: Spec, data: Trials, estimate: Estimate, effects: Effects) 
     limit = estimate.linear(np.where(np.isin(np.arange(len(params)), spec.tuning), 0.0, design))[0]
     extra = np.zeros(len(eta))
     if spec.random and effects == "sequence" and params[-1] > 0:
-        # The intercept is uncertain itself, and moves when the parameters do (Kass and Steffey).
+        # The intercept is uncertain itself, and moves when the parameters do.
         layout, sigma = data.layout, params[-1]
         shift = intercepts(data, eta, sigma)[layout.owner]
         eta = eta + shift

@@ -74,7 +74,6 @@ def interval(
             _mixed_end(inversion, kind, side, alpha, draws) for side in (-1, 1)
         )
         return lower, upper, f"{how}, cut-off from {draws} simulations" if low or high else how
-    n_resamples = n_resamples or max(999, int(20 / alpha) - 1)
     if len(spec.tuning):
         cutoffs = _null_cutoffs(results, contrast, alpha, n_resamples)
         return *inversion.asymptotic(kind, cutoffs), f"{how}, cut-offs from the resampled null"
@@ -84,6 +83,7 @@ def interval(
             return *inversion.asymptotic(
                 "score", (cutoff, cutoff)
             ), "inverted score test, chi-square"
+    n_resamples = n_resamples or max(999, int(20 / alpha) - 1)
     ends = inversion.simulated(alpha, _far(results, inversion), n_resamples)
     return *ends, f"inverted score test, {n_resamples:,} simulations at each value"
 
@@ -121,18 +121,20 @@ def _mixed_end(
 
 
 def _null_cutoffs(
-    results: SequentialResults, contrast: Array, alpha: float, n_resamples: int
+    results: SequentialResults, contrast: Array, alpha: float, n_resamples: int | None
 ) -> tuple[float, float]:
     """Widen the normal cut-offs to those of the signed root when the contrast is 0."""
     observed, cutoff = (
         results._tester.comparison(Constraint(contrast[None], np.zeros(1))),
         normal_cutoff(alpha),
     )
-    request = Request("score", n_resamples=n_resamples)
+    request = (
+        Request("score", n_resamples=n_resamples) if n_resamples else _request(results, observed)
+    )
     reference = results.model._reference(observed, request)
     if reference is None:
         return cutoff, cutoff
-    roots = replicate(observed, reference, request.measure, rng=None, n_jobs=None)
+    roots = results._tester.replicates(observed, request, reference)
     high = np.quantile(roots[:, -1], 1 - alpha / 2, method="higher")
     low = np.quantile(roots[:, 0], alpha / 2, method="lower")
     return max(cutoff, float(high)), max(cutoff, float(-low))

@@ -73,7 +73,7 @@ class SequentialResults(Results):
         >>> from binaryseq import SequentialLogit
         >>> res = SequentialLogit("0001111000011100000111110001").fit()
         >>> res.predict(endog=[0, 1, None]).round(2).tolist()
-        [0.0]
+        [0.49, 0.25, 0.73]
         """
         return self.get_prediction(
             exog, endog=endog, groups=groups, order=order, effects=effects
@@ -159,9 +159,9 @@ class SequentialResults(Results):
         Examples
         --------
         >>> from binaryseq import Cumulative, SequentialLogit
-        >>> test = SequentialLogit("0000101011", weights=Cumulative()).fit().exact_test()
+        >>> test = SequentialLogit("0000001111", weights=Cumulative()).fit().exact_test()
         >>> test.name, round(test.pvalue * 210)
-        ('Wilcoxon test', 14)
+        ('Wilcoxon test', 2)
         """
         request = Request(
             "score", "expected", "standard", alternative, method, alpha, n_resamples, rng, n_jobs
@@ -274,6 +274,12 @@ class SequentialResults(Results):
             *self._fit_facts(),
         ]
         table, notes = self._coefficients(names, alpha)
+        values, ends = self.params.to_numpy(), self.conf_int(alpha).to_numpy()
+        if ((values < ends[:, 0]) | (values > ends[:, 1])).any():
+            notes.append(
+                "An estimate lies outside its interval: with a long memory or few trials the "
+                "estimate of dependence is biased, and the interval allows for that."
+            )
         return Summary(
             "Sequential logit", [Table.facts(facts), table], [f"Weights: {spec.weights}.", *notes]
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -128,13 +128,13 @@ class Tuned(Likelihood):
             hidden.append(null.zeroes(columns) and not null.involves([position]))
         return hidden
 
-    def sections(self, null: Constraint) -> list[tuple[Likelihood, Array]]:
+    def sections(self, null: Constraint) -> Iterable[tuple[Likelihood, Array]]:
         hidden = self._hidden(null)
         if not any(hidden):
             return []
         kept = np.setdiff1d(np.arange(self.k), self.own[hidden])
         grids = [p.grid if gone else [np.nan] for p, gone in zip(self.ranges, hidden, strict=True)]
-        return [(self._section(np.array(values)), kept) for values in itertools.product(*grids)]
+        return ((self._section(np.array(values)), kept) for values in itertools.product(*grids))
 
     def _section(self, values: Array) -> Likelihood:
         return make_likelihood(self.structure.at(values), self.x, self.kind)

@@ -3,7 +3,7 @@
 Detections are exchanged between sites so that each site's total and each occasion's total stay
 fixed. If the logit of p is a site effect plus an occasion effect plus a known offset, the
 exchanged data are as likely as the observed, whatever those effects are. The exchanges form a
-Markov chain, run as Besag and Clifford (1989) do so that the p-value is exact.
+Markov chain, run as Besag and Clifford do so that the p-value is exact.
 """
 
 from __future__ import annotations

@@ -52,7 +52,7 @@ def compare(results: Candidates, *, criterion: Criterion = "aicc") -> pd.DataFra
     >>> y = "0001111000011100000111110001"
     >>> fits = {k: SequentialLogit(y, weights=Lag(k)).fit() for k in (1, 2)}
     >>> compare(fits)["weight"].round(2).to_dict()
-    {1: 0.95, 2: 0.05}
+    {1: 0.96, 2: 0.04}
     """
     check_option("criterion", criterion, Criterion)
     fits = named(results)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -78,7 +79,7 @@ class Likelihood(ABC):
         """Maximise with Firth's penalty."""
         raise ValueError("penalty='firth' needs a common intercept and weights without parameters")
 
-    def sections(self, null: Constraint) -> list[tuple[Likelihood, Array]]:
+    def sections(self, null: Constraint) -> Iterable[tuple[Likelihood, Array]]:
         """Fix, at each point of a grid, the parameters that `null` leaves unidentified.
 
         Returns each smaller likelihood with the positions of the parameters that it keeps.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -92,15 +93,14 @@ class Comparison:
     @cached_property
     def sections(self) -> list[Comparison]:
         """The same comparison at each grid point of the parameters that the null hides."""
-        return [
-            Comparison(
-                likelihood,
-                self.hypothesis.over(kept),
-                replace(self.setting, maintained=self.setting.maintained.over(kept)),
-                None if self.start is None else self.start[..., kept],
-            )
-            for likelihood, kept in self.likelihood.sections(self.null)
-        ]
+        return list(self._sections())
+
+    def _sections(self) -> Iterator[Comparison]:
+        for likelihood, kept in self.likelihood.sections(self.null):
+            setting = replace(self.setting, maintained=self.setting.maintained.over(kept))
+            start = None if self.start is None else self.start[..., kept]
+            likelihood.enough = self.likelihood.enough
+            yield Comparison(likelihood, self.hypothesis.over(kept), setting, start)
 
     def statistic(self, kind: Kind, information: Information = "expected") -> Statistic:
         if kind == "score":
@@ -109,7 +109,13 @@ class Comparison:
 
     def extremes(self, kind: Kind, information: Information = "expected") -> Array:
         """Give the smallest and largest signed root over the sections, (size, 2)."""
-        roots = [part.statistic(kind, information).root for part in self.sections or [self]]
+        roots, start = [], None
+        for part in self._sections():
+            # The null is the same model in every section, so one restricted fit starts the next.
+            part.start = part.start if start is None or kind != "score" else start
+            roots.append(part.statistic(kind, information).root)
+            start = part.restricted.params if kind == "score" else None
+        roots = roots or [self.statistic(kind, information).root]
         return np.column_stack([np.min(roots, axis=0), np.max(roots, axis=0)])
 
     def null_information(self, information: Information) -> Array:

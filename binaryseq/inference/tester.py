@@ -107,6 +107,7 @@ class Tester:
     def __init__(self, model: Model, setting: Setting, start: Array | None = None) -> None:
         self.model, self.setting, self.start = model, setting, start
         self._comparisons: dict[bytes, Comparison] = {}
+        self._replicates: dict[tuple[Any, ...], Array] = {}
 
     @cached_property
     def fit(self) -> Fit:
@@ -224,17 +225,34 @@ class Tester:
         parts = [part.statistic(request.kind, request.information) for part in observed.sections]
         return max(parts, key=lambda part: part.value[0])
 
+    def replicates(self, observed: Comparison, request: Request, reference: Reference) -> Array:
+        """Measure the reference's data sets. With the default seed, that is done only once."""
+        key = (
+            observed,
+            request.kind,
+            request.information,
+            request.rule,
+            reference.noun,
+            reference.total,
+        )
+        if request.rng is None and key in self._replicates:
+            return self._replicates[key]
+        found = replicate(
+            observed, reference, request.measure, rng=request.rng, n_jobs=request.n_jobs
+        )
+        if request.rng is None:
+            self._replicates[key] = found
+        return found
+
     def _resample(
         self, observed: Comparison, request: Request, reference: Reference, about: dict[str, Any]
     ) -> float:
-        replicates = replicate(
-            observed, reference, request.measure, rng=request.rng, n_jobs=request.n_jobs
-        )
+        replicates = self.replicates(observed, request, reference)
         seen, df = request.measure(observed), len(observed.hypothesis)
         lower, upper = tails(seen, replicates, True) if len(replicates) else (1, 1)
         tail = 0 if request.alternative != "greater" and df == 1 and lower < upper else -1
         label = "signed root of the statistic" if request.rule == "standard" else "rank score"
-        null = partial(NullDistribution, label, float(seen[0, tail]), replicates[:, tail])
+        null = partial(NullDistribution, label, float(seen[0, tail]), replicates[:, tail].copy())
         about.update(
             method=reference.method, source=reference.describe(len(replicates)), _distribution=null
         )

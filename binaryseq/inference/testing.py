@@ -78,7 +78,7 @@ class Tests:
         >>> from binaryseq import SequentialLogit
         >>> test = SequentialLogit("0001111000").fit().score_test(alternative="greater")
         >>> test.source, round(test.pvalue, 4)
-        ('all 210 arrangements', 0.0429)
+        ('all 210 arrangements', 0.0333)
         """
         request = Request(
             "score", information, rule, alternative, method, alpha, n_resamples, rng, n_jobs

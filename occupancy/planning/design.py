@@ -93,7 +93,7 @@ def required_sites(
     --------
     >>> import occupancy
     >>> occupancy.required_sites(psi=(0.9, 0.3), p=0.7, visits=3)["sites"]
-    0
+    14
     """
     check_fraction("power", power)
     question = _Question.of(psi, p, test, alpha, (n_simulations, rng, n_jobs))

@@ -145,7 +145,7 @@ def power_curve(
     >>> import occupancy
     >>> curve = occupancy.power_curve(0.8, [0, 0.5], p=0.5, sites=15, visits=3)
     >>> curve["score_expected"].round(2).tolist()
-    [0.0]
+    [0.05, 0.29]
     """
     effects = np.atleast_1d(np.asarray(effects, dtype=float))
     if effects.ndim != 1 or not len(effects) or np.ndim(psi1):

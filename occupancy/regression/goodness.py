@@ -1,4 +1,4 @@
-"""MacKenzie and Bailey's (2004) goodness of fit, by parametric bootstrap."""
+"""MacKenzie and Bailey's goodness of fit, by parametric bootstrap."""
 
 from __future__ import annotations
 

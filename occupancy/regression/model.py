@@ -62,7 +62,7 @@ class Occupancy(Model):
     >>> from occupancy import Occupancy, to_long
     >>> visits = to_long({"y": ["110", "010", "000", "011", "000", "000", "100"]}, history="y")
     >>> Occupancy.from_formula("y ~ 1", visits, site="site").fit().params.round(2).to_dict()
-    {'psi:Intercept': 0.0, 'p:Intercept': 0.0}
+    {'psi:Intercept': 1.09, 'p:Intercept': -0.48}
     """
 
     _results_class = OccupancyResults

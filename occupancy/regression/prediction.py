@@ -133,7 +133,7 @@ def average_predictions(
 ) -> Prediction:
     """Average the predicted probabilities of several fits, with the weights of `compare`.
 
-    The standard error includes the spread between models (Burnham and Anderson 2004).
+    The standard error includes the spread between models.
 
     Parameters
     ----------
@@ -149,7 +149,7 @@ def average_predictions(
     >>> visits = to_long(sites, history="y")
     >>> fits = [Occupancy.from_formula(f, visits, site="site").fit() for f in ("y ~ 1", "y ~ x")]
     >>> average_predictions(fits, {"x": [10]}).predicted.round(2).tolist()
-    [0.0]
+    [0.75]
     """
     fits = named(results)
     weights = compare(fits, criterion=criterion)["weight"].to_dict()

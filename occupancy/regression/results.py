@@ -44,7 +44,7 @@ class OccupancyResults(OccupancyResultsBase):
     >>> visits = to_long({"y": seen, "wet": ([1] * 5 + [0] * 5) * 3}, history="y")
     >>> res = Occupancy.from_formula("y ~ wet", visits, site="site").fit()
     >>> res.mean_occupancy(by="wet")["predicted"].round(2).tolist()
-    [0.0]
+    [0.49, 0.73]
     """
 
     def predict(self, exog: Any = None, *, which: Target = "psi") -> pd.Series:

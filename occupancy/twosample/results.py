@@ -79,7 +79,7 @@ class TwoSampleResults(OccupancyResultsBase):
         >>> from occupancy import TwoSampleOccupancy
         >>> res = TwoSampleOccupancy.from_totals((27, 14), 3, (23, 10), (42, 18)).fit()
         >>> res.difference().round(2).tolist()
-        [0.0]
+        [0.14, 0.17, -0.2, 0.48]
         """
         (value,), (error,) = self._estimate.coefficients(EQUAL.matrix)
         ends = self._interval(EQUAL.matrix[0], alpha, method)[:2]
