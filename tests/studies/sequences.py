@@ -90,7 +90,7 @@ def run(cell, datasets):
 
     def examine(x, b):
         model = default._with_responses(x)
-        vars(model)["_memory"] = default._memory
+        vars(model._predictor)["memory"] = default._predictor.memory
         results = model.fit()
         lower, upper, _ = reporting.interval(results, contrast, ALPHA, draws, until=b)
         found = {"covers": lower <= b <= upper}

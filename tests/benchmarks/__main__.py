@@ -1,0 +1,152 @@
+"""Run every benchmark beside its peer, and print the tables of docs/performance.md.
+
+Usage: ``python -m tests.benchmarks [text]``, where `text` picks the rows whose name has it.
+Each measurement runs in a fresh process, on one thread. R's peers need Rscript on the path.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+
+from tests.benchmarks import cases
+from tests.benchmarks.measure import in_python, in_r
+from tests.data import SHARED
+from tests.studies.common import table
+
+# A name, our call, the peer's name and call, and the target.
+ROWS = [
+    ("Summary, 1,000 trials, cumulative", (cases.summary, 1000, "cumulative"), None, "2 s"),
+    (
+        "Summary, 1,000 trials, exponential, covariate",
+        (cases.summary, 1000, "exponential", "y ~ x"),
+        None,
+        "2 s",
+    ),
+    (
+        "Summary, 1,000 trials, estimated decay, covariate",
+        (cases.summary, 1000, "estimated", "y ~ x"),
+        None,
+        "2 s",
+    ),
+    (
+        "Random intercepts, 1,000 x 100",
+        (cases.sequential, 1000, "random"),
+        ("lme4 glmer", "glmer", cases.sequences, 1000, 100),
+        "15 times",
+    ),
+    (
+        "Common intercept, a million trials",
+        (cases.sequential, 10_000, "common"),
+        ("shift and smf.logit", None, cases.shift_and_logit, 10_000),
+        "no slower, 500 MB",
+    ),
+    (
+        "Exact Wilcoxon, n = 1,000",
+        (cases.wilcoxon, 1000),
+        ("scipy mannwhitneyu", None, cases.mannwhitneyu, 1000),
+        "10 times",
+    ),
+    ("Exact runs, n = 100,000", (cases.runs, 100_000), None, "runs"),
+    (
+        "100,000 permutations, n = 1,000",
+        (cases.permutations, 100_000),
+        ("scipy permutation_test", None, cases.permutation_test, 100_000),
+        "300 MB",
+    ),
+    (
+        "Occupancy, 100,000 sites x 5",
+        (cases.regression, 100_000),
+        ("unmarked occu", "occu", cases.visits, 100_000),
+        "15 times, 500 MB",
+    ),
+    (
+        "Two samples, fit and four tests",
+        (cases.pair,),
+        ("unmarked, two fits", "pair", cases.two_samples),
+        "4 times",
+    ),
+    ("Exact power curve, 37 points", (cases.power_curve,), None, "10 s, 1 GB"),
+    ("Power, 500 sites x 10, 50,000 simulations", (cases.simulated_power, 50_000), None, "5 s"),
+    (
+        "Tenfold: summary, 10,000 trials, cumulative",
+        (cases.summary, 10_000, "cumulative"),
+        None,
+        "",
+    ),
+    ("Tenfold: random intercepts, 10,000 x 100", (cases.sequential, 10_000, "random"), None, ""),
+    (
+        "Tenfold: common intercept, 10 million trials",
+        (cases.sequential, 100_000, "common"),
+        None,
+        "",
+    ),
+    ("Tenfold: exact Wilcoxon, n = 10,000", (cases.wilcoxon, 10_000), None, ""),
+    ("Tenfold: exact runs, n = 1,000,000", (cases.runs, 1_000_000), None, ""),
+    ("Tenfold: a million permutations", (cases.permutations, 1_000_000), None, ""),
+    (
+        "Tenfold: occupancy, a million sites x 5",
+        (cases.regression, 1_000_000),
+        None,
+        "12 times that of 100,000",
+    ),
+    ("Tenfold: power, 500,000 simulations", (cases.simulated_power, 500_000), None, ""),
+]
+FILES = {
+    "boat_race": ("cambridge_win ~ 1", None),
+    "fruend_plaid": ("response ~ 1", ["observer", "block"]),
+    "gvt_cornell": ("make ~ 1", "shooter"),
+    "kobe_2009": ("hit ~ 1", "game"),
+    "seattle_rain": ("wet ~ 1", None),
+    "snoqualmie_january": ("wet ~ 1", "year"),
+    "urai_motion_rt": ("response ~ stimulus", ["subject", "session"]),
+}
+
+
+def duration(seconds):
+    return f"{seconds:.3g} s" if seconds >= 0.1 else f"{1000 * seconds:.3g} ms"
+
+
+def row(name, call, peer, target):
+    seconds, peak, value = in_python(*call)
+    beside = ratio = ""
+    if peer and (not peer[1] or shutil.which("Rscript")):
+        theirs, their_peak, their_value = in_r(*peer[1:]) if peer[1] else in_python(*peer[2:])
+        # Both must have solved the same problem, up to Laplace's or the permutations' error.
+        assert abs(value - their_value) < 0.01 + 1e-4 * abs(value), (name, value, their_value)
+        beside = f"{peer[0]}: {duration(theirs)}" + (
+            f", {their_peak:,.0f} MB" if their_peak else ""
+        )
+        ratio = f"{theirs / seconds:,.1f}"
+    return [name, duration(seconds), f"{peak:,.0f} MB", beside, ratio, target]
+
+
+def import_time():
+    code = "import time, statsmodels.api; t = time.perf_counter(); import occupancy; print(time.perf_counter() - t)"
+    return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(3))
+
+
+def main(text=""):
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    rows = [row(*entry) for entry in ROWS if text in entry[0]]
+    if text in "Import":
+        rows.append(["Import, after statsmodels", duration(import_time()), "", "", "", "0.2 s"])
+    print(table(["Task", "Time", "Peak memory", "Peer", "Speed-up", "Target"], rows))
+    if SHARED.exists() and text in "Files":
+        schemes, folder = ("last", "cumulative"), SHARED / "data" / "sequences"
+        rows = [
+            [
+                name,
+                f"`{model[0]}`",
+                *(
+                    duration(in_python(cases.file_summary, folder / f"{name}.csv", *model, w)[0])
+                    for w in schemes
+                ),
+            ]
+            for name, model in FILES.items()
+        ]
+        print("", table(["Data", "Formula", "Last trial", "Cumulative"], rows), sep="\n")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,155 @@
+"""The benchmarks. Each function makes its data, and returns the work to be timed."""
+
+import numpy as np
+import pandas as pd
+import statsmodels.formula.api as smf
+from scipy import stats
+from scipy.special import expit
+
+import binaryseq
+import occupancy
+from binaryseq import Cumulative, Exponential, LastTrial, SequentialLogit
+from occupancy import Occupancy, TwoSampleOccupancy
+
+WEIGHTS = {
+    "last": LastTrial(),
+    "cumulative": Cumulative(),
+    "exponential": Exponential(0.9),
+    "estimated": Exponential(),
+}
+
+
+def sequences(count, n, sigma=0.5):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(count, n)), np.zeros((count, n), dtype=int)
+    level = sigma * rng.normal(size=count)
+    for i in range(n):
+        y[:, i] = rng.random(count) < expit(
+            level + 0.5 * x[:, i] + 0.3 * (y[:, i - 1] - 0.5) * (i > 0)
+        )
+    return pd.DataFrame({"subject": np.arange(count).repeat(n), "x": x.ravel(), "y": y.ravel()})
+
+
+def visits(sites):
+    rng = np.random.default_rng(0)
+    x, z = rng.normal(size=(3, sites)), rng.normal(size=(3, 5 * sites))
+    occupied = rng.random(sites) < expit(0.3 + np.array([0.8, -0.5, 0.2]) @ x)
+    y = occupied.repeat(5) & (rng.random(5 * sites) < expit(-0.3 + np.array([0.6, -0.4, 0.2]) @ z))
+    columns = {
+        "site": np.arange(sites).repeat(5),
+        "visit": np.tile(np.arange(1, 6), sites),
+        "y": y * 1,
+    }
+    return pd.DataFrame(
+        columns
+        | {f"x{j + 1}": x[j].repeat(5) for j in range(3)}
+        | {f"z{j + 1}": z[j] for j in range(3)}
+    )
+
+
+def two_samples():
+    rng = np.random.default_rng(0)
+    y = (rng.random((100, 1)) < np.repeat([0.8, 0.6], 50)[:, None]) * (rng.random((100, 3)) < 0.5)
+    return occupancy.to_long(y).assign(sample=np.repeat([1, 2], 150))
+
+
+def coins(n):
+    return np.random.default_rng(0).integers(2, size=n)
+
+
+def summary(n, weights, formula="y ~ 1"):
+    data = sequences(1, n, sigma=0)
+    return lambda: (
+        SequentialLogit.from_formula(formula, data, weights=WEIGHTS[weights]).fit().summary()
+    )
+
+
+def file_summary(path, formula, groups, weights):
+    data = pd.read_csv(path)
+    return lambda: (
+        SequentialLogit.from_formula(formula, data, weights=WEIGHTS[weights], groups=groups)
+        .fit()
+        .summary()
+    )
+
+
+def fitted(results):
+    results.bse  # noqa: B018
+    return results.llf
+
+
+def sequential(count, intercepts):
+    data = sequences(count, 100)
+    return lambda: fitted(
+        SequentialLogit.from_formula("y ~ x", data, groups="subject", intercepts=intercepts).fit()
+    )
+
+
+def shift_and_logit(count):
+    data = sequences(count, 100)
+
+    def work():
+        last = (data["y"] - 0.5).groupby(data["subject"]).shift(fill_value=0)
+        return fitted(smf.logit("y ~ x + last", data.assign(last=last)).fit(disp=0))
+
+    return work
+
+
+def wilcoxon(n):
+    y = coins(n)
+    return lambda: binaryseq.wilcoxon_test(y, method="exact").pvalue
+
+
+def mannwhitneyu(n):
+    y = coins(n)
+    return lambda: (
+        stats.mannwhitneyu(np.flatnonzero(y), np.flatnonzero(1 - y), method="exact").pvalue
+    )
+
+
+def runs(n):
+    y = coins(n)
+    return lambda: binaryseq.runs_test(y, method="exact").pvalue
+
+
+def permutations(count):
+    model = SequentialLogit(coins(1000), weights=Exponential(0.9))
+    return lambda: model.exact_test(n_resamples=count).pvalue
+
+
+def permutation_test(count):
+    y, weights = coins(1000), Exponential(0.9)
+
+    def statistic(x, axis):
+        return ((x - y.mean())[..., 1:] * weights.history(x - 0.5)[..., :-1]).sum(axis=axis)
+
+    options = {"permutation_type": "pairings", "n_resamples": count, "alternative": "greater"}
+    return lambda: stats.permutation_test((y,), statistic, vectorized=True, **options).pvalue
+
+
+def regression(sites):
+    data = visits(sites)
+    return lambda: fitted(
+        Occupancy.from_formula("y ~ x1 + x2 + x3", data, "~ z1 + z2 + z3", site="site").fit()
+    )
+
+
+def pair():
+    first, second = two_samples()["y"].to_numpy().reshape(2, 50, 3)
+
+    def work():
+        res = TwoSampleOccupancy.from_histories(first, second).fit()
+        for test in (res.wald_test, res.lr_test, res.score_test):
+            test(method="asymptotic")
+        res.score_test(information="observed", method="asymptotic")
+        return res.llf
+
+    return work
+
+
+def power_curve():
+    return lambda: occupancy.power_curve(0.8, np.arange(37) * 0.025, 0.5, 50, 3)
+
+
+def simulated_power(count):
+    return lambda: occupancy.power((0.8, 0.7), 0.3, 500, 10, n_simulations=count)

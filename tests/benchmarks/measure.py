@@ -1,0 +1,39 @@
+"""Timing one piece of work in a fresh process."""
+
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+
+def _timed(make, *arguments):
+    work, times = make(*arguments), []
+    while len(times) < 200 and sum(times) < 1.5:
+        start = time.perf_counter()
+        value = work()
+        times.append(time.perf_counter() - start)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e6 if sys.platform == "darwin" else 1e3
+    )
+    return sorted(times)[(len(times) - 1) // 2], peak, value if isinstance(value, float) else None
+
+
+def in_python(*call):
+    """Give the median seconds, the process's peak megabytes, and the value computed."""
+    # A worker forked from a bare server starts without this process's high-water mark.
+    with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
+        return pool.submit(_timed, *call).result()
+
+
+def in_r(mode, make, *arguments):
+    with tempfile.TemporaryDirectory() as folder:
+        make(*arguments).to_csv(Path(folder, "data.csv"), index=False)
+        output = subprocess.check_output(
+            ["Rscript", Path(__file__).with_name("peers.R"), mode, Path(folder, "data.csv")]
+        )
+    seconds, llf = map(float, output.split()[-2:])
+    return seconds, None, llf

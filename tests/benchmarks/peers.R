@@ -1,0 +1,32 @@
+# Times one peer on a CSV file, and prints its seconds and log-likelihood.
+# Usage: Rscript peers.R glmer|occu|pair <file>
+arguments <- commandArgs(trailingOnly = TRUE)
+data <- read.csv(arguments[2])
+seconds <- function(expression) system.time(expression)[["elapsed"]]
+wide <- function(x) matrix(x, ncol = max(data$visit), byrow = TRUE)
+
+if (arguments[1] == "glmer") {
+  suppressMessages(library(lme4))
+  data$last <- ave(data$y - 0.5, data$subject, FUN = function(x) c(0, head(x, -1)))
+  best <- seconds(fit <- glmer(y ~ x + last + (1 | subject), data, binomial))
+  cat(best, logLik(fit))
+} else {
+  suppressMessages(library(unmarked))
+  sites <- data[data$visit == 1, ]
+  if (arguments[1] == "occu") {
+    frame <- unmarkedFrameOccu(wide(data$y), sites[c("x1", "x2", "x3")], lapply(data[c("z1", "z2", "z3")], wide))
+    work <- function(engine) occu(~ z1 + z2 + z3 ~ x1 + x2 + x3, frame, engine = engine)
+    repeats <- 1
+  } else {
+    frame <- unmarkedFrameOccu(wide(data$y), data.frame(sample = factor(sites$sample)))
+    work <- function(engine) {
+      occu(~ sample ~ 1, frame, engine = engine)
+      occu(~ sample ~ sample, frame, engine = engine)
+    }
+    repeats <- 40
+    work("C")
+  }
+  times <- c()
+  for (engine in c("C", "TMB")) times[engine] <- seconds(for (i in 1:repeats) fit <- work(engine)) / repeats
+  cat(min(times), -fit@negLogLike)
+}

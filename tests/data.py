@@ -1,0 +1,66 @@
+"""Made-up data for the tests, and access to the public data where they are present."""
+
+import itertools
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+
+
+def shared(relative):
+    if not (SHARED / relative).exists():
+        pytest.skip(f"the public data are not in ../shared ({relative})")
+    return SHARED / relative
+
+
+def public(name):
+    return pd.read_csv(shared(f"data/{name}.csv"))
+
+
+def reference(name):
+    return json.loads(shared(f"reference/{name}.json").read_text())
+
+
+def trials(sequences=6, n=40, b=0.6, sigma=0.7, decay=0.0, seed=0):
+    rng, rows = np.random.default_rng(seed), []
+    for subject in range(sequences):
+        level, history = sigma * rng.normal(), 0.0
+        for trial in range(n):
+            x, stimulus = rng.normal(), rng.choice([-1, 1])
+            y = int(rng.random() < expit(level + 0.5 * x + b * history))
+            history = decay * history + y - 0.5
+            rows.append((f"s{subject:02}", trial, x, stimulus, "ab"[subject % 2], y))
+    return pd.DataFrame(rows, columns=["subject", "trial", "x", "stimulus", "condition", "y"])
+
+
+def survey(sites=120, visits=4, b=0.0, seed=0):
+    """Two years of the same plots, with a site covariate and a visit covariate."""
+    rng, rows = np.random.default_rng(seed), []
+    for site in range(sites):
+        elevation, year, last = rng.normal(), "ab"[site % 2], 0.0
+        occupied = rng.random() < expit(0.6 + 0.7 * elevation - 0.8 * (year == "b"))
+        for visit in range(1, visits + 1):
+            wind = rng.normal()
+            y = float(occupied and rng.random() < expit(0.1 - 0.6 * wind + b * last))
+            last = y - 0.5
+            rows.append((site, site // 2, year, visit, elevation, wind, y))
+    return pd.DataFrame(rows, columns=["site", "plot", "year", "visit", "elevation", "wind", "y"])
+
+
+def arrangements(y):
+    """List every distinct rearrangement of a 0/1 sequence."""
+    n = len(y)
+    return np.array(
+        [np.isin(np.arange(n), ones) for ones in itertools.combinations(range(n), int(sum(y)))],
+        dtype=int,
+    )
+
+
+def digits(text):
+    return np.array([int(mark) for mark in text])

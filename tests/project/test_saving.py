@@ -1,0 +1,116 @@
+"""Saving, loading and removing data."""
+
+import json
+import pickle
+import subprocess
+import sys
+from io import BytesIO
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from statsmodels.iolib.smpickle import load_pickle
+
+from binaryseq import Exponential, Kernel, SequentialLogit
+from binaryseq.inference import DataRemovedError, storage
+from tests.data import ROOT, trials
+from tests.project.models import KINDS, build, frame
+from tests.saved.make import TERMS, facts
+
+PREDICT = """
+import json, pickle, sys
+for path in sys.argv[1:]:
+    res, new = pickle.load(open(path, "rb"))
+    print(json.dumps(res.predict(new).tolist()))
+"""
+
+
+def test_prediction_in_a_new_process(tmp_path):
+    expected = []
+    for kind in KINDS:
+        data = frame(kind)
+        res = build(kind, data, "year + bs(x, df=3)" if kind == "regression" else TERMS).fit()
+        (tmp_path / kind).write_bytes(pickle.dumps((res, data[:9])))
+        expected.append(res.predict(data[:9]))
+    lines = subprocess.check_output(
+        [sys.executable, "-c", PREDICT, *(tmp_path / kind for kind in KINDS)], cwd=ROOT
+    )
+    assert_allclose(list(map(json.loads, lines.splitlines())), expected)
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted((ROOT / "tests" / "saved").glob("format*/*.pickle")),
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
+)
+def test_files_of_every_format_still_open(path):
+    expected = json.loads((path.parent / "expected.json").read_text())[
+        path.stem.removesuffix("_without_data")
+    ]
+    res = load_pickle(path)
+    for name, values in facts(res, pd.DataFrame(expected["new"])).items():
+        assert_allclose(values, expected[name], rtol=1e-9)
+    if path.stem in KINDS:
+        assert_allclose(res.fit().params, expected["params"], atol=1e-6)
+    else:
+        assert f"{res.llf:.3f}" in str(res.summary())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_state_is_plain_and_numbered(kind):
+    class Watcher(pickle.Unpickler):
+        def find_class(self, module, name):
+            modules.add(module if module.startswith("binaryseq") else module.partition(".")[0])
+            return super().find_class(module, name)
+
+    res, modules = build(kind, frame(kind), TERMS).fit(cov_type="cluster"), set()
+    loaded = Watcher(BytesIO(pickle.dumps(res))).load()
+    assert modules == {"numpy", "binaryseq.inference.storage"}
+    assert_allclose(loaded.cov_params(), res.cov_params())
+    assert loaded.score_test(n_resamples=19) == res.score_test(n_resamples=19)
+    load, (state,) = res.__reduce__()
+    assert (ROOT / "tests" / "saved" / f"format{state['format']}").is_dir()
+    with pytest.raises(ValueError, match="upgrade"):
+        load(state | {"format": storage.FORMAT + 1})
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_remove_data(kind):
+    data = frame(kind)
+    model = build(kind, data)
+    res, other = model.fit(), model.fit()
+    summary, predicted, size = str(res.summary()), res.predict(data), len(pickle.dumps(res))
+    res.remove_data()
+    res = pickle.loads(saved := pickle.dumps(res))
+    assert len(saved) < min(size, 6000)
+    assert str(res.summary()) == summary
+    assert_allclose(res.predict(data), predicted)
+    assert res.pvalues.index.equals(res.conf_int().index)
+    for action in (res.score_test, res.simulate, res.fit):
+        with pytest.raises(DataRemovedError):
+            action()
+    assert other.fit().llf == pytest.approx(res.llf)
+
+
+def test_schemes_and_local_functions_survive():
+    def twice(x):
+        return 2 * x
+
+    data = trials(3, 60, decay=0.5)
+    weights = {
+        "f": lambda i, j: i - j == 4,
+        "k": Kernel([0, 1, 1]),
+        "e": Exponential(of=data["stimulus"]),
+    }
+    res = SequentialLogit.from_formula(
+        "y ~ twice(x)", data, weights=weights, groups="subject"
+    ).fit()
+    assert_allclose(pickle.loads(pickle.dumps(res)).predict(), res.predict())
+
+    res = SequentialLogit.from_formula("y ~ twice(x)", data, groups="subject").fit()
+    loaded = pickle.loads(pickle.dumps(res))
+    assert_allclose(loaded.predict(data), res.predict())
+    with pytest.raises(ValueError, match="'twice', which could not be saved"):
+        (lambda: loaded.predict(data))()
+    assert np.isfinite(loaded.random_effects).all()
