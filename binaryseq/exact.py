@@ -18,7 +18,8 @@ from binaryseq.inference.reference import rejects
 from binaryseq.inference.runner import entropy, progress
 from binaryseq.inference.tester import Request
 from binaryseq.inputs import read_responses
-from binaryseq.trials import Spec, Trials
+from binaryseq.spec import Spec
+from binaryseq.trials import Trials
 from binaryseq.weights import Cumulative, LastTrial
 
 Adjustment: TypeAlias = Literal["holm", "bh", "fdr_bh", None]

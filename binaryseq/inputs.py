@@ -21,7 +21,8 @@ from binaryseq.inference.options import Array, check_option, listing, show
 from binaryseq.layout import Gaps
 from binaryseq.responses import Coding, as_series, centred, learn_coding, read_source
 from binaryseq.schemes import check_size, read_weights
-from binaryseq.trials import Spec, Trials
+from binaryseq.spec import Spec
+from binaryseq.trials import Trials
 from binaryseq.weights import WeightScheme
 
 Intercepts: TypeAlias = Literal["random", "common"]

@@ -35,7 +35,8 @@ from binaryseq.prediction import Effects, predictions
 from binaryseq.predictor import Predictor
 from binaryseq.quadrature import SIGMA_LIMIT
 from binaryseq.results import SequentialResults
-from binaryseq.trials import Spec, Trials
+from binaryseq.spec import Spec
+from binaryseq.trials import Trials
 from binaryseq.tuned import Tuned, make_likelihood
 from binaryseq.weights import LastTrial
 
@@ -286,7 +287,7 @@ class SequentialLogit(Model):
                 "intercepts='random' corrects them."
             )
             findings.append((None, message))
-        return findings
+        return [*findings, *self._predictor.edge_notes(values)]
 
     def _units(self) -> tuple[Array, pd.Index]:
         data = self._data

@@ -12,7 +12,8 @@ from binaryseq.inference.options import Array, check_option
 from binaryseq.inference.prediction import Prediction
 from binaryseq.likelihood import Structure
 from binaryseq.quadrature import CLIP, modes
-from binaryseq.trials import Spec, Trials
+from binaryseq.spec import Spec
+from binaryseq.trials import Trials
 from binaryseq.tuned import logit_derivatives
 
 Effects: TypeAlias = Literal["sequence", "typical"]

@@ -16,7 +16,8 @@ from binaryseq.inference.options import Array
 from binaryseq.inference.scaling import Scaling
 from binaryseq.likelihood import Structure
 from binaryseq.logistic import ABSENT
-from binaryseq.trials import Spec, Trials
+from binaryseq.spec import Spec
+from binaryseq.trials import Trials
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +77,15 @@ class Predictor:
             units=units,
             x=data.x,
         )
+
+    def edge_notes(self, values: Array) -> list[tuple[None, str]]:
+        """Name the schemes' parameters that `values` put at an end of their range."""
+        spec = self.spec
+        return [
+            (None, f"{spec.names[j]} is at the edge of its range, so it has no standard error.")
+            for j in spec.tuning
+            if values[j] in spec.ranges[j]
+        ]
 
     def blocks(self, other: Predictor, first: int = 0) -> list[Block]:
         """Describe the predictor, whose parameters start at `first`, for a check of nesting."""

@@ -25,6 +25,7 @@ from binaryseq.inference.results import Results
 from binaryseq.inference.runner import simulations
 from binaryseq.inference.summary import Summary, Table
 from binaryseq.inference.tester import Request
+from binaryseq.kernel import kernel
 from binaryseq.prediction import Effects, fixed_logits, intercepts, predictions, regressors
 
 if TYPE_CHECKING:
@@ -236,7 +237,7 @@ class SequentialResults(Results):
         `conf_int`, or by the delta method where a scheme has estimated parameters.
         """
         check_count("lags", lags)
-        return plots.kernel(self, lags, alpha)
+        return kernel(self, lags, alpha)
 
     def plot_kernel(self, lags: int = 10, alpha: float = 0.05, ax: Axes | None = None) -> Figure:
         """Draw `kernel`, and return the figure."""

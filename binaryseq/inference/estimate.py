@@ -50,10 +50,15 @@ class Estimate:
     @classmethod
     def of(cls, likelihood: Likelihood, fit: Fit, scaling: Scaling, setting: Setting) -> Estimate:
         point, held = fit.params[0], likelihood.held(fit.params)[0]
-        basis = setting.maintained.basis
+        precision, fixed = likelihood.precision(fit)[0], setting.maintained
         if held.any():
-            basis = (setting.maintained + Constraint.zero(len(point), held)).basis
-        curvature, axes = np.linalg.eigh(basis.T @ likelihood.precision(fit)[0] @ basis)
+            fixed = fixed + Constraint.zero(len(point), held)
+        # On a boundary one curvature can be vast, and would drown the others in rounding error.
+        shrink = np.sqrt(1e8 / np.maximum(precision.diagonal(), 1e8))
+        if shrink.min() < 1:
+            fixed = Constraint(fixed.matrix * shrink, fixed.values)
+        basis = shrink[:, None] * fixed.basis
+        curvature, axes = np.linalg.eigh(basis.T @ precision @ basis)
         axes = basis @ axes
         level = curvature < 1e-11 * max(likelihood.nobs, 10)
         if fit.converged[0] and not setting.firth:

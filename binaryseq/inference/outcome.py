@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -103,6 +103,11 @@ class HypothesisTest:
     def distribution(self) -> NullDistribution | None:
         """The null distribution behind the p-value; None for an undefined test."""
         return None if self._distribution is None else self._distribution()
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The lazy parts hold on to the model, so a pickle gets their values instead.
+        values = {"size": self.size, "distribution": self.distribution}
+        return vars(self) | values | {"_size": None, "_distribution": None}
 
     def plot(self, ax: Axes | None = None) -> Figure:
         """Draw the null distribution with the observed value, and return the figure."""

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from binaryseq.inference.exceptions import SizeLimitError
 from binaryseq.inference.options import Array, Seed, check_count
 
 T = TypeVar("T")
@@ -14,6 +15,7 @@ T = TypeVar("T")
 # Numbers per chunk: enough to hide Python's overhead, few enough to keep memory flat.
 CHUNK = 1_000_000
 PROGRESS_DELAY = 2.0
+LIMIT = 100_000_000
 
 
 def entropy(rng: Seed) -> list[int]:
@@ -43,6 +45,8 @@ def run(
     `cost` is the number of array elements that one item needs. Chunks and their seeds depend
     on the problem alone, so the results are the same for any number of workers.
     """
+    if total > LIMIT:
+        raise SizeLimitError(f"a run is limited to {LIMIT:,} data sets; got {total:,}")
     size = max(1, CHUNK // max(cost, 1))
     chunks = [range(first, min(first + size, total)) for first in range(0, total, size)]
     seeds = np.random.SeedSequence(entropy(rng)).spawn(len(chunks))

@@ -14,12 +14,11 @@ from binaryseq.inference.runner import run
 from occupancy.planning import rates
 from occupancy.planning.outcomes import Survey
 from occupancy.planning.rates import TESTS, Judge, Rates
-from occupancy.twosample.inputs import pair, whole_pair
+from occupancy.twosample.inputs import VISIT_LIMIT, pair, whole_pair
 
 PowerMethod: TypeAlias = Literal["auto", "exact", "simulation"]
 
 COLUMNS = [*TESTS, "negative", "undefined"]
-VISIT_LIMIT = 10_000
 
 
 def probabilities(value: Any, name: str) -> Array:

@@ -36,6 +36,7 @@ def findings(model: Occupancy, estimate: Estimate) -> list[Finding]:
         )
         found.append((IdentificationWarning, message))
 
+    found += model._predictor.edge_notes(values.to_numpy()[spec.split :])
     values = values[~lost & ~model._scaling.collinear & ~np.isfinite(values)]
     for which in ("psi", "p"):
         if len(own := values[values.index.str.startswith(f"{which}:")]):

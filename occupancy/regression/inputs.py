@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from binaryseq import trials
 from binaryseq.inference.columns import as_frame, column, order_values, without_blank_rows
 from binaryseq.inference.design import Design
 from binaryseq.inference.formula import Formula, missing_rows
@@ -17,6 +16,7 @@ from binaryseq.inference.storage import rebuilt
 from binaryseq.inputs import column_names, read_sources
 from binaryseq.layout import Gaps, scatter
 from binaryseq.schemes import read_weights
+from binaryseq.spec import Spec as SequentialSpec
 from binaryseq.trials import Trials
 from occupancy.survey.detections import read_detections, unvisited_note
 
@@ -28,7 +28,7 @@ class Spec:
     Attributes
     ----------
     occupancy : Design
-    detection : binaryseq.trials.Spec
+    detection : binaryseq.spec.Spec
         The detection part, as a sequential model with a sequence for each site.
     nobs, detected, detections : int
         The sites in the likelihood, those with a detection, and the detections.
@@ -37,7 +37,7 @@ class Spec:
     """
 
     occupancy: Design
-    detection: trials.Spec
+    detection: SequentialSpec
     nobs: int
     detected: int
     detections: int
@@ -69,7 +69,7 @@ class Spec:
     def restore(cls, state: dict[str, Any]) -> Spec:
         occupancy, detection = (
             Design.restore(state["occupancy"]),
-            trials.Spec.restore(state["detection"]),
+            SequentialSpec.restore(state["detection"]),
         )
         return rebuilt(cls, state, occupancy=occupancy, detection=detection)
 
@@ -186,7 +186,7 @@ def read(
     )
 
     seen, visited = used & (x > 0), np.bincount(codes, x != 0) > 0
-    detection_spec = trials.Spec(
+    detection_spec = SequentialSpec(
         response=str(response.name),
         coding=(0, 1),
         covariates=visit_design.names,

@@ -19,6 +19,7 @@ from binaryseq.inference.columns import (
     require_complete,
     without_blank_rows,
 )
+from binaryseq.inference.exceptions import SizeLimitError
 from binaryseq.inference.formula import Formula, evaluate, restore_scope, scope_state
 from binaryseq.inference.options import Array, listing, show
 from binaryseq.inference.storage import index_state, rebuilt, restore_index
@@ -31,6 +32,8 @@ from occupancy.survey.detections import (
     split_histories,
     unvisited_note,
 )
+
+VISIT_LIMIT = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,6 +164,8 @@ def from_totals(
     names = _labels(labels)
     n, k = whole_pair(sites, "sites", 1), whole_pair(visits, "visits", 1)
     s, d = whole_pair(detected, "detected", 0), whole_pair(detections, "detections", 0)
+    if k.max() > VISIT_LIMIT:
+        raise SizeLimitError(f"visits is limited to {VISIT_LIMIT:,} a site; got {k.max():,}")
     for j, label in enumerate(names):
         if s[j] > n[j]:
             raise ValueError(

@@ -64,7 +64,7 @@ class Pairs(Likelihood):
     ) -> None:
         self.samples, self.pairs, self.sites, self.detail = samples, pairs, sites, detail
         self.size, self.nobs = pairs.shape[1], int(sites.sum())
-        self.cost = 60 * sites.shape[1]
+        self.cost = 60 * sites.shape[1] + int(samples.totals.visits[-1])
         self.totals = samples.totals[pairs]
 
     @classmethod

@@ -122,7 +122,7 @@ def row(name, call, peer, target):
 
 
 def import_time():
-    code = "import time, statsmodels.api; t = time.perf_counter(); import occupancy; print(time.perf_counter() - t)"
+    code = "import time, statsmodels.api; t = time.time(); import occupancy; print(time.time() - t)"
     return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(3))
 
 

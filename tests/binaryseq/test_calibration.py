@@ -48,7 +48,9 @@ def test_the_short_cut_for_permutations_equals_refitting(intercepts):
     observed = model.fit()._tester.comparison(model._default_null())
     reference = model._reference(observed, Request("score", method="exact"))
     batch = reference.draw(range(reference.total), None)
-    assert sorted((batch.x > 0).tolist()) == sorted(np.array(every, dtype=bool).tolist())
+    assert sorted((batch.x[:, model._data.position] > 0).tolist()) == sorted(
+        np.array(every, dtype=bool).tolist()
+    )
     quick, refitted = (
         part.maximize(observed.null) for part in (batch, model._likelihood.like(batch.x))
     )

@@ -84,7 +84,7 @@ def test_a_common_intercept_is_a_logit_on_the_history(data):
     assert_allclose(
         [res.llf, res.aic, res.bic, res.nobs], [logit.llf, logit.aic, logit.bic, logit.nobs]
     )
-    assert_allclose(res.predict(), logit.predict())
+    assert_allclose([res.fittedvalues, res.resid], [logit.predict(), logit.resid_response])
     glm = smf.glm("y ~ x + last", data, family=sm.families.Binomial()).fit()
     assert_allclose(
         res.get_prediction().summary_frame(), glm.get_prediction().summary_frame(), rtol=1e-5

@@ -22,7 +22,9 @@ def test_fits(name):
         assert res.params.to_dict() == pytest.approx(fit["params"], abs=1e-5)
         assert res.llf == pytest.approx(fit["llf"], abs=1e-5)
         # Past 10,000 rows glmer skips the Hessian, and its standard errors take sigma as known.
+        # With calc.derivs=TRUE it gives 0.01021 in place of 0.00699 for cumulative weights.
         if random and len(data) > 10_000:
+            assert fit["weights"] == "last" or res.bse["b"] == pytest.approx(0.01021, abs=1e-5)
             res = res.fit(f"sigma = {res.params['sigma']}")
         assert res.bse["b"] == pytest.approx(
             fit["bse_b"], rel=1e-2 if random and len(data) > 10_000 else 1e-4

@@ -199,6 +199,13 @@ def test_boundary_estimates():
     assert "psi[1] = 1 is on the boundary" in text(res)
 
 
+@pytest.mark.parametrize("saturated", [(12, 840, 12, 70), (12, 500, 12, 70)])
+def test_a_saturated_sample_leaves_the_other_alone(saturated):
+    res, alone = fit(saturated, (10, 18, 14, 3)), fit((23, 42, 27, 3), (10, 18, 14, 3))
+    assert_allclose(res.bse[2:], alone.bse[2:], rtol=1e-6)
+    assert res.bse.iloc[0] == pytest.approx(0, abs=1e-10)
+
+
 def test_perfect_detection_is_two_proportions():
     res = fit((30, 90, 50, 3), (18, 54, 45, 3))
     table = [[30, 20], [18, 27]]
@@ -338,6 +345,7 @@ def test_simulate_and_bootstrap(data):
             lambda d: TwoSampleOccupancy.from_totals(20, 3, (5, 21), (5, 25)),
             "sample 2: detected is 21",
         ),
+        (lambda d: TwoSampleOccupancy.from_totals(9, 10**9, 5, 5), "limited to"),
         (lambda d: TwoSampleOccupancy.from_totals((9, 9, 9), 3, 5, 5), "two samples"),
         (
             lambda d: TwoSampleOccupancy.from_formula(

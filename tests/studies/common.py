@@ -101,7 +101,9 @@ def main(description, cells, run, report):
     parser.add_argument("--datasets", type=int, default=2000, help="data sets in each cell")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--cache", type=Path, help="a folder for finished cells, to resume from")
+    parser.add_argument("--only", default="", help="run the cells whose description has this text")
     options = parser.parse_args()
+    cells = [cell for cell in cells if options.only in " ".join(map(str, cell))]
     if options.cache:
         options.cache.mkdir(parents=True, exist_ok=True)
     results = Parallel(options.jobs, batch_size=1)(

@@ -1,6 +1,7 @@
 """The optimiser, restricted fits, the three tests and the runner."""
 
 import dataclasses
+import pickle
 
 import joblib
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import occupancy
-from binaryseq import Cumulative, Lag, SequentialLogit, Window, compare
+from binaryseq import Cumulative, Lag, SequentialLogit, SizeLimitError, Window, compare
 from binaryseq.inference import runner
 from binaryseq.inference.constraints import Constraint
 from binaryseq.inference.newton import newton
@@ -105,8 +106,14 @@ def test_a_test_describes_itself_and_is_frozen():
     test = fit().score_test(n_resamples=99)
     assert "b = 0" in repr(test)
     assert "b = 0" in test._repr_html_()
+    assert_allclose(pickle.loads(pickle.dumps(test)).distribution.values, test.distribution.values)
     with pytest.raises(dataclasses.FrozenInstanceError):
         test.pvalue = 0
+
+
+def test_an_endless_run_is_refused():
+    with pytest.raises(SizeLimitError, match="limited to"):
+        fit().score_test(method="resample", n_resamples=10**12)
 
 
 def test_the_seed_is_fixed_unless_given():
