@@ -56,6 +56,7 @@ def interval(
     n_resamples: int | None = None,
     until: float | None = None,
 ) -> tuple[float, float, str] | None:
+    """Give the ends, and how they were obtained. The last two arguments serve coverage studies."""
     model, tester, spec = results.model, results._tester, results.model._spec
     robust = results._clusters is not None
     if not contrast[spec.coefficients].any():
@@ -80,9 +81,8 @@ def interval(
     if np.isfinite(inversion.value):
         at_estimate = tester.comparison(Constraint(contrast[None], np.array([inversion.value])))
         if calibration.regular(model, at_estimate):
-            return *inversion.asymptotic(
-                "score", (cutoff, cutoff)
-            ), "inverted score test, chi-square"
+            ends = inversion.asymptotic("score", (cutoff, cutoff))
+            return *ends, "inverted score test, chi-square"
     n_resamples = n_resamples or max(999, int(20 / alpha) - 1)
     ends = inversion.simulated(alpha, _far(results, inversion), n_resamples)
     return *ends, f"inverted score test, {n_resamples:,} simulations at each value"
@@ -124,10 +124,8 @@ def _null_cutoffs(
     results: SequentialResults, contrast: Array, alpha: float, n_resamples: int | None
 ) -> tuple[float, float]:
     """Widen the normal cut-offs to those of the signed root when the contrast is 0."""
-    observed, cutoff = (
-        results._tester.comparison(Constraint(contrast[None], np.zeros(1))),
-        normal_cutoff(alpha),
-    )
+    observed = results._tester.comparison(Constraint(contrast[None], np.zeros(1)))
+    cutoff = normal_cutoff(alpha)
     request = (
         Request("score", n_resamples=n_resamples) if n_resamples else _request(results, observed)
     )

@@ -327,7 +327,7 @@ class Results(Tests, GenericLikelihoodModelResults, ABC):
     def _fit_facts(self) -> list[tuple[str, str]]:
         covariance = "nonrobust" if self._clusters is None else f"{self._clusters.count} clusters"
         return [
-            ("Log-likelihood:", f"{self.llf + 0.0:.3f}"),
+            ("Log-likelihood:", f"{round(self.llf, 3) + 0.0:.3f}"),
             ("AIC:", f"{self.aic:.3f}"),
             ("BIC:", f"{self.bic:.3f}"),
             ("Covariance:", covariance),

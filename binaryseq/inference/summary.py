@@ -102,12 +102,27 @@ class Table:
         return "\n".join([*opening, *head, *map(line, self.rows), r"\hline", r"\end{tabular}"])
 
 
+class _EscapedTable(SimpleTable):
+    """An entry of ``Summary.tables``. statsmodels' own would let labels through as markup."""
+
+    def __init__(self, part: Table) -> None:
+        super().__init__(part.rows, headers=part.header)
+        self.part = part
+
+    def as_html(self) -> str:
+        return self.part.as_html()
+
+    def as_latex_tabular(self, center: bool = True) -> str:
+        table = self.part.as_latex()
+        return f"\\begin{{center}}\n{table}\n\\end{{center}}" if center else table
+
+
 class Summary(statsmodels_summary.Summary):
     """A title, tables and notes, with ``as_text``, ``as_html``, ``as_latex`` and ``as_csv``."""
 
     def __init__(self, title: str, parts: list[Table], notes: list[str]) -> None:
         self.title, self.parts, self.notes = title, parts, notes
-        self.tables = [SimpleTable(part.rows, headers=part.header) for part in parts]
+        self.tables = [_EscapedTable(part) for part in parts]
         self.extra_txt = "\n".join(notes) or None
 
     @property

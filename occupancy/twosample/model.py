@@ -155,7 +155,7 @@ class TwoSampleOccupancy(Model):
 
     @cached_property
     def _scaling(self) -> Scaling:
-        return _UNSCALED
+        return Scaling.identity(4)
 
     @cached_property
     def _likelihood(self) -> Pairs:
@@ -211,11 +211,8 @@ class TwoSampleOccupancy(Model):
     def _regular(self, observed: Comparison, request: Request) -> bool:
         if observed.setting.few_clusters:
             return False
-        return bool(
-            calibration.regular(
-                self._likelihood, observed.restricted.params, request, is_equality(observed.null)
-            )[0]
-        )
+        params, equality = observed.restricted.params, is_equality(observed.null)
+        return bool(calibration.regular(self._likelihood, params, request, equality)[0])
 
     def _bootstrap(self, observed: Comparison, total: int) -> Reference:
         source = (
@@ -261,6 +258,3 @@ class TwoSampleOccupancy(Model):
     def _fingerprint(self) -> list[Array]:
         spec = self._spec
         return [spec.visits, spec.sites, spec.detected, spec.detections]
-
-
-_UNSCALED = Scaling.identity(4)

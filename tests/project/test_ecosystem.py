@@ -28,11 +28,11 @@ def test_labels_stay_text(kind):
 
     tags, texts, parser = set(), [], HTMLParser()
     parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), texts.append
-    parser.feed(summary._repr_html_())
+    parser.feed(summary._repr_html_() + summary.tables[1]._repr_html_())
     assert tags == {"p", "strong", "table", "tr", "th", "td"}
     assert sum(label in text for text in texts) >= 2
 
-    latex = summary.as_latex()
+    latex = summary.as_latex() + summary.tables[1].as_latex_tabular()
     escaped = (
         r"a\textless{}b \& c\_1\% \textless{}i\textgreater{}"
         r"\$x\textasciicircum{}2\$ \{\#\}\textbackslash{}"
