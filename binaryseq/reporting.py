@@ -12,7 +12,7 @@ import numpy as np
 from binaryseq import calibration
 from binaryseq.inference.constraints import Constraint
 from binaryseq.inference.intervals import Inversion, normal_cutoff
-from binaryseq.inference.options import Array, Kind
+from binaryseq.inference.options import Array, Kind, Seed
 from binaryseq.inference.reference import bootstrap, replicate
 from binaryseq.inference.statistics import Comparison
 from binaryseq.inference.tester import Request
@@ -55,8 +55,9 @@ def interval(
     alpha: float,
     n_resamples: int | None = None,
     until: float | None = None,
+    rng: Seed = None,
 ) -> tuple[float, float, str] | None:
-    """Give the ends, and how they were obtained. The last two arguments serve coverage studies."""
+    """Give the ends, and how they were obtained. The optional arguments serve coverage studies."""
     model, tester, spec = results.model, results._tester, results.model._spec
     robust = results._clusters is not None
     if not contrast[spec.coefficients].any():
@@ -72,11 +73,11 @@ def interval(
     if spec.random and not len(spec.tuning):
         draws = n_resamples or max(399 if model.nobs <= 3000 else 199, int(10 / alpha) - 1)
         (lower, low), (upper, high) = (
-            _mixed_end(inversion, kind, side, alpha, draws) for side in (-1, 1)
+            _mixed_end(inversion, kind, side, alpha, draws, rng) for side in (-1, 1)
         )
         return lower, upper, f"{how}, cut-off from {draws} simulations" if low or high else how
     if len(spec.tuning):
-        cutoffs = _null_cutoffs(results, contrast, alpha, n_resamples)
+        cutoffs = _null_cutoffs(results, contrast, alpha, n_resamples, rng)
         return *inversion.asymptotic(kind, cutoffs), f"{how}, cut-offs from the resampled null"
     if np.isfinite(inversion.value):
         at_estimate = tester.comparison(Constraint(contrast[None], np.array([inversion.value])))
@@ -84,7 +85,7 @@ def interval(
             ends = inversion.asymptotic("score", (cutoff, cutoff))
             return *ends, "inverted score test, chi-square"
     n_resamples = n_resamples or max(999, int(20 / alpha) - 1)
-    ends = inversion.simulated(alpha, _far(results, inversion), n_resamples)
+    ends = inversion.simulated(alpha, _far(results, inversion), n_resamples, rng)
     return *ends, f"inverted score test, {n_resamples:,} simulations at each value"
 
 
@@ -100,7 +101,7 @@ def _far(results: SequentialResults, inversion: Inversion) -> float:
 
 
 def _mixed_end(
-    inversion: Inversion, kind: Kind, side: int, alpha: float, draws: int
+    inversion: Inversion, kind: Kind, side: int, alpha: float, draws: int, rng: Seed
 ) -> tuple[float, bool]:
     """Find one end with random intercepts, and say whether its cut-off had to be simulated."""
     tester, contrast, until = inversion.tester, inversion.contrast, inversion.until
@@ -115,19 +116,19 @@ def _mixed_end(
     if calibration.profile_holds(cast("SequentialLogit", tester.model), observed):
         return end, False
     reference = bootstrap(observed.likelihood, observed.restricted.params[0], draws)
-    roots = replicate(observed, reference, lambda c: c.statistic(kind).root, rng=None, n_jobs=None)
+    roots = replicate(observed, reference, lambda c: c.statistic(kind).root, rng=rng, n_jobs=None)
     cutoff = float(np.quantile(np.r_[-side * roots, 0.0], 1 - alpha / 2, method="higher"))
     return inversion.crossing(kind, side, cutoff) if cutoff > normal_cutoff(alpha) else end, True
 
 
 def _null_cutoffs(
-    results: SequentialResults, contrast: Array, alpha: float, n_resamples: int | None
+    results: SequentialResults, contrast: Array, alpha: float, n_resamples: int | None, rng: Seed
 ) -> tuple[float, float]:
     """Widen the normal cut-offs to those of the signed root when the contrast is 0."""
     observed = results._tester.comparison(Constraint(contrast[None], np.zeros(1)))
     cutoff = normal_cutoff(alpha)
-    request = (
-        Request("score", n_resamples=n_resamples) if n_resamples else _request(results, observed)
+    request = Request(
+        "score", n_resamples=n_resamples or _request(results, observed).n_resamples, rng=rng
     )
     reference = results.model._reference(observed, request)
     if reference is None:

@@ -163,5 +163,5 @@ def test_the_studys_early_stop_agrees_with_the_whole_interval():
 @pytest.mark.parametrize("cell", sequences.CELLS, ids=str)
 def test_the_study_meets_its_targets(cell):
     result = sequences.run(cell, 2000)
-    assert np.max(result["0.0"]["default"]) <= 0.065
-    assert min(result["0.0"]["covers"], result["0.5"]["covers"]) >= 0.93
+    assert np.max(result["default"]) <= 0.065
+    assert min(result["coverage"]) >= 0.93

@@ -5,6 +5,7 @@ Run ``python -m tests.studies.sequences``. It prints the table of docs/validatio
 
 import itertools
 import zlib
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -68,59 +69,89 @@ def _tester(model):
     return Tester(model, Setting(Constraint.none(model._likelihood.k)))
 
 
-def run(cell, datasets):
-    rng = np.random.default_rng(zlib.crc32(repr(tuple(cell)).encode()))
-    shape = cell.sequences, cell.n
-    values = {"normal": rng.normal(size=shape), "binary": rng.choice([-1.0, 1.0], shape)}
-    covariate = values.get(cell.covariate, np.zeros(shape))
-    default, pooled = (
-        SequentialLogit(
-            np.arange(covariate.size) % 2,
-            covariate.ravel() if cell.covariate else None,
-            WEIGHTS[cell.weights][0],
-            np.arange(cell.sequences).repeat(cell.n),
-            intercepts,
-        )
-        for intercepts in ("random", "common")
-    )
-    many, position = cell.sequences > 1, default.exog_names.index("b")
-    draws = 39 if many or cell.n > 100 else 199
-    contrast = np.eye(default.nparams)[position]
-    textbook = [Request(kind, method="asymptotic") for kind in KINDS]
+class Design:
+    """The models and covariate of a cell, with a stream of random numbers of its own."""
 
-    def examine(x, b):
-        model = default._with_responses(x)
-        vars(model._predictor)["memory"] = default._predictor.memory
-        results = model.fit()
-        lower, upper, _ = reporting.interval(results, contrast, ALPHA, draws, until=b)
-        found = {"covers": lower <= b <= upper}
-        if b:
-            request = Request("score", n_resamples=draws if cell.covariate else 199)
-            return found | {"power": decisions(results._tester, [request], rng, draws // 4)[0]}
-        requests = [Request(kind, n_resamples=draws) for kind in KINDS]
-        plain = _tester(pooled._with_responses(x)) if many else results._tester
-        return found | {
-            "default": decisions(results._tester, requests, rng, draws // 4),
-            "textbook": decisions(plain, textbook, rng),
+    def __init__(self, cell, purpose=""):
+        self.cell, shape = cell, (cell.sequences, cell.n)
+        self.rng = np.random.default_rng(zlib.crc32(f"{tuple(cell)}{purpose}".encode()))
+        values = {
+            "normal": self.rng.normal(size=shape),
+            "binary": self.rng.choice([-1.0, 1.0], shape),
         }
+        self.covariate = values.get(cell.covariate, np.zeros(shape))
+        self.default, self.pooled = (
+            SequentialLogit(
+                np.arange(self.covariate.size) % 2,
+                self.covariate.ravel() if cell.covariate else None,
+                WEIGHTS[cell.weights][0],
+                np.arange(cell.sequences).repeat(cell.n),
+                intercepts,
+            )
+            for intercepts in ("random", "common")
+        )
+        self.draws = 39 if cell.sequences > 1 or cell.n > 100 else 199
 
-    outcome = {}
-    for b in (0.0, 0.5):
-        records, known, constant = [], {}, 0
+    def model(self, x):
+        model = self.default._with_responses(x)
+        vars(model._predictor)["memory"] = self.default._predictor.memory
+        return model
+
+    def average(self, examine, b, datasets):
+        """Average over data sets that can be tested. Also gives the share of the others."""
+        records, known, constant, data = [], {}, 0, self.default._data
         while len(records) < datasets:
-            x = simulate(cell, b, covariate, 100, rng)
-            varied = default._data.layout.varies(x, default._data.used)
+            x = simulate(self.cell, b, self.covariate, 100, self.rng)
+            varied = data.layout.varies(x, data.used)
             constant += int((~varied).sum())
             for row in x[varied]:
-                key = row.tobytes() if cell.n * cell.sequences <= 10 else len(records)
+                key = row.tobytes() if len(row) <= 10 else len(records)
                 if key not in known:
-                    known[key] = examine(row, b)
+                    known[key] = examine(row)
                 records.append(known[key])
-        outcome[str(b)] = {
-            name: np.mean([r[name] for r in records], axis=0).tolist() for name in records[0]
-        }
-        outcome[str(b)]["constant"] = constant / (constant + len(records))
-    return outcome
+        return np.mean(records, axis=0).tolist(), constant / (constant + len(records))
+
+
+def rejections(cell, datasets):
+    design = Design(cell)
+    rng, draws = design.rng, design.draws
+
+    def size(x):
+        tester = _tester(design.model(x))
+        plain = _tester(design.pooled._with_responses(x)) if cell.sequences > 1 else tester
+        default = decisions(
+            tester, [Request(kind, n_resamples=draws) for kind in KINDS], rng, draws // 4
+        )
+        return default, decisions(
+            plain, [Request(kind, method="asymptotic") for kind in KINDS], rng
+        )
+
+    def power(x):
+        request = Request("score", n_resamples=draws if cell.covariate else 199)
+        return decisions(_tester(design.model(x)), [request], rng, draws // 4)[0, 0]
+
+    (default, textbook), null = design.average(size, 0.0, datasets)
+    rejected, other = design.average(power, 0.5, datasets)
+    return {"default": default, "textbook": textbook, "power": rejected, "constant": [null, other]}
+
+
+def coverage(cell, datasets):
+    design = Design(cell, "coverage")
+    contrast = np.array(design.default.exog_names) == "b"
+
+    def covers(b, x):
+        # With so few resamples one fixed seed would not do: its luck would not average out.
+        results = design.model(x).fit()
+        lower, upper, _ = reporting.interval(
+            results, contrast * 1.0, ALPHA, design.draws, b, design.rng
+        )
+        return lower <= b <= upper
+
+    return [design.average(partial(covers, b), b, datasets)[0] for b in (0.0, 0.5)]
+
+
+def run(cell, datasets):
+    return rejections(cell, datasets) | {"coverage": coverage(cell, datasets)}
 
 
 def report(cells, results):
@@ -137,7 +168,6 @@ def report(cells, results):
     ]
     rows = []
     for cell, result in zip(cells, results, strict=True):
-        null, other = result["0.0"], result["0.5"]
         data = (
             f"{cell.n:,}" if cell.sequences == 1 else f"{cell.sequences} x {cell.n}, {cell.rates}"
         )
@@ -146,12 +176,12 @@ def report(cells, results):
                 cell.weights,
                 data + (f", {cell.covariate} covariate" if cell.covariate else ""),
                 cell.rate,
-                percent(*np.array(null["textbook"])[:, 0]),
-                percent(*np.array(null["default"])[:, 0]),
-                percent(*np.array(null["default"])[:, 1:].max(axis=0)),
-                percent(other["power"][0]),
-                percent(null["covers"], other["covers"]),
-                percent(null["constant"], other["constant"]),
+                percent(*np.array(result["textbook"])[:, 0]),
+                percent(*np.array(result["default"])[:, 0]),
+                percent(*np.array(result["default"])[:, 1:].max(axis=0)),
+                percent(result["power"]),
+                percent(*result["coverage"]),
+                percent(*result["constant"]),
             ]
         )
     return table(header, rows)
