@@ -92,6 +92,10 @@ class Logit(Likelihood):
         """Give the same model for other responses."""
         return type(self)(self.structure, x)
 
+    @property
+    def continuous(self) -> bool:
+        return self.nobs >= 500 and 50 <= self.y[0].sum() <= self.nobs - 50
+
     @cached_property
     def y(self) -> Array:
         return ((self.x > 0) & self.structure.used).astype(float)

@@ -34,6 +34,10 @@ class Tuned(Likelihood):
     def like(self, x: Array) -> Logit | Tuned:
         return make_likelihood(self.structure, x, self.kind)
 
+    @property
+    def continuous(self) -> bool:
+        return self.inner.continuous
+
     def fixed(self, values: Array, rows: slice = slice(None)) -> Logit:
         return self.kind(self.structure.at(values), self.x[rows])
 

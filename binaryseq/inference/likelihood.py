@@ -60,6 +60,11 @@ class Likelihood(ABC):
     def resample(self, params: Array, size: int, rng: np.random.Generator) -> Likelihood:
         """Simulate a batch, less any data sets that could not be tested."""
 
+    @property
+    def continuous(self) -> bool:
+        """Whether the data are so rich that a resample's statistic hardly ever ties with theirs."""
+        return False
+
     def held(self, params: Array) -> Array:
         """Mark the parameters whose row and column of the information are dropped."""
         return np.zeros(params.shape, dtype=bool)

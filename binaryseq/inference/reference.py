@@ -42,8 +42,7 @@ def _simulate(
     likelihood: Likelihood, params: Array, items: range, rng: np.random.Generator
 ) -> Likelihood:
     batch = likelihood.resample(params, len(items), rng)
-    # In large data sets ties are too rare to matter, so rough fits rank the resamples as well.
-    batch.enough = 1e-3 if batch.nobs >= 500 else 0.0
+    batch.enough = 1e-3 if likelihood.continuous else 0.0  # rough fits rank as well without ties
     return batch
 
 

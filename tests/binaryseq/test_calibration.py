@@ -103,6 +103,12 @@ def test_a_nearly_constant_sequence_still_has_finite_ends():
     assert np.isfinite(res.conf_int(method="profile").loc["b"]).all()
 
 
+def test_ties_survive_in_a_long_but_nearly_constant_sequence():
+    model = SequentialLogit(np.arange(1000) != 1, weights=Cumulative())
+    null = model.score_test("b = 0.5", n_resamples=199).distribution
+    assert np.isclose(null.values, null.observed, rtol=1e-6).mean() > 0.02
+
+
 def test_near_sigma_zero_the_profile_interval_is_widened():
     data = trials(8, 25, b=0, sigma=0, seed=1)
     res = SequentialLogit(data["y"], None, Cumulative(), data["subject"]).fit()
