@@ -113,10 +113,19 @@ class Comparison:
         for part in self._sections():
             # The null is the same model in every section, so one restricted fit starts the next.
             part.start = part.start if start is None or kind != "score" else start
-            roots.append(part.statistic(kind, information).root)
+            roots.append(part._rank(kind, information))
             start = part.restricted.params if kind == "score" else None
-        roots = roots or [self.statistic(kind, information).root]
+        roots = roots or [self._rank(kind, information)]
         return np.column_stack([np.min(roots, axis=0), np.max(roots, axis=0)])
+
+    def _rank(self, kind: Kind, information: Information) -> Array:
+        # A negative statistic has passed through infinity. Ranked as 0 it would thin the tails of
+        # the null distribution, so the expected form stands in for it.
+        statistic = self.statistic(kind, information)
+        negative = statistic.value < 0
+        if information == "expected" or not negative.any():
+            return statistic.root
+        return np.where(negative, self.statistic(kind).root, statistic.root)
 
     def null_information(self, information: Information) -> Array:
         fit = self.restricted

@@ -193,6 +193,11 @@ def test_the_default_holds_where_chi_square_rejects_half_the_time():
     assert np.max(result["default"]) <= 0.065
 
 
+def test_the_resampled_observed_test_holds_in_sparse_data():
+    result = two_sample.run(two_sample.Cell(0.4, 0.2, 0.2, 50, 50, 3), 5000)
+    assert result["textbook"][3] > 0.065 >= max(result["default"][3])
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("cell", two_sample.CELLS, ids=str)
 def test_the_study_meets_its_target(cell):
