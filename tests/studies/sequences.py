@@ -13,7 +13,7 @@ from scipy import special
 
 from binaryseq import Cumulative, Exponential, LastTrial, SequentialLogit, reporting
 from binaryseq.inference.constraints import Constraint
-from binaryseq.inference.statistics import Setting
+from binaryseq.inference.statistics import Comparison, Setting
 from binaryseq.inference.tester import Request, Tester
 from tests.studies.common import ALPHA, decisions, main, percent, table
 
@@ -97,17 +97,21 @@ class Design:
         vars(model._predictor)["memory"] = self.default._predictor.memory
         return model
 
-    def average(self, examine, b, datasets):
-        """Average over data sets that can be tested. Also gives the share of the others."""
+    def average(self, examine, b, datasets, settle=None):
+        """Average over data sets that can be tested. Also gives the share of the others.
+
+        ``settle(x)`` may mark, for a whole batch, the data sets whose outcome is known to be True.
+        """
         records, known, constant, data = [], {}, 0, self.default._data
         while len(records) < datasets:
             x = simulate(self.cell, b, self.covariate, 100, self.rng)
             varied = data.layout.varies(x, data.used)
             constant += int((~varied).sum())
-            for row in x[varied]:
+            x = x[varied]
+            for row, settled in zip(x, settle(x) if settle else [False] * len(x), strict=True):
                 key = row.tobytes() if len(row) <= 10 else len(records)
                 if key not in known:
-                    known[key] = examine(row)
+                    known[key] = settled or examine(row)
                 records.append(known[key])
         return np.mean(records, axis=0).tolist(), constant / (constant + len(records))
 
@@ -147,7 +151,22 @@ def coverage(cell, datasets):
         )
         return lower <= b <= upper
 
-    return [design.average(partial(covers, b), b, datasets)[0] for b in (0.0, 0.5)]
+    def inside_the_profile(b, x):
+        # With random intercepts the interval holds the plain profile one, and a batch is quicker.
+        model = design.default
+        null = model._scaling.working(Constraint(contrast[None] * 1.0, np.array([b])))
+        batch = Comparison(model._likelihood.like(x), null, _tester(model).setting)
+        return batch.statistic("lr").value <= special.chdtri(1, ALPHA)
+
+    return [
+        design.average(
+            partial(covers, b),
+            b,
+            datasets,
+            partial(inside_the_profile, b) if cell.sequences > 1 else None,
+        )[0]
+        for b in (0.0, 0.5)
+    ]
 
 
 def run(cell, datasets):
