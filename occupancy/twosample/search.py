@@ -7,6 +7,7 @@ pair's candidate modes, and a few Newton steps finish each.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -56,6 +57,11 @@ class Profiles:
         p = 1 / (1 + np.exp(-low - (high - low) * P_STEPS[1] * place.reshape(-1, len(psi))))
         return cls(psi, p, value.reshape(p.shape) + totals.detected[:, None] * np.log(psi))
 
+    @cached_property
+    def jumps(self) -> Array:
+        """Where p leaps to another mode between two values of psi. Each side may hide a peak."""
+        return (self.p[:, :-1] > 2 * self.p[:, 1:]) | (self.p[:, :-1] > self.p[:, 1:] + 0.2)
+
     def candidates(self, pairs: Array) -> tuple[Array, Array, Array]:
         """Give starts for (2, size) pairs of rows: whose each is, its psi, and its (2, ...) p.
 
@@ -65,12 +71,18 @@ class Profiles:
         owner, best = np.arange(len(joint)), joint.argmax(axis=1)
         rising = joint[:, 1:] > joint[:, :-1]
         peaks = joint > joint[owner, best, None] - RIVAL
-        peaks[:, 1:] &= rising
-        peaks[:, :-1] &= ~rising
+        jumps = self.jumps[pairs[0]] | self.jumps[pairs[1]]
+        peaks[:, 1:] &= rising | jumps
+        peaks[:, :-1] &= ~rising | jumps
         peaks[owner, best] = False
         others, their = np.divmod(np.flatnonzero(peaks), joint.shape[1])
         owner, best = np.concatenate([owner, others]), np.concatenate([best, their])
-        place = _summit(joint, owner, best)[0]
+        beside = (
+            jumps[owner, np.maximum(best - 1, 0)]
+            | jumps[owner, np.minimum(best, jumps.shape[1] - 1)]
+        )
+        place = best.astype(float)
+        place[~beside] = _summit(joint, owner[~beside], best[~beside])[0]
         left = np.minimum(place.astype(int), len(self.psi) - 2)
         share, rows = place - left, pairs[:, owner]
         below, above = self.p[rows, left], self.p[rows, left + 1]

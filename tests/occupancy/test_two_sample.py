@@ -221,6 +221,11 @@ def test_sparse_fits_reach_the_global_maximum():
     assert optimum.two_sample_shortfalls(120).max() < 1e-6
 
 
+def test_two_modes_that_nearly_touch():
+    res = fit((1, 2, 36, 2), (7, 13, 44, 5)).fit("psi[1] = psi[2]")
+    assert res.llf == pytest.approx(-48.640165, abs=1e-6)  # by EM; the other mode has -48.684
+
+
 def test_profile_intervals_against_a_separate_optimiser():
     res = fit((23, 42, 27, 3), (10, 18, 14, 3))
 

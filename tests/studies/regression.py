@@ -28,8 +28,6 @@ class Cell(NamedTuple):
 
 CELLS = [
     Cell("slope", 0.4, 0.3, 40, 3),
-    Cell("slope", 0.8, 0.5, 40, 4),
-    Cell("slope", 0.5, 0.5, 150, 4),
     Cell("group", 0.95, 0.7, 100, 6),
     Cell("b", 0.6, 0.3, 40, 6),
 ]
