@@ -87,7 +87,9 @@ class Trials:
         complete = ~np.isnan(covariates).any(axis=1) & ~np.isnan(offset)
         if factors is not None:
             complete &= ~np.isnan(factors).any(axis=1)
-        places = self.position[complete]
+        places: Array | slice = self.position[complete]
+        if np.array_equal(self.position[complete], np.arange(len(self.x))):
+            places = slice(None)  # rows that are already in order are copied much faster
 
         def flat(values: Array) -> Array:
             result = np.zeros((*values.shape[1:], len(self.x)), dtype=values.dtype)

@@ -12,6 +12,8 @@ from binaryseq.inference.options import Array
 
 # A column is collinear if less than this share of its length is new.
 COLLINEAR = 1e-10
+# Rows factorised at a time, so that they stay in the cache.
+ROWS = 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +47,11 @@ class Scaling:
         n, k = design.shape
         reach = np.array([np.abs(column).max(initial=0.0) for column in design.T])
         unit = np.where(reach > 0, reach, 1.0)
-        factor = np.linalg.qr(design / unit, mode="r") / np.sqrt(n) if k else np.zeros((0, 0))
+        factor: Array = np.zeros((0, k))
+        for first in range(0, n if k else 0, ROWS):
+            stacked = np.vstack([factor, design[first : first + ROWS] / unit])
+            factor = np.asarray(np.linalg.qr(stacked, mode="r"))
+        factor = factor / np.sqrt(n)
         length = np.linalg.norm(factor, axis=0)
         kept: list[int] = []
         for j in range(k):

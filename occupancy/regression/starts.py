@@ -53,8 +53,9 @@ def _levels(likelihood: Detections) -> list[Array]:
     naive = (seen.sum(axis=1) + 0.5) / (np.count_nonzero(visits) + 1)
     easy, hard = detections / (seen @ visits + 1), detections / (visits.sum() + 1)
     # The columns are orthonormal, so a regression on them is a product.
-    x, z = structure.occupancy / np.count_nonzero(visits), structure.covariates / likelihood.nobs
-    one_p, offset_p = z @ structure.used, z @ (structure.offset * structure.used)
+    x, z = structure.occupancy / np.count_nonzero(visits), structure.covariates
+    one_p = z.sum(axis=1) / likelihood.nobs  # the columns are 0 at visits that are not used
+    offset_p = z @ structure.offset / likelihood.nobs
 
     def start(psi: Array, p: Array) -> Array:
         params = np.zeros((likelihood.size, likelihood.k))
