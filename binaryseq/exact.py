@@ -208,7 +208,7 @@ def sequence_tests(
     seeds = np.random.SeedSequence(entropy(request.rng)).spawn(len(data.labels))
     whole = Term(spec.schemes[key])
     with progress("Testing", len(seeds), " sequences") as bar:
-        for place, seed in zip(np.argsort(data.sequence), seeds, strict=True):
+        for place, seed in zip(data.places, seeds, strict=True):
             span = slice(data.layout.starts[place], data.layout.starts[place] + data.lengths[place])
             parts = {
                 name: getattr(data, name)[..., span]

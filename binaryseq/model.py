@@ -196,7 +196,7 @@ class SequentialLogit(Model):
     @cached_property
     def _likelihood(self) -> Logit | Tuned:
         data, random = self._data, self._spec.random
-        units = np.argsort(data.sequence) if random else data.position[data.used[data.position]]
+        units = data.places if random else data.position[data.used[data.position]]
         return make_likelihood(
             self._predictor.structure(units), data.x[None], MixedLogit if random else Logit
         )

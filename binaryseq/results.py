@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NoReturn
 
-import numpy as np
 import pandas as pd
 
 from binaryseq import goodness, plots, reporting
@@ -110,7 +109,7 @@ class SequentialResults(Results):
         if not spec.random:
             raise ValueError("this model has a common intercept, and so no random effects")
         eta = fixed_logits(spec, data, params, regressors(spec, data, params))
-        return pd.Series(intercepts(data, eta, params[-1])[np.argsort(data.sequence)], data.labels)
+        return pd.Series(intercepts(data, eta, params[-1])[data.places], data.labels)
 
     def simulate(
         self, n_simulations: int = 1, *, rng: Seed = None, n_jobs: int | None = None

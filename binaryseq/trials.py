@@ -119,6 +119,11 @@ class Trials:
         """The sequence of each input row, as a position in `labels`."""
         return self.sequence[self.layout.owner[self.position]]
 
+    @cached_property
+    def places(self) -> Array:
+        """The place in the layout of each of `labels`: the inverse of `sequence`."""
+        return np.argsort(self.sequence)
+
     def by_row(self, x: Array) -> Array:
         """Turn centred responses into 0, 1 and NaN, in the order of the input rows."""
         return np.where(x == 0, np.nan, x + 0.5)[..., self.position]

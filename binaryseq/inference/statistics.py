@@ -111,10 +111,11 @@ class Comparison:
         """Give the smallest and largest signed root over the sections, (size, 2)."""
         roots, start = [], None
         for part in self._sections():
-            # The null is the same model in every section, so one restricted fit starts the next.
-            part.start = part.start if start is None or kind != "score" else start
+            if start is not None:
+                part.start = start
             roots.append(part._rank(kind, information))
-            start = part.restricted.params if kind == "score" else None
+            if kind == "score":  # all sections share the null, so one fit starts the next
+                start = part.restricted.params
         roots = roots or [self._rank(kind, information)]
         return np.column_stack([np.min(roots, axis=0), np.max(roots, axis=0)])
 

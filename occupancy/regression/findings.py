@@ -47,7 +47,7 @@ def findings(model: Occupancy, estimate: Estimate) -> list[Finding]:
 def _unidentified(model: Occupancy, estimate: Estimate, names: pd.Index) -> Finding:
     visits = model._data.visits
     sites = np.isnan(predictions(model, estimate, None, "psi").logit) & model._data.used
-    seen = visits.layout.sums(visits.used & (visits.x > 0))[np.argsort(visits.sequence)]
+    seen = visits.layout.sums(visits.used & (visits.x > 0))[visits.places]
     cause = (
         "too few repeat visits (a single visit is not enough)"
         if seen[sites].any()

@@ -21,11 +21,6 @@ LONGEST = 8
 LEAST_EXPECTED = 5
 
 
-def _psi(likelihood: Detections, params: Array) -> Array:
-    structure = likelihood.structure
-    return special.expit(params[:, likelihood.sites] @ structure.occupancy + structure.site_offset)
-
-
 class _Histories:
     """Every history, coded in binary, within cohorts of sites that have the same visits."""
 
@@ -50,7 +45,9 @@ class _Histories:
         y, member = (x > 0) & structure.used, np.eye(len(self.masks))[self.cohort]
         cells = self.cohort * len(self.codes) + layout.sums(likelihood.y * self.bits).astype(int)
         observed, expected = [], []
-        for point, psi, cell in zip(params, _psi(likelihood, params), cells, strict=True):
+        for point, psi, cell in zip(
+            params, special.expit(likelihood.site_logits(params)), cells, strict=True
+        ):
             eta = point[: design.shape[1]] @ design + structure.offset
             chances = psi * np.exp(layout.sums(y * eta - np.logaddexp(0.0, eta)))
             chances[0] += 1 - psi
@@ -108,7 +105,7 @@ class _Totals:
             moved = live * p[layout.starts[first:] + j]
             live -= moved
             live[1:] += moved[:-1]
-        psi = _psi(likelihood, params).T[structure.units]
+        psi = special.expit(likelihood.site_logits(params)).T[structure.units]
         expected = (chances[:, structure.units] * psi).sum(axis=1)
         expected[0] += (1 - psi).sum(axis=0)
         below = np.add.reduceat(expected, self.edges[:-1]).T

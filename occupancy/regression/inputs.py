@@ -90,7 +90,7 @@ class Data:
     @property
     def used(self) -> Array:
         """Which sites, in label order, are in the likelihood."""
-        return self.visits.layout.sums(self.visits.used)[np.argsort(self.visits.sequence)] > 0
+        return self.visits.layout.sums(self.visits.used)[self.visits.places] > 0
 
     def state(self) -> dict[str, Any]:
         return vars(self) | {"visits": self.visits.state()}

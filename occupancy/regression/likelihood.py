@@ -26,7 +26,7 @@ from binaryseq.inference.options import Array
 from binaryseq.inference.statistics import Comparison
 from binaryseq.layout import Layout
 from binaryseq.likelihood import Logit, Structure
-from binaryseq.logistic import BLOCK, curvature, pointwise
+from binaryseq.logistic import ABSENT, BLOCK, curvature, pointwise
 from binaryseq.tuned import Tuned, make_likelihood
 from occupancy.regression import starts
 
@@ -103,6 +103,13 @@ class Detections(Logit):
         self.sites = slice(-len(structure.occupancy), None)
         self.k += len(structure.occupancy)
 
+    def site_logits(self, params: Array, sites: slice = slice(None)) -> Array:
+        """Give the logit of psi, for one set of parameters or a batch."""
+        structure = self.structure
+        return (
+            params[..., self.sites] @ structure.occupancy[:, sites] + structure.site_offset[sites]
+        )
+
     def _terms(
         self, design: Array, eta: Array, y: Array, params: Array
     ) -> Iterator[tuple[slice, slice, Layout, _Piece]]:
@@ -111,12 +118,10 @@ class Detections(Logit):
             wrong, total, residual, variance = pointwise(eta[:, visits], y[:, visits])
             given = layout.sums(wrong * eta[:, visits] - np.log(total))
             seen = layout.sums(y[:, visits]) > 0
-            logit = (
-                params[:, self.sites] @ structure.occupancy[:, sites] + structure.site_offset[sites]
-            )
+            logit = self.site_logits(params, sites)
             # Both steps are logistic: occupancy, and occupancy given that nothing was seen.
             miss, norm, surprise, spread = pointwise(logit, seen * 1.0)
-            after = np.where(seen, -700.0, logit + given)
+            after = np.where(seen, ABSENT, logit + given)
             likely, scale, hidden, doubt = pointwise(after, np.zeros(after.shape))
             value = (
                 miss * logit - np.log(norm) + np.where(seen, given, np.log(scale) - likely * after)
@@ -205,7 +210,7 @@ class Detections(Logit):
         x = make_likelihood(present, self.x, Detections).simulate(
             params, count, np.random.default_rng(0)
         )
-        psi = special.expit(params[self.sites] @ structure.occupancy + structure.site_offset)
+        psi = special.expit(self.site_logits(params))
         blocks = whole.like(x).blocks(np.tile(params, (count, 1)), np.arange(count))
         parts = [
             curvature(design, psi[structure.layout.owner] * pointwise(eta, y)[3])
@@ -222,7 +227,7 @@ class Detections(Logit):
     def logits(self, params: Array) -> tuple[Array, Array]:
         """Give those of psi at each site and of p at each visit, for the first data set."""
         structure = self.structure
-        by_site = params[self.sites] @ structure.occupancy + structure.site_offset
+        by_site = self.site_logits(params)
         return by_site, params[: self.sites.start] @ self.design[0] + structure.offset
 
     def silent(self, params: Array) -> Array:
@@ -270,7 +275,7 @@ class Detections(Logit):
 
     def simulate(self, params: Array, size: int, rng: np.random.Generator) -> Array:
         structure = self.structure
-        psi = special.expit(params[self.sites] @ structure.occupancy + structure.site_offset)
+        psi = special.expit(self.site_logits(params))
         empty = (rng.random((size, len(psi))) >= psi).repeat(structure.layout.lengths, axis=1)
         return np.where(empty & structure.used, -0.5, super().simulate(params, size, rng))
 

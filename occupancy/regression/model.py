@@ -131,7 +131,7 @@ class Occupancy(Model):
         data, used, sequence = self._data, self._data.used, self._data.visits.sequence
         if not len(self._site_scaling.inward):
             raise ValueError("every column of the occupancy formula is 0")
-        plain = self._predictor.structure(np.argsort(sequence)[used])
+        plain = self._predictor.structure(data.visits.places[used])
         structure = SiteStructure(
             **{field.name: getattr(plain, field.name) for field in fields(plain)},
             occupancy=self._site_scaling.outward.T
@@ -216,7 +216,7 @@ class Occupancy(Model):
 
     def _fingerprint(self) -> list[Array]:
         visits, used = self._data.visits, self._data.used
-        ranking = np.argsort(visits.sequence)
+        ranking = visits.places
         made, seen = (
             visits.layout.sums(part)[ranking][used]
             for part in (visits.used, visits.used & (visits.x > 0))

@@ -93,7 +93,7 @@ def predictions(model: Occupancy, estimate: Estimate, exog: Any, which: Target) 
     prior, layout, ranking = (
         site_logits(model, params, sites),
         visits.layout,
-        np.argsort(visits.sequence),
+        visits.places,
     )
     eta = np.where(visits.used, value, -np.inf)
     evidence = layout.sums(special.log_expit(-eta))[ranking]
