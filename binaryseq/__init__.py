@@ -1,13 +1,10 @@
 """Does a yes/no response depend on the earlier ones? A sequential logit, and exact tests."""
 
-from binaryseq.exact import balance_test, runs_test, wilcoxon_test
-from binaryseq.inference import (
+from binaryseq.basics import (
     AmbiguousDataWarning,
     BoundaryWarning,
     CollinearityWarning,
     ConvergenceWarning,
-    GoodnessOfFit,
-    HypothesisTest,
     IdentificationWarning,
     InferenceWarning,
     MissingDataWarning,
@@ -15,12 +12,12 @@ from binaryseq.inference import (
     SeparationWarning,
     SizeLimitError,
     UnreliableTestWarning,
-    compare,
     show_progress,
 )
-from binaryseq.model import SequentialLogit
-from binaryseq.planning import Power, power, required_trials
-from binaryseq.results import SequentialResults
+from binaryseq.exact import balance_test, runs_test, wilcoxon_test
+from binaryseq.inference import compare
+from binaryseq.inference.testing import GoodnessOfFit, HypothesisTest
+from binaryseq.sequential import Power, SequentialLogit, SequentialResults, power, required_trials
 from binaryseq.weights import (
     Cumulative,
     Exponential,

@@ -18,17 +18,18 @@ from binaryseq import (
     compare,
     show_progress,
 )
-from occupancy.planning.design import best_design, required_sites
-from occupancy.planning.limit import LimitInformation, limit_information
-from occupancy.planning.power import power, power_curve, simulate_statistics
-from occupancy.regression.model import Occupancy
-from occupancy.regression.prediction import average_predictions
-from occupancy.regression.results import OccupancyResults
-from occupancy.survey.mark import read_mark
-from occupancy.survey.presence import read_presence
-from occupancy.survey.wide import to_long
-from occupancy.twosample.model import TwoSampleOccupancy
-from occupancy.twosample.results import TwoSampleResults
+from occupancy.planning import (
+    LimitInformation,
+    best_design,
+    limit_information,
+    power_curve,
+    required_sites,
+    simulate_statistics,
+)
+from occupancy.planning.power import power
+from occupancy.regression import Occupancy, OccupancyResults, average_predictions
+from occupancy.survey import read_mark, read_presence, to_long
+from occupancy.twosample import TwoSampleOccupancy, TwoSampleResults
 
 __all__ = [
     "AmbiguousDataWarning",

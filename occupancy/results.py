@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from binaryseq.inference.options import Alternative, Array, Seed
-from binaryseq.inference.outcome import GoodnessOfFit, HypothesisTest
-from binaryseq.inference.results import Results
-from binaryseq.inference.tester import Request
-from occupancy import goodness
-from occupancy.goodness import Discrepancy, Subject
-from occupancy.independence import independence_test
+from binaryseq.basics import Alternative, Array, Seed
+from binaryseq.inference import ModelT, Results
+from binaryseq.inference.testing import GoodnessOfFit, HypothesisTest, Request
+from occupancy.checks import Discrepancy, Subject, Visits, goodness_of_fit, independence_test
 
 
-class OccupancyResultsBase(Results):
+class OccupancyResultsBase(Results[ModelT]):
     """The base of `TwoSampleResults` and `OccupancyResults`."""
 
     @abstractmethod
-    def _subject(self) -> Subject: ...
+    def _subject(self) -> Subject:
+        """Give what `goodness_of_fit` checks."""
+
+    @abstractmethod
+    def _visits(self) -> Visits:
+        """Give what `independence_test` exchanges."""
 
     def goodness_of_fit(
         self,
@@ -43,7 +48,7 @@ class OccupancyResultsBase(Results):
             detections that the next visit repeats, and "frequencies" at the sites' numbers of
             detections; "combined" sums those three. "auto" is MacKenzie and Bailey's with up to
             12 visits a site, and otherwise the combined one.
-        alpha, n_resamples, rng, n_jobs
+        alpha, n_resamples, rng, n_jobs : optional
             As for `score_test`.
 
         Returns
@@ -60,7 +65,7 @@ class OccupancyResultsBase(Results):
         ('MacKenzie-Bailey goodness of fit', 0.01)
         """
         request = Request("score", alpha=alpha, n_resamples=n_resamples, rng=rng, n_jobs=n_jobs)
-        return goodness.check(self._subject(), statistic, request)
+        return goodness_of_fit(self._subject(), statistic, request)
 
     def independence_test(
         self,
@@ -81,8 +86,13 @@ class OccupancyResultsBase(Results):
         ----------
         alternative : {"two-sided", "greater", "less"}
             "greater" means that detections come in clumps.
-        alpha, n_resamples, rng, n_jobs
+        alpha, n_resamples, rng, n_jobs : optional
             As for `score_test`.
+
+        Returns
+        -------
+        HypothesisTest
+            Undefined if the totals leave nothing to exchange.
 
         Examples
         --------
@@ -91,26 +101,21 @@ class OccupancyResultsBase(Results):
         >>> TwoSampleOccupancy.from_histories(clumped, clumped).fit().independence_test().reject
         True
         """
-        request = Request(
-            "score",
-            "expected",
-            "standard",
-            alternative,
-            "resample",
-            alpha,
-            n_resamples,
-            rng,
-            n_jobs,
-        )
-        return independence_test(self.model._visits(self._estimate), request)
+        request = Request("score", alternative, "resample", alpha, n_resamples, rng, n_jobs)
+        return independence_test(self._visits(), request)
 
     def _site_weights(self, strata: Array, size: int, rng: np.random.Generator) -> Array:
         """Count how often each site is drawn: within strata, or by whole clusters if any."""
-        if self._clusters is not None:
-            count = self._clusters.count
-            return rng.multinomial(count, np.full(count, 1 / count), size)[:, self._clusters.codes]
+        if (clusters := self._fitted.clusters) is not None:
+            count = clusters.count
+            return rng.multinomial(count, np.full(count, 1 / count), size)[:, clusters.codes]
         weights = np.empty((size, len(strata)), dtype=np.int64)
         for stratum in np.unique(strata):
             count = int((strata == stratum).sum())
             weights[:, strata == stratum] = rng.multinomial(count, np.full(count, 1 / count), size)
         return weights
+
+
+def difference_series(values: list[float], names: Sequence[Any]) -> pd.Series:
+    index = ["estimate", "se", "ci_lower", "ci_upper"]
+    return pd.Series(values, index, name=f"{names[0]} - {names[1]}")

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from binaryseq.basics import Criterion, check_option
 from binaryseq.inference.nesting import require_same_data
-from binaryseq.inference.options import Criterion, check_option
 from binaryseq.inference.results import Results
 
-Candidates = Mapping[Any, Results] | Iterable[Results]
+Candidates = Mapping[Any, Results[Any]] | Iterable[Results[Any]]
 
 
-def named(results: Candidates) -> dict[Any, Results]:
+def named(results: Candidates) -> dict[Any, Results[Any]]:
     """Give each fit a distinct name, and check that their likelihoods can be compared."""
     fits = list(results.values() if isinstance(results, Mapping) else results)
     if not fits or not all(isinstance(fit, Results) for fit in fits):
         raise TypeError("pass a list or a dict of fitted results")
     for fit in fits[1:]:
-        require_same_data(fits[0], fit, "a comparison")
+        require_same_data(fits[0].model.parts, fit.model.parts, "a comparison")
     if isinstance(results, Mapping):
         return dict(results)
     names = [fit._label for fit in fits]
@@ -39,6 +39,7 @@ def compare(results: Candidates, *, criterion: Criterion = "aicc") -> pd.DataFra
     results : list or dict of results
         The keys of a dict name the rows.
     criterion : {"aicc", "aic", "bic"}
+        What they are ranked by.
 
     Returns
     -------

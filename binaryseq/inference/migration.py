@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from binaryseq.inference.times import zone_of_file
+from binaryseq.frames import zone_of_file
 
 # Format 1 left arrays to NumPy, whose version 2 names modules that 1.25 keeps elsewhere.
 if np.lib.NumpyVersion(np.__version__) < "1.26.1":

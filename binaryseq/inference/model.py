@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
-import copy
-from abc import ABC, abstractmethod
+from abc import ABC
 from collections.abc import Mapping
-from functools import cached_property
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+from typing import Any, Generic, TypeVar
 
 import numpy as np
-import pandas as pd
-from statsmodels.base.model import GenericLikelihoodModel
+from statsmodels.base.model import GenericLikelihoodModel, GenericLikelihoodModelResults
 
-from binaryseq.inference import storage
-from binaryseq.inference.clusters import Clusters
-from binaryseq.inference.columns import constant_within, group_codes, key_columns
-from binaryseq.inference.constraints import Constraint, parse
-from binaryseq.inference.estimate import Estimate
-from binaryseq.inference.exceptions import DataRemovedError, InfeasibleError
-from binaryseq.inference.likelihood import Likelihood
-from binaryseq.inference.newton import Fit
-from binaryseq.inference.options import (
+from binaryseq.basics import (
     Alternative,
     Array,
+    CollinearityWarning,
+    ConvergenceWarning,
     CovType,
+    IdentificationWarning,
+    InfeasibleError,
     Information,
     Method,
     Penalty,
@@ -33,224 +26,174 @@ from binaryseq.inference.options import (
     check_count,
     check_option,
     listing,
+    unavailable,
+    warn,
 )
-from binaryseq.inference.outcome import HypothesisTest
-from binaryseq.inference.reference import Reference, bootstrap, replicate
-from binaryseq.inference.scaling import Scaling
-from binaryseq.inference.statistics import Comparison, Setting
-from binaryseq.inference.tester import Request, Tester
+from binaryseq.inference import storage
+from binaryseq.inference.fitting import Clusters, Estimate, Fit, Parts
+from binaryseq.inference.testing import (
+    UNMEASURED,
+    Fitted,
+    HypothesisTest,
+    Policy,
+    Procedure,
+    Request,
+)
 
-if TYPE_CHECKING:
-    from binaryseq.inference.nesting import Block
+_Parts = TypeVar("_Parts", bound=Parts[Any, Any])
+_Results = TypeVar("_Results", bound=GenericLikelihoodModelResults)
+_Self = TypeVar("_Self", bound="Model[Any, Any]")
 
-Finding = tuple[type[Warning] | None, str]
 
-
-class Model(GenericLikelihoodModel, ABC):
+class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
     """A likelihood with named parameters, a fit and a score test.
 
-    A subclass validates its input into two objects: `_spec`, which is small and is all that
-    prediction needs, and `_data`. It supplies the likelihood and answers the hooks below.
+    Parameters
+    ----------
+    parts : Parts
+        What a subclass has made of the user's input.
+
+    Attributes
+    ----------
+    parts : Parts
+        The input, parameters and likelihood. Like `policy`, it is for those who extend the library.
+    policy : Policy
+        It chooses the null distribution of each test.
     """
 
-    _results_class: ClassVar[Any]
-    _spec_class: ClassVar[Any]
-    _data_class: ClassVar[Any]
+    _parts_class: type[_Parts]
+    _policy_class: type[Policy[Any]]
+    _results_class: type[_Results]
 
-    def _setup(self, spec: Any, data: Any, frame: pd.DataFrame | None = None) -> None:
+    def __init__(self, parts: _Parts) -> None:
         # statsmodels' constructor is not called: it would copy the data and count rows as units.
-        self._spec, self._stored, self._frame = spec, data, frame
-        self._names: list[str] = spec.names
-        if len(set(self._names)) < len(self._names):
-            twice = sorted({name for name in self._names if self._names.count(name) > 1})
-            raise ValueError(
-                f"two parameters would be named {listing(twice)}; rename the column, or name the "
-                "dependence parameter with weights={'name': scheme}"
-            )
+        self.parts, self.policy = parts, self._policy_class(parts)
+        names, spec = list(parts.names), parts.spec
         self.nobs: int = spec.nobs
-        self.nparams = len(self._names)
-        self.k_constant = int(spec.constant)
-        self.df_model = self.nparams - self.k_constant
-        self.df_resid = self.nobs - self.nparams
-        names = list(self._names)
+        self.nparams, self.k_constant = len(names), int(spec.constant)
+        self.df_model, self.df_resid = self.nparams - self.k_constant, self.nobs - self.nparams
         self.data = SimpleNamespace(
             xnames=names, param_names=names, cov_names=names, ynames=spec.response
         )
 
     @classmethod
-    def _assemble(cls, spec: Any, data: Any, frame: pd.DataFrame | None = None) -> Any:
+    def _of(cls: type[_Self], parts: Parts[Any, Any]) -> _Self:
         model = cls.__new__(cls)
-        model._setup(spec, data, frame)
+        Model.__init__(model, parts)
         return model
 
-    @property
-    def _data(self) -> Any:
-        if self._stored is None:
-            raise DataRemovedError("this needs the data, which remove_data() discarded; fit again")
-        return self._stored
-
-    @property
-    def _table(self) -> pd.DataFrame:
-        """The user's frame. A loaded model has only its index, since columns are not saved."""
-        return pd.DataFrame(index=self._data.index) if self._frame is None else self._frame
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return storage.load_model, (storage.saved(self),)
+        return storage.load_model, (storage.saved(type(self), self.parts),)
 
-    def __copy__(self) -> Model:
-        return self._assemble(self._spec, self._stored, self._frame)
+    def __copy__(self: _Self) -> _Self:
+        return self._of(self.parts)
 
-    def __deepcopy__(self, memo: Any) -> Model:
-        return copy.copy(self)  # a model never changes
-
-    # What a subclass supplies
-
-    @cached_property
-    @abstractmethod
-    def _likelihood(self) -> Likelihood: ...
-
-    @cached_property
-    @abstractmethod
-    def _scaling(self) -> Scaling: ...
-
-    @abstractmethod
-    def _default_null(self) -> Constraint: ...
-
-    @abstractmethod
-    def _regular(self, observed: Comparison, request: Request) -> bool:
-        """Whether the chi-square approximation holds this test's level."""
-
-    @abstractmethod
-    def _findings(self, estimate: Estimate) -> list[Finding]:
-        """List what the user must know about a fit; those with a category are warnings too."""
-
-    @abstractmethod
-    def _units(self) -> tuple[Array, pd.Index]:
-        """Give the likelihood unit of each input row (-1 if none), and the units' labels."""
-
-    @abstractmethod
-    def _blocks(self, like: Any) -> list[Block]:
-        """Give the linear predictors, to decide whether one of the two models nests the other."""
-
-    @abstractmethod
-    def _fingerprint(self) -> list[Array]:
-        """Give arrays that are equal for models of the same responses."""
-
-    @property
-    def _bounds(self) -> tuple[Array, Array]:
-        return np.full(self.nparams, -np.inf), np.full(self.nparams, np.inf)
-
-    @property
-    def _terms(self) -> list[str]:
-        """The formula term of each parameter."""
-        return self._names
-
-    def _check_fittable(self) -> None:
-        """Refuse data for which no estimate exists."""
-
-    def _default_clusters(self) -> Array:
-        return np.arange(len(self._units()[1]))
-
-    def _undefined(self, hypothesis: Constraint) -> str | None:
-        return None
-
-    def _test_notes(self, observed: Comparison, request: Request) -> list[str]:
-        return []
-
-    def _chi_square_notes(self, observed: Comparison, request: Request) -> list[str]:
-        return []
-
-    def _reference(self, observed: Comparison, request: Request) -> Reference | None:
-        """Choose the null distribution. None is chi-square."""
-        if request.method == "exact":
-            raise ValueError(
-                "this hypothesis has no exact conditional distribution; use method='resample'"
-            )
-        if request.method == "asymptotic" or (
-            request.method == "auto"
-            and (request.rule == "modified" or self._regular(observed, request))
-        ):
-            return None
-        return self._bootstrap(observed, request.n_resamples)
-
-    def _bootstrap(self, observed: Comparison, total: int) -> Reference:
-        return bootstrap(observed.likelihood, observed.restricted.params[0], total)
-
-    def _modified_size(self, observed: Comparison, request: Request) -> float:
-        def rejected(batch: Comparison) -> Array:
-            return request.asymptotic_rejects(
-                batch.statistic("score", "observed"), len(batch.hypothesis)
-            )
-
-        reference = self._bootstrap(observed, total := request.n_resamples)
-        outcomes = replicate(observed, reference, rejected, rng=request.rng, n_jobs=request.n_jobs)
-        return float(outcomes.sum() / total)
-
-    # The likelihood, in the user's parameters
-
-    def _vector(self, params: Any) -> Array:
-        if isinstance(params, pd.Series | Mapping) and isinstance(next(iter(params.keys())), str):
-            if set(params.keys()) != set(self._names):
-                raise ValueError(
-                    f"params are named {listing(params.keys(), 40)}, but this model's parameters "
-                    f"are {listing(self._names, 40)}"
-                )
-            params = [params[name] for name in self._names]
-        vector = np.asarray(params, dtype=float)
-        if vector.shape != (self.nparams,):
-            raise ValueError(f"params must have one value for each of {listing(self._names, 40)}")
-        if not np.isfinite(vector).all():
-            raise ValueError(
-                "params must be finite; where an estimate is not, use the results' own llf, "
-                "predict and simulate, which take the limit"
-            )
-        return vector
+    def __deepcopy__(self: _Self, memo: Any) -> _Self:
+        return self._of(self.parts)  # a model never changes
 
     def _working(self, params: Any) -> Array:
-        return (self._scaling.inward @ self._vector(params))[None]
+        return (self.parts.scaling.inward @ self.parts.vector(params))[None]
 
     def _at(self, params: Any) -> Fit:
-        return self._likelihood.at(self._working(params))
+        return self.parts.likelihood.at(self._working(params))
 
     def loglike(self, params: Any) -> float:
-        """Give the log-likelihood."""
+        """Give the log-likelihood.
+
+        Parameters
+        ----------
+        params : array_like or dict
+            In the order of ``exog_names``, or by name.
+
+        Returns
+        -------
+        float
+            The sum of `loglikeobs`.
+        """
         return float(self._at(params).value[0])
 
     def score(self, params: Any) -> Array:
-        """Give the gradient of the log-likelihood."""
-        return self._at(params).score[0] @ self._scaling.inward
+        """Give the gradient of the log-likelihood.
+
+        Parameters
+        ----------
+        params : array_like or dict
+            In the order of ``exog_names``, or by name.
+
+        Returns
+        -------
+        ndarray
+            A value for each parameter.
+        """
+        return self._at(params).score[0] @ self.parts.scaling.inward
 
     def hessian(self, params: Any) -> Array:
-        """Give the second derivatives of the log-likelihood."""
-        return self._scaling.inward.T @ self._at(params).hessian[0] @ self._scaling.inward
+        """Give the second derivatives of the log-likelihood.
+
+        Parameters
+        ----------
+        params : array_like or dict
+            In the order of ``exog_names``, or by name.
+
+        Returns
+        -------
+        ndarray
+            A row and a column for each parameter.
+        """
+        return self.parts.scaling.inward.T @ self._at(params).hessian[0] @ self.parts.scaling.inward
 
     def information(self, params: Any) -> Array:
-        """Give the expected information."""
-        inward = self._scaling.inward
-        return inward.T @ self._likelihood.information(self._at(params))[0] @ inward
+        """Give the expected information.
+
+        Parameters
+        ----------
+        params : array_like or dict
+            In the order of ``exog_names``, or by name.
+
+        Returns
+        -------
+        ndarray
+            A row and a column for each parameter.
+        """
+        inward = self.parts.scaling.inward
+        return inward.T @ self.parts.likelihood.information(self._at(params))[0] @ inward
 
     def loglikeobs(self, params: Any) -> Array:
-        """Give the log-likelihood of each unit: a site, a trial, or a sequence."""
-        return self._likelihood.contributions(self._working(params))[0][0]
+        """Give the log-likelihood of each unit.
+
+        Parameters
+        ----------
+        params : array_like or dict
+            In the order of ``exog_names``, or by name.
+
+        Returns
+        -------
+        ndarray
+            A value for each site, trial or, with random intercepts, sequence.
+        """
+        return self.parts.likelihood.contributions(self._working(params))[0][0]
 
     def score_obs(self, params: Any) -> Array:
-        """Give the score of each unit, in the order of `loglikeobs`."""
-        return self._likelihood.contributions(self._working(params))[1][0] @ self._scaling.inward
+        """Give the score of each unit.
 
-    def hessian_factor(self, *args: Any, **kwargs: Any) -> NoReturn:
-        """Not available: the Hessian is not a weighted cross-product of one design matrix."""
-        raise NotImplementedError("the Hessian has no factor for each row; use hessian(params)")
+        Parameters
+        ----------
+        params : array_like or dict
+            In the order of ``exog_names``, or by name.
 
-    def expandparams(self, params: Any) -> NoReturn:
-        """Not available: parameters are fixed with ``fit(constraints=...)``."""
-        raise NotImplementedError("fix parameters with fit(constraints=...)")
+        Returns
+        -------
+        ndarray
+            A row for each unit, in the order of `loglikeobs`.
+        """
+        scores = self.parts.likelihood.contributions(self._working(params))[1][0]
+        return scores @ self.parts.scaling.inward
 
-    reduceparams = expandparams
+    hessian_factor = unavailable("the Hessian has no factor for each row; use hessian(params)")
+    expandparams = reduceparams = unavailable("fix parameters with fit(constraints=...)")
 
     def initialize(self) -> None:
         """Do nothing: a model is complete once it is built."""
-
-    # Fitting and testing
 
     def fit(
         self,
@@ -262,7 +205,7 @@ class Model(GenericLikelihoodModel, ABC):
         penalty: Penalty = None,
         maxiter: int | None = None,
         disp: bool | int = False,
-    ) -> Any:
+    ) -> _Results:
         """Fit by maximum likelihood. The model is not changed.
 
         Parameters
@@ -272,6 +215,7 @@ class Model(GenericLikelihoodModel, ABC):
         constraints : str, array_like or (R, q), optional
             Linear restrictions, such as ``"b = 0.5"``.
         cov_type : {"nonrobust", "cluster"}
+            The model's own covariance, or the sandwich over clusters.
         cov_kwds : dict, optional
             For "cluster": ``groups`` is one column or an array (by default the sequences
             or sites), and ``use_correction=False`` leaves out the small-sample factor.
@@ -285,11 +229,24 @@ class Model(GenericLikelihoodModel, ABC):
         Returns
         -------
         Results
+            The model's own kind, such as `SequentialResults`.
+
+        See Also
+        --------
+        score_test : A test that needs no unrestricted fit.
+
+        References
+        ----------
+        Firth (1993). Bias reduction of maximum likelihood estimates. Biometrika 80, 27-38.
+
+        Examples
+        --------
+        >>> from binaryseq import SequentialLogit
+        >>> SequentialLogit("0001111000").fit(constraints="Intercept = 0").df_modelwc
+        1
         """
         check_option("penalty", penalty, Penalty)
-        self._check_fittable()
-        if self._scaling.collinear.all():
-            raise ValueError(f"cannot fit: the column for {listing(self._names)} is 0 in every row")
+        self.parts.check_fittable()
         clusters = self._clusters(cov_type, dict(cov_kwds or {}))
         start = None if start_params is None else self._working(start_params)
         return self._fit(constraints, clusters, penalty == "firth", start, maxiter, disp)
@@ -302,24 +259,21 @@ class Model(GenericLikelihoodModel, ABC):
         start: Array | None,
         maxiter: int | None,
         disp: bool | int,
-    ) -> Any:
+    ) -> _Results:
         if maxiter is not None:
             check_count("maxiter", maxiter)
-        restriction = Constraint.none(self.nparams)
-        if constraints is not None:
-            restriction = self._hypothesis(constraints)
-        setting = Setting(self._scaling.working(restriction), clusters, firth)
-        if len(restriction) and not setting.maintained.independent:
+        restriction = None if constraints is None else self.parts.hypothesis(constraints)
+        fitted = Fitted(self.parts, restriction, clusters, firth, start=start, maxiter=maxiter)
+        if restriction and not fitted.setting.maintained.independent:
             raise ValueError(
                 "the constraints repeat or contradict each other, or fix a collinear column"
             )
-        tester = Tester(self, setting, start, maxiter)
-        if not np.isfinite(tester.estimate.llf):
+        if not np.isfinite(fitted.estimate.llf):
             raise InfeasibleError("the data are impossible under these constraints")
         if disp:
-            outcome = "converged" if tester.estimate.converged else "did not converge"
-            print(f"The fit {outcome}; the log-likelihood is {tester.estimate.llf:.6f}.")
-        return self._results_class._from_fit(tester, restriction)
+            outcome = "converged" if fitted.estimate.converged else "did not converge"
+            print(f"The fit {outcome}; the log-likelihood is {fitted.estimate.llf:.6f}.")
+        return self._results_class(self, fitted, _announce(self.parts, fitted.estimate), {})
 
     def _clusters(self, cov_type: CovType, options: dict[str, Any]) -> Clusters | None:
         check_option("cov_type", cov_type, CovType)
@@ -328,61 +282,12 @@ class Model(GenericLikelihoodModel, ABC):
             raise ValueError(f"cov_type={cov_type!r} takes no cov_kwds {listing(sorted(unknown))}")
         if cov_type == "nonrobust":
             return None
-        if options.get("groups") is None:
-            codes = self._default_clusters()
-        else:
-            unit, labels = self._units()
-            given = options["groups"]
-            given = list(given.T) if isinstance(given, np.ndarray) and given.ndim == 2 else given
-            keys = key_columns(self._table, given, "cov_kwds groups")
-            if len(keys) > 1:
-                raise ValueError(
-                    f"cov_kwds groups has {len(keys)} columns, and two-way clustering is not "
-                    "available. If one is nested in the other, pass the outer one alone; to make a "
-                    "cluster of each combination, pass data.groupby([...]).ngroup()"
-                )
-            by_row, _ = group_codes([key[unit >= 0] for key in keys], "cov_kwds groups")
-            codes, split = constant_within(by_row, unit[unit >= 0])
-            if len(split):
-                raise ValueError(
-                    f"cov_kwds groups: {listing(key.name for key in keys)} varies within "
-                    f"{listing(labels[split])}; each cluster must hold whole sites or sequences"
-                )
-        count, k = int(codes.max()) + 1, self._likelihood.k
+        codes = self.parts.clusters(options.get("groups"))
+        count, k = int(codes.max()) + 1, self.parts.likelihood.k
         if count < 2:
             raise ValueError("cov_type='cluster' needs two or more clusters; name them in groups")
         factor = count / (count - 1) * (self.nobs - 1) / max(self.nobs - k, 1)
         return Clusters(codes, factor if options.get("use_correction", True) else 1.0)
-
-    def _hypothesis(self, hypothesis: Any) -> Constraint:
-        if isinstance(hypothesis, Constraint):
-            return hypothesis
-        if hypothesis is None:
-            null = self._default_null()
-            estimable = ~null.matrix[:, self._scaling.collinear].any(axis=1)
-            return null[estimable] if estimable.any() else null
-        constraint = parse(hypothesis, self._names)
-        for row, value in zip(constraint.matrix, constraint.values, strict=True):
-            lower, upper = self._range_of(row)
-            if not lower <= value <= upper:
-                raise InfeasibleError(
-                    f"{constraint.describe(self._names)!r} is outside the possible range, "
-                    f"{lower:g} to {upper:g}"
-                )
-        return constraint
-
-    def _range_of(self, contrast: Array) -> tuple[float, float]:
-        used = contrast != 0
-        ends = np.array(self._bounds)[:, used] * contrast[used]
-        return float(ends.min(axis=0).sum()), float(ends.max(axis=0).sum())
-
-    def _open_side(self, hypothesis: Constraint) -> Alternative | None:
-        """Give the only possible alternative to a null that lies on a boundary."""
-        if len(hypothesis) > 1:
-            return None
-        lower, upper = self._range_of(hypothesis.matrix[0])
-        value = hypothesis.values[0]
-        return "greater" if value == lower else "less" if value == upper else None
 
     def score_test(
         self,
@@ -397,9 +302,45 @@ class Model(GenericLikelihoodModel, ABC):
         rng: Seed = None,
         n_jobs: int | None = None,
     ) -> HypothesisTest:
-        """Run `Results.score_test` with no unrestricted fit."""
+        """Run `Results.score_test` with no unrestricted fit.
+
+        Parameters
+        ----------
+        hypothesis, information, rule, alternative, method, alpha, n_resamples, rng, n_jobs : any
+            As there.
+
+        Returns
+        -------
+        HypothesisTest
+            The same test.
+        """
         request = Request(
-            "score", information, rule, alternative, method, alpha, n_resamples, rng, n_jobs
+            "score", alternative, method, alpha, n_resamples, rng, n_jobs, information, rule
         )
-        tester = Tester(self, Setting(Constraint.none(self._likelihood.k)))
-        return tester.test(self._hypothesis(hypothesis), request)
+        procedure = Procedure(self.policy, Fitted(self.parts))
+        return procedure.test(self.parts.hypothesis(hypothesis), request)
+
+
+def _announce(parts: Parts[Any, Any], estimate: Estimate) -> list[str]:
+    """Give the notes on a fit, and warn of those that need it."""
+    findings, names = parts.findings(estimate), np.array(parts.names)
+    if parts.scaling.collinear.any():
+        message = (
+            f"Collinear: the column for {listing(names[parts.scaling.collinear])} is zero or a "
+            "combination of earlier ones. It has no estimate, and the other estimates are those of "
+            "the model without it."
+        )
+        findings.append((CollinearityWarning, message))
+    if (unmeasured := estimate.unmeasured(np.eye(len(names)))).any():
+        message = (
+            f"The clusters cannot measure the error of {listing(names[unmeasured])}: {UNMEASURED}. "
+            "It has no standard error, p-value or interval."
+        )
+        findings.append((IdentificationWarning, message))
+    if not estimate.converged:
+        message = "The fit stopped short of a maximum, so do not rely on the estimates."
+        findings.append((ConvergenceWarning, message))
+    for category, message in findings:
+        if category is not None:
+            warn(message, category)
+    return [message for _, message in findings]

@@ -2,49 +2,38 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from binaryseq.inference.constraints import Constraint, null_space
-from binaryseq.inference.options import Array
-
-if TYPE_CHECKING:
-    from binaryseq.inference.results import Results
+from binaryseq.basics import Array
+from binaryseq.inference.fitting import Constraint, Parts, null_space
+from binaryseq.inference.testing import Fitted
 
 
-@dataclass(frozen=True, eq=False)
-class Block:
-    """One linear predictor of a model: ``design @ params[positions] + offset``."""
-
-    positions: Array
-    design: Array
-    offset: Array | float = 0.0
-
-
-def require_same_data(first: Results, second: Results, purpose: str) -> None:
+def require_same_data(first: Parts[Any, Any], second: Parts[Any, Any], purpose: str) -> None:
     """Refuse two results whose likelihoods cannot be compared."""
-    one, two = first.model._fingerprint(), second.model._fingerprint()
+    one, two = first.fingerprint(), second.fingerprint()
     if len(one) != len(two) or not all(map(np.array_equal, one, two)):
         raise ValueError(
             f"{purpose} needs fits to the same rows and responses, and these differ (nobs "
-            f"{first.nobs} and {second.nobs}); a missing covariate may have left rows out of one"
+            f"{first.spec.nobs} and {second.spec.nobs}); a missing covariate may have left rows "
+            "out of one"
         )
 
 
-def as_hypothesis(large: Results, small: Results) -> Constraint:
+def as_hypothesis(large: Fitted, small: Fitted) -> Constraint:
     """Find the restrictions under which `large` is the model that `small` fitted."""
-    if type(large.model) is not type(small.model):
+    if type(large.parts) is not type(small.parts):
         raise ValueError("the results are not nested: they come from different kinds of model")
-    require_same_data(large, small, "lr_test")
+    require_same_data(large.parts, small.parts, "lr_test")
     refusal = ValueError(
         "the results are not nested: the argument must be a special case of the model whose "
         "lr_test is called; compare() ranks models that are not nested"
     )
-    estimable = ~large.model._scaling.collinear
-    embedding = np.zeros((large.model.nparams, small.model.nparams + 1))
-    blocks = large.model._blocks(small.model), small.model._blocks(large.model)
+    estimable = ~large.parts.scaling.collinear
+    embedding = np.zeros((len(large.parts.names), len(small.parts.names) + 1))
+    blocks = large.parts.linear(small.parts), small.parts.linear(large.parts)
     for big, little in zip(*blocks, strict=True):
         kept = estimable[big.positions]
         design = big.design[:, kept]
@@ -56,11 +45,13 @@ def as_hypothesis(large: Results, small: Results) -> Constraint:
         if np.any(np.linalg.norm(design / length @ weights - target, axis=0) > 1e-7 * size):
             raise refusal
         weights[np.abs(weights) < 1e-9 * size] = 0.0
-        embedding[np.ix_(big.positions[kept], [*little.positions, -1])] = weights / length[:, None]
+        embedding[np.ix_(big.positions[kept], np.r_[little.positions, -1])] = (
+            weights / length[:, None]
+        )
 
     # The smaller model is the affine set `origin + span @ anything`, in working coordinates.
-    inner, outer = small.model._scaling, large.model._scaling
-    own, maintained = small._tester.setting.maintained, large._tester.setting.maintained
+    inner, outer = small.parts.scaling, large.parts.scaling
+    own, maintained = small.setting.maintained, large.setting.maintained
     mapping = outer.inward @ embedding[:, :-1] @ inner.outward
     origin = outer.inward @ embedding[:, -1] + mapping @ own.project(np.zeros(mapping.shape[1]))
     span = mapping @ own.basis

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from binaryseq.inference.intervals import normal_cutoff
-from binaryseq.inference.options import Array, check_fraction
+from binaryseq.basics import Array, check_fraction
+from binaryseq.inference.testing import normal_cutoff
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,17 +37,6 @@ class Prediction:
     loose: Array = field(default_factory=lambda: np.zeros(0, dtype=bool))
     limits: Callable[[float], Array] | None = None
 
-    @classmethod
-    def from_probability(
-        cls,
-        value: Array,
-        error: Array,
-        index: pd.Index,
-        limits: Callable[[float], Array] | None = None,
-    ) -> Prediction:
-        spread = np.where((value > 1e-9) & (value < 1 - 1e-9), value * (1 - value), np.nan)
-        return cls(special.logit(value), error / spread, index, limits=limits)
-
     @property
     def predicted(self) -> pd.Series:
         """The probabilities."""
@@ -60,7 +49,18 @@ class Prediction:
         return pd.Series(slope * self.logit_se, index=self.index, name="se")
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Give the columns ``ci_lower`` and ``ci_upper``."""
+        """Give the intervals.
+
+        Parameters
+        ----------
+        alpha : float
+            One less their level.
+
+        Returns
+        -------
+        DataFrame
+            ``ci_lower`` and ``ci_upper``.
+        """
         check_fraction("alpha", alpha)
         margin = normal_cutoff(alpha) * self.logit_se
         ends = special.expit(np.column_stack([self.logit - margin, self.logit + margin]))
@@ -70,7 +70,18 @@ class Prediction:
         return pd.DataFrame(ends, index=self.index, columns=["ci_lower", "ci_upper"])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Give the columns ``predicted``, ``se``, ``ci_lower`` and ``ci_upper``."""
+        """Tabulate the predictions with their intervals.
+
+        Parameters
+        ----------
+        alpha : float
+            One less their level.
+
+        Returns
+        -------
+        DataFrame
+            ``predicted``, ``se``, ``ci_lower`` and ``ci_upper``.
+        """
         frame = self.conf_int(alpha)
         frame.insert(0, "se", self.se.to_numpy())
         frame.insert(0, "predicted", self.predicted.to_numpy())
@@ -78,3 +89,10 @@ class Prediction:
 
     def __repr__(self) -> str:
         return repr(self.summary_frame())
+
+
+def from_probability(
+    value: Array, error: Array, index: pd.Index, limits: Callable[[float], Array] | None = None
+) -> Prediction:
+    spread = np.where((value > 1e-9) & (value < 1 - 1e-9), value * (1 - value), np.nan)
+    return Prediction(special.logit(value), error / spread, index, limits=limits)

@@ -10,17 +10,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 from scipy import special
 
-from binaryseq.inference.estimate import Estimate
-from binaryseq.inference.intervals import Inversion, normal_cutoff
-from binaryseq.inference.options import Array
+from binaryseq.basics import Array
+from binaryseq.inference.fitting import Estimate
 from binaryseq.inference.prediction import Prediction
-from binaryseq.inference.storage import contrast_key
-from binaryseq.inference.tester import Tester
+from binaryseq.inference.testing import Coefficients, Inversion, normal_cutoff
 
 # The most directions that are followed for one table. Its other rows lie between them.
 DIRECTIONS = 16
@@ -30,24 +27,30 @@ REFINEMENTS = 4
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """The likelihood region of a fit. With no `tester`, only the `known` points are left."""
+    """The likelihood region of a fit. Without the data, only the points already known are left."""
 
-    estimate: Estimate
-    tester: Callable[[], Tester] | None
-    known: dict[tuple[Any, ...], Any]
+    coefficients: Coefficients
+
+    @property
+    def estimate(self) -> Estimate:
+        return self.coefficients.fitted.estimate
+
+    @property
+    def _has_data(self) -> bool:
+        return self.coefficients.fitted.parts.stored is not None
+
+    def _edge(self, direction: Array, alpha: float) -> Array:
+        inversion = Inversion(self.coefficients.fitted, direction)
+        point = inversion.edge(1, inversion.profile_cutoff(1, alpha))
+        return self.coefficients.fitted.parts.scaling.outward @ point
 
     def _points(self, directions: Array, alpha: float) -> list[Array]:
-        if self.tester is None:
-            return [v for key, v in self.known.items() if key[0] == "edge" and key[-1] == alpha]
-        keys = []
-        for direction in directions[np.abs(directions @ self.estimate.outward).sum(axis=1) > 0]:
-            direction = direction / np.abs(direction).max()
-            keys.append(contrast_key("edge", direction, alpha))
-            if keys[-1] not in self.known:
-                inversion = Inversion(self.tester(), direction)
-                point = inversion.edge(1, inversion.profile_cutoff(1, alpha))
-                self.known[keys[-1]] = self.estimate.outward @ point
-        return [self.known[key] for key in keys]
+        known, remember = self.coefficients.known, self.coefficients.remember
+        if not self._has_data:
+            return [point for key, point in known.items() if key[0] == "edge" and key[-1] == alpha]
+        directions = directions[np.abs(directions @ self.estimate.outward).sum(axis=1) > 0]
+        directions = directions / np.abs(directions).max(axis=1, keepdims=True)
+        return [remember(partial(self._edge, d, alpha), "edge", d, alpha) for d in directions]
 
     def _inward(self, prediction: Prediction, rows: Array) -> Array:
         """Choose widely spread directions that move these rows off their boundaries."""
@@ -110,11 +113,11 @@ class Region:
         margin = normal_cutoff(alpha) * float(self.estimate.spread(slope))
         ends, found = [], [(centre, slope), *map(value, points)]
         for side, farthest in ((-1, min), (1, max)):
-            if self.tester is None:  # the other parameters' share, which no point shows
+            if not self._has_data:  # the other parameters' share, which no point shows
                 found.append((centre + side * margin, slope))
             else:
                 found += map(value, self._points(side * slope[None], alpha))
-            for _ in range(REFINEMENTS if self.tester else 0):
+            for _ in range(REFINEMENTS * self._has_data):
                 best, gradient = farthest(found, key=itemgetter(0))
                 found += map(value, self._points(side * gradient[None], alpha))
                 if side * (found[-1][0] - best) < 1e-5:

@@ -10,10 +10,9 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from binaryseq.inference.exceptions import SizeLimitError
-from binaryseq.inference.options import Array, Seed, check_count, check_fraction, check_option
-from occupancy.planning import rates
+from binaryseq.basics import Array, Seed, SizeLimitError, check_count, check_fraction, check_option
 from occupancy.planning.power import PowerMethod, find_rates, probabilities, read_survey
+from occupancy.twosample import AUTO_PAIRS, TESTS, Judge, Rates, judge
 
 Test: TypeAlias = Literal["wald", "lr", "score_expected", "score_observed", "score_modified"]
 
@@ -26,7 +25,7 @@ class _Question:
 
     psi: Array
     p: Array
-    decide: rates.Judge
+    decide: Judge
     how: tuple[int, Seed, int | None]
 
     @classmethod
@@ -40,19 +39,17 @@ class _Question:
         return cls(
             truth,
             probabilities(p, "p"),
-            rates.judge([replace(rates.TESTS[test], alpha=alpha)]),
+            judge([replace(TESTS[test], alpha=alpha)]),
             how,
         )
 
-    def rate(
-        self, psi: Array, sites: int, visits: Any, method: PowerMethod, most: int
-    ) -> rates.Rates:
+    def rate(self, psi: Array, sites: int, visits: Any, method: PowerMethod, most: int) -> Rates:
         return find_rates(
             read_survey(sites, visits), psi[None], self.p, self.decide, method, *self.how, most
         )
 
     def row(
-        self, found: rates.Rates, sites: int, visits: Any, method: PowerMethod, most: int
+        self, found: Rates, sites: int, visits: Any, method: PowerMethod, most: int
     ) -> dict[str, Any]:
         """Put the test's size, where both samples have the mean psi, beside its power."""
         size = self.rate(np.full(2, self.psi.mean()), sites, visits, method, most)
@@ -101,8 +98,8 @@ def required_sites(
         raise ValueError("the tests need two or more visits, and psi and p above 0")
 
     @cache
-    def at(sites: int, how: PowerMethod) -> rates.Rates:
-        return question.rate(question.psi, sites, visits, how, rates.AUTO_PAIRS)
+    def at(sites: int, how: PowerMethod) -> Rates:
+        return question.rate(question.psi, sites, visits, how, AUTO_PAIRS)
 
     # Simulation is quick, and comes within a site or two of the exact answer.
     low, high = 1, 8
@@ -121,7 +118,7 @@ def required_sites(
         high += 1
     while high > 1 and at(high - 1, method).values[0, 0] >= power:
         high -= 1
-    row = question.row(at(high, method), high, visits, method, rates.AUTO_PAIRS)
+    row = question.row(at(high, method), high, visits, method, AUTO_PAIRS)
     return pd.Series(row, name=test, dtype=object)
 
 
@@ -165,7 +162,7 @@ def best_design(
         raise ValueError(
             "the budget and costs must be finite and not negative, and a site cannot be free"
         )
-    rows, most = [], rates.AUTO_PAIRS // 10
+    rows, most = [], AUTO_PAIRS // 10
     for count in visits:
         check_count("each of visits", count, 2)
         price = 2 * (site_cost + count * visit_cost)

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from binaryseq.inference.options import Array
+from binaryseq.basics import Array
 from occupancy.planning.power import probabilities, read_survey
-from occupancy.twosample.likelihood import Totals, count_probabilities
-from occupancy.twosample.pairs import EQUAL, Pairs, Samples
+from occupancy.twosample import EQUAL, Pairs, Samples, Totals, count_probabilities
 
 NAMES = ["psi[1]", "p[1]", "psi[2]", "p[2]"]
 

@@ -8,13 +8,22 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from binaryseq.inference.exceptions import SizeLimitError
-from binaryseq.inference.options import Array, Seed, check_count, check_option
-from binaryseq.inference.runner import run
-from occupancy.planning import rates
-from occupancy.planning.outcomes import Survey
-from occupancy.planning.rates import TESTS, Judge, Rates
-from occupancy.twosample.inputs import VISIT_LIMIT, pair, whole_pair
+from binaryseq.basics import Array, Seed, SizeLimitError, check_count, check_option, run
+from occupancy.twosample import (
+    AUTO_PAIRS,
+    EXACT_PAIRS,
+    TESTS,
+    VISIT_LIMIT,
+    Judge,
+    Rates,
+    Survey,
+    compared,
+    enumerated,
+    judge,
+    pair,
+    simulated,
+    whole_pair,
+)
 
 PowerMethod: TypeAlias = Literal["auto", "exact", "simulation"]
 
@@ -44,25 +53,25 @@ def find_rates(
     n_simulations: int,
     rng: Seed,
     n_jobs: int | None,
-    most: int = rates.AUTO_PAIRS,
+    most: int = AUTO_PAIRS,
 ) -> Rates:
     """Enumerate if there are at most `most` likely pairs of outcomes, and otherwise simulate."""
     check_option("method", method, PowerMethod)
     check_count("n_simulations", n_simulations)
     count = max(survey.likely_pairs(point, p) for point in psi)
     count = max(count, float(survey.sites.max() * survey.visits.max()) * 100)
-    if method == "exact" and count > rates.EXACT_PAIRS:
+    if method == "exact" and count > EXACT_PAIRS:
         raise SizeLimitError(
             f"enumeration would need about {count:.1e} pairs of outcomes, and the limit is "
-            f"{rates.EXACT_PAIRS:.0e}; use method='simulation'"
+            f"{EXACT_PAIRS:.0e}; use method='simulation'"
         )
     if method == "exact" or (method == "auto" and count <= most):
-        return rates.enumerated(survey, psi, p, decide, n_jobs)
-    return rates.simulated(survey, psi, p, decide, n_simulations, rng, n_jobs)
+        return enumerated(survey, psi, p, decide, n_jobs)
+    return simulated(survey, psi, p, decide, n_simulations, rng, n_jobs)
 
 
 def _table(psi: Array, p: Any, sites: Any, visits: Any, alpha: float, *how: Any) -> pd.DataFrame:
-    decide = rates.judge([replace(request, alpha=alpha) for request in TESTS.values()], shares=True)
+    decide = judge([replace(request, alpha=alpha) for request in TESTS.values()], shares=True)
     found = find_rates(read_survey(sites, visits), psi, probabilities(p, "p"), decide, *how)
     table = pd.DataFrame(found.values, columns=pd.Index(COLUMNS, name=found.describe()))
     table.attrs = {
@@ -201,7 +210,7 @@ def simulate_statistics(
             np.flatnonzero(batch.identified.all(axis=0)),
         )
         if len(defined):
-            comparison = rates.compared(batch.only(defined))
+            comparison = compared(batch.only(defined))
             for j, name in enumerate(tests):
                 statistic = comparison.statistic(TESTS[name].kind, TESTS[name].information)
                 values[defined, j] = np.where(statistic.blind, np.nan, statistic.value)
@@ -209,7 +218,7 @@ def simulate_statistics(
         return np.column_stack([*batch.totals.detected, *batch.totals.detections, values])
 
     cost = 50 + int(survey.visits.max())
-    parts = run(task, n_simulations, cost=cost, rng=rng, n_jobs=n_jobs, description="Simulating")
+    parts = run(task, n_simulations, cost, rng, n_jobs, "Simulating")
     counts = ["detected1", "detected2", "detections1", "detections2"]
     columns = [*counts, *tests, *(f"eigenvalue{j}" for j in range(1, 5))]
     return pd.DataFrame(np.concatenate(parts), columns=columns).astype(dict.fromkeys(counts, int))

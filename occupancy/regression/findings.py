@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
-from binaryseq.inference.estimate import Estimate
-from binaryseq.inference.exceptions import (
+from binaryseq.basics import (
+    Array,
     BoundaryWarning,
     IdentificationWarning,
     MissingDataWarning,
     SeparationWarning,
+    counted,
+    listing,
 )
-from binaryseq.inference.model import Finding
-from binaryseq.inference.options import counted, listing
+from binaryseq.inference.fitting import Estimate, Finding
+from binaryseq.series import edge_notes
+from occupancy.regression.inputs import Data, Spec
 from occupancy.regression.prediction import Target, predictions
 
-if TYPE_CHECKING:
-    from occupancy.regression.model import Occupancy
 
-
-def findings(model: Occupancy, estimate: Estimate) -> list[Finding]:
-    spec, visits, rows = model._spec, model._data.visits, np.eye(model.nparams)
-    values = pd.Series(estimate.coefficients(rows)[0], model._names)
+def findings(spec: Spec, data: Data, estimate: Estimate, collinear: Array) -> list[Finding]:
+    visits, rows = data.visits, np.eye(spec.parameters.size)
+    values = pd.Series(estimate.coefficients(rows)[0], spec.parameters.names)
     lost = estimate.meets(rows, estimate.lost)
     found: list[Finding] = [(MissingDataWarning, spec.left_out)] * bool(spec.left_out)
     if lost.any():
-        found.append(_unidentified(model, estimate, values.index[lost]))
+        found.append(_unidentified(spec, data, estimate, values.index[lost]))
     elif visits.layout.sums(visits.used).max() == 1:
         message = (
             "Every site has a single visit, so only the shape of the logistic curve separates "
@@ -36,18 +34,18 @@ def findings(model: Occupancy, estimate: Estimate) -> list[Finding]:
         )
         found.append((IdentificationWarning, message))
 
-    found += model._predictor.edge_notes(values.to_numpy()[spec.split :])
-    values = values[~lost & ~model._scaling.collinear & ~np.isfinite(values)]
+    found += edge_notes(spec.parameters, values.to_numpy())
+    values = values[~lost & ~collinear & ~np.isfinite(values)]
     for which in ("psi", "p"):
         if len(own := values[values.index.str.startswith(f"{which}:")]):
-            found.append(_diverging(model, estimate, which, own))
+            found.append(_diverging(spec, data, estimate, which, own))
     notes = spec.unvisited, spec.detection.skipped, spec.counts
     return found + [(None, note) for note in notes if note]
 
 
-def _unidentified(model: Occupancy, estimate: Estimate, names: pd.Index) -> Finding:
-    visits = model._data.visits
-    sites = np.isnan(predictions(model, None, "psi", estimate).logit) & model._data.used
+def _unidentified(spec: Spec, data: Data, estimate: Estimate, names: pd.Index) -> Finding:
+    visits = data.visits
+    sites = np.isnan(predictions(spec, data, "psi", estimate).logit) & data.used
     seen = visits.layout.sums(visits.used & (visits.x > 0))[visits.places]
     cause = (
         "too few repeat visits (a single visit is not enough)"
@@ -62,16 +60,16 @@ def _unidentified(model: Occupancy, estimate: Estimate, names: pd.Index) -> Find
     return IdentificationWarning, message
 
 
-def _diverging(model: Occupancy, estimate: Estimate, which: Target, values: pd.Series) -> Finding:
+def _diverging(
+    spec: Spec, data: Data, estimate: Estimate, which: Target, values: pd.Series
+) -> Finding:
     """Explain the infinite and missing `values` of one of the two regressions."""
     infinite, loose = listing(values.index[values.notna()]), listing(values.index[values.isna()])
     if not infinite:
         return IdentificationWarning, f"The likelihood is flat in {loose}, which has no estimate."
-    visits = model._data.visits
-    unit, used = (
-        ("site", model._data.used) if which == "psi" else ("visit", visits.used[visits.position])
-    )
-    logit = predictions(model, None, which, estimate).logit[used]
+    visits = data.visits
+    unit, used = ("site", data.used) if which == "psi" else ("visit", visits.used[visits.position])
+    logit = predictions(spec, data, which, estimate).logit[used]
     counts = [int((logit == limit).sum()) for limit in (-np.inf, np.inf)]
     where = " and ".join(f"{end} at {counted(n, unit)}" for end, n in enumerate(counts) if n)
     category, cause = (

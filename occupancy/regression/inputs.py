@@ -3,31 +3,32 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from binaryseq.inference.columns import (
+from binaryseq.basics import Array, check_option, counted, listing, show
+from binaryseq.frames import (
+    Design,
+    Formula,
     as_frame,
     column,
+    column_names,
+    missing_rows,
     needs_intercept,
+    order_values,
     placed_rows,
+    rebuilt,
     rows_of,
+    unified,
+    without_marks,
 )
-from binaryseq.inference.design import Design
-from binaryseq.inference.formula import Formula, missing_rows
-from binaryseq.inference.labels import unified, without_marks
-from binaryseq.inference.options import Array, check_option, counted, listing, show
-from binaryseq.inference.storage import rebuilt
-from binaryseq.inference.times import order_values
-from binaryseq.inputs import column_names, read_sources, schemes_of
-from binaryseq.layout import Gaps, scatter
-from binaryseq.spec import Spec as SequentialSpec
-from binaryseq.trials import Trials
-from occupancy.occasions import visit_numbers
-from occupancy.regression.past import Past, Start, read_past
-from occupancy.survey.detections import as_detections, counts_note, read_visits, unvisited_note
+from binaryseq.inference.fitting import Block, Parameters
+from binaryseq.series import Gaps, SeriesSpec, Trials, read_sources, scatter, schemes_of
+from occupancy.detection import Past, Start, read_past
+from occupancy.survey import as_detections, counts_note, read_visits, unvisited_note, visit_numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +38,8 @@ class Spec:
     Attributes
     ----------
     occupancy : Design
-    detection : binaryseq.spec.Spec
-        The detection part, as a sequential model with a sequence for each site.
+    detection : SeriesSpec
+        The visits, with a sequence for each site.
     nobs, detected, detections : int
         The sites in the likelihood, those with a detection, and the detections.
     left_out, unvisited, counts : str
@@ -48,7 +49,7 @@ class Spec:
     """
 
     occupancy: Design
-    detection: SequentialSpec
+    detection: SeriesSpec
     nobs: int
     detected: int
     detections: int
@@ -61,38 +62,40 @@ class Spec:
     @property
     def constant(self) -> bool:
         """Whether either regression has an intercept, or columns that add up to one."""
-        return self.spans_constant or "Intercept" in self.occupancy.names + self.detection.names
+        return self.spans_constant or "Intercept" in self.occupancy.names or self.detection.constant
 
     @property
     def response(self) -> str:
         return self.detection.response
 
-    @property
-    def split(self) -> int:
-        """Where the parameters of detection start."""
-        return len(self.occupancy.names)
+    @cached_property
+    def parameters(self) -> Parameters:
+        psi = Block.named(self.occupancy.names, self.occupancy.term_names).prefixed("psi:")
+        detection = {name: block.prefixed("p:") for name, block in self.detection.blocks.items()}
+        return Parameters({"psi": psi} | detection)
 
     @property
-    def names(self) -> list[str]:
-        return [f"psi:{name}" for name in self.occupancy.names] + [
-            f"p:{name}" for name in self.detection.names
-        ]
+    def detection_design(self) -> Design:
+        assert self.detection.design is not None
+        return self.detection.design
 
     def state(self) -> dict[str, Any]:
-        return vars(self) | {
+        return {name: getattr(self, name) for name in self.__dataclass_fields__} | {
             "occupancy": self.occupancy.state(),
-            "detection": self.detection.state(),
+            "detection": self.detection.state() | {"random": False},  # a field of the format
             "past": self.past and vars(self.past),
         }
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Spec:
-        occupancy, detection = (
+        detection = {name: value for name, value in state["detection"].items() if name != "random"}
+        occupancy, past = (
             Design.restore(state["occupancy"]),
-            SequentialSpec.restore(state["detection"]),
+            state.get("past") and Past(**state["past"]),
         )
-        past = state.get("past") and Past(**state["past"])
-        return rebuilt(cls, state, occupancy=occupancy, detection=detection, past=past)
+        return rebuilt(
+            cls, state, occupancy=occupancy, detection=SeriesSpec.restore(detection), past=past
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,10 +106,6 @@ class Data:
     design: Array
     offset: Array
     times: Array | None
-
-    @property
-    def index(self) -> pd.Index:
-        return self.visits.index
 
     @property
     def used(self) -> Array:
@@ -217,7 +216,7 @@ def read(
     past, schemes = read_past(schemes, visits, start)
 
     seen, visited = used & (x > 0), np.bincount(codes, x != 0) > 0
-    detection_spec = SequentialSpec(
+    detection_spec = SeriesSpec(
         response=str(response.name),
         coding=(0, 1),
         covariates=visit_design.names,
@@ -225,7 +224,6 @@ def read(
         source_codings=codings,
         keys={"groups": column_names(site, frame), "order": column_names(order, frame)},
         gaps=gaps,
-        random=False,
         nobs=int(used.sum()),
         missing=int(np.count_nonzero(x == 0)),
         sequences=int(kept.sum()),

@@ -9,11 +9,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from binaryseq.inference.estimate import Estimate
-from binaryseq.inference.intervals import normal_cutoff
-from binaryseq.inference.options import Array
-from binaryseq.inference.prediction import Prediction
-from binaryseq.inference.region import Region
+from binaryseq.basics import Array
+from binaryseq.inference import Prediction, Region, from_probability
+from binaryseq.inference.fitting import Estimate
+from binaryseq.inference.testing import normal_cutoff
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +54,7 @@ class Means:
     def table(self, alpha: float) -> pd.DataFrame:
         mean, gradient, loose = self._means
         errors = np.where(gradient.any(axis=1) | ~loose, self._errors(gradient), np.nan)
-        table = Prediction.from_probability(mean, errors, self.labels).summary_frame(alpha)
+        table = from_probability(mean, errors, self.labels).summary_frame(alpha)
         for j in np.flatnonzero(loose & ~np.isnan(mean)).tolist():
             table.iloc[j, 2:] = self._profile({j: 1}, alpha)
         return table

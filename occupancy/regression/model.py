@@ -2,36 +2,25 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from binaryseq.inference.constraints import Constraint
-from binaryseq.inference.estimate import Estimate
-from binaryseq.inference.formula import caller_scope
-from binaryseq.inference.model import Finding, Model
-from binaryseq.inference.nesting import Block
-from binaryseq.inference.options import Array
-from binaryseq.inference.scaling import Scaling
-from binaryseq.inference.statistics import Comparison
-from binaryseq.inference.tester import Request
-from binaryseq.layout import Gaps
-from binaryseq.likelihood import Logit
-from binaryseq.predictor import Predictor
-from binaryseq.tuned import Tuned
-from occupancy.independence import Visits
-from occupancy.regression import calibration, inputs
-from occupancy.regression.findings import findings
-from occupancy.regression.inputs import Data, Spec
-from occupancy.regression.past import Start
-from occupancy.regression.prediction import Target, predictions
+from binaryseq.basics import Array
+from binaryseq.frames import caller_scope
+from binaryseq.inference import Model
+from binaryseq.inference.fitting import Estimate
+from binaryseq.series import Gaps
+from occupancy.detection import Start
+from occupancy.regression import inputs
+from occupancy.regression.parts import RegressionParts
+from occupancy.regression.policy import RegressionPolicy
+from occupancy.regression.prediction import Target
 from occupancy.regression.results import OccupancyResults
-from occupancy.regression.running import likelihood_of, site_structure
 
 
-class Occupancy(Model):
+class Occupancy(Model[RegressionParts, OccupancyResults]):
     """Single-season occupancy, with logistic regressions for psi and for p.
 
     The parameters are ``psi:<term>``, then ``p:<term>``. The default null is that all sites have
@@ -60,6 +49,17 @@ class Occupancy(Model):
         "missing" treats skipped values of `order` as missed visits.
     offset, detection_offset : column or array_like, optional
         Added to the logits. ``offset(...)`` in a formula does the same.
+    eval_env : int or EvalEnvironment, optional
+        Where to look up names that are not columns; by default in the caller.
+
+    See Also
+    --------
+    TwoSampleOccupancy : Two samples with no covariates, on the probability scale.
+
+    References
+    ----------
+    Karavarsamis, Guillera-Arroita, Huggins and Morgan. How can the score test be consistent?
+    arXiv:1805.05002.
 
     Examples
     --------
@@ -69,9 +69,8 @@ class Occupancy(Model):
     {'psi:Intercept': 1.09, 'p:Intercept': -0.48}
     """
 
+    _parts_class, _policy_class = RegressionParts, RegressionPolicy
     _results_class = OccupancyResults
-    _spec_class = Spec
-    _data_class = Data
 
     def __init__(
         self,
@@ -89,143 +88,56 @@ class Occupancy(Model):
         eval_env: Any = None,
     ) -> None:
         offsets, scope = (offset, detection_offset), caller_scope(eval_env)
-        self._setup(
-            *inputs.read(
-                formula, data, detection, site, order, gaps, weights, start, offsets, scope
-            )
-        )
-        self._predictor.check()
+        given = formula, data, detection, site, order, gaps, weights, start, offsets, scope
+        super().__init__(RegressionParts(*inputs.read(*given)))
+        self.parts.predictor.check()
 
     @classmethod
     def from_formula(
         cls, formula: str, data: Any, detection: str = "~ 1", **options: Any
     ) -> Occupancy:
-        """Build the model. The arguments are those of the class, and `site` is required."""
+        """Build the model, as the class does.
+
+        Parameters
+        ----------
+        formula, data, detection, **options : any
+            As there; `site` is required.
+
+        Returns
+        -------
+        Occupancy
+            The model, not yet fitted.
+        """
         return cls(formula, data, detection, **options)
 
     @property
     def endog(self) -> Array:
         """The result of each input row: 0, 1, or NaN for no visit."""
-        return self._data.visits.by_row(self._data.visits.x)
+        return self.parts.data.visits.by_row(self.parts.data.visits.x)
 
     @property
     def exog(self) -> Array:
         """The columns of occupancy and then of detection, for each input row."""
-        return np.hstack([self._data.design[self._data.visits.row_codes], self._predictor.by_row()])
+        data = self.parts.data
+        return np.hstack(
+            [data.design[data.visits.row_codes], data.visits.exog(self.parts.predictor)]
+        )
 
     def predict(self, params: Any, exog: Any = None, *, which: Target = "psi") -> pd.Series:
-        """Give the probabilities at `params`; see `OccupancyResults.predict`."""
-        return predictions(self, exog, which, Estimate.exact(self._vector(params))).predicted
+        """Give the probabilities at given parameters.
 
-    @cached_property
-    def _predictor(self) -> Predictor:
-        return Predictor(self._spec.detection, self._data.visits)
+        Parameters
+        ----------
+        params : array_like or dict
+            In the order of ``exog_names``, or by name.
+        exog, which : optional
+            As for `OccupancyResults.predict`.
 
-    @cached_property
-    def _site_scaling(self) -> Scaling:
-        return Scaling.of(self._data.design[self._data.used])
-
-    @cached_property
-    def _scaling(self) -> Scaling:
-        # The likelihood wants the working parameters of occupancy last.
-        both, shift = self._site_scaling + self._predictor.scaling, -len(self._site_scaling.inward)
-        return Scaling(
-            np.roll(both.outward, shift, axis=1), np.roll(both.inward, shift, axis=0), both.reach
-        )
-
-    @cached_property
-    def _likelihood(self) -> Logit | Tuned:
-        data, used, sequence = self._data, self._data.used, self._data.visits.sequence
-        if not len(self._site_scaling.inward):
-            raise ValueError("every column of the occupancy formula is 0")
-        plain = self._predictor.structure(data.visits.places[used])
-        columns = self._site_scaling.outward.T @ np.where(used, data.design.T, 0.0)[:, sequence]
-        offset, c = np.where(used, data.offset, 0.0)[sequence], len(data.visits.covariates)
-        rotation = self._predictor.scaling.outward[:c, : len(plain.covariates)].T
-        structure = site_structure(plain, columns, offset, self._spec.past, data.visits, rotation)
-        return likelihood_of(structure, data.visits.x[None])
-
-    @property
-    def _bounds(self) -> tuple[Array, Array]:
-        lower, upper = np.array(
-            [(-np.inf, np.inf)] * self._spec.split + self._spec.detection.ranges
-        ).T
-        return lower, upper
-
-    @property
-    def _terms(self) -> list[str]:
-        spec = self._spec
-        return [f"psi:{term}" for term in spec.occupancy.term_names] + [
-            f"p:{term}" for term in spec.detection.terms
-        ]
-
-    def _default_null(self) -> Constraint:
-        spec, terms = self._spec, np.array(self._spec.occupancy.term_names)
-        rows, first = np.eye(self.nparams)[: spec.split], terms == terms[0]
-        # An intercept, or the levels of a factor that stands in for one, stay free but equal.
-        if np.allclose(self._data.design[self._data.used][:, first].sum(axis=1), 1.0):
-            rows = np.vstack([rows[0] - rows[first][1:], rows[~first]])
-        if len(rows):
-            return Constraint(rows, np.zeros(len(rows)))
-        if spec.detection.schemes:
-            return Constraint.zero(self.nparams, spec.split + spec.detection.coefficients)
-        raise ValueError(
-            "occupancy has no covariates here, so there is no default null; state a hypothesis, "
-            "such as 'psi:Intercept = 0'"
-        )
-
-    def _undefined(self, hypothesis: Constraint) -> str | None:
-        return None if self._spec.detections else "there are no detections"
-
-    def _regular(self, observed: Comparison, request: Request) -> bool:
-        return calibration.regular(self, observed, request)
-
-    def _test_notes(self, observed: Comparison, request: Request) -> list[str]:
-        simulated = self._spec.detection.schemes and (request.kind, request.information) == (
-            "score",
-            "expected",
-        )
-        return ["With weights, the expected information is simulated."] if simulated else []
-
-    def _findings(self, estimate: Estimate) -> list[Finding]:
-        return findings(self, estimate)
-
-    def _units(self) -> tuple[Array, pd.Index]:
-        used, visits = self._data.used, self._data.visits
-        return np.where(used, np.cumsum(used) - 1, -1)[visits.row_codes], visits.labels[used]
-
-    def _visits(self, estimate: Estimate) -> Visits:
-        data, spec, visits = self._data, self._spec, self._data.visits
-        rows, site = visits.position, visits.row_codes
-        offset = (
-            estimate.finite[spec.split :][: len(visits.covariates)] @ visits.covariates
-            + visits.offset
-        )
-        # Sites in different groups, such as years, need not share the effects of occasions.
-        design = np.nan_to_num(data.design)
-        binary = design[:, ((design == 0) | (design == 1)).all(axis=0)]
-        stratum = (
-            np.unique(binary, axis=0, return_inverse=True)[1].ravel()
-            if binary.size
-            else np.zeros(len(design))
-        )
-        y = np.where(visits.used[rows], visits.x[rows] + 0.5, np.nan)
-        return Visits(
-            site, None if data.times is None else data.times[rows], y, stratum[site], offset[rows]
-        )
-
-    def _blocks(self, like: Any) -> list[Block]:
-        data, split, specs = self._data, self._spec.split, (self._spec, like._spec)
-        if len({spec.past is None for spec in specs if spec.detection.schemes}) > 1:
-            raise ValueError("the results are not nested: one starts fresh and the other running")
-        sites = Block(np.arange(split), data.design[data.used], data.offset[data.used])
-        return [sites, *self._predictor.blocks(like._predictor, split)]
-
-    def _fingerprint(self) -> list[Array]:
-        visits, used = self._data.visits, self._data.used
-        ranking = visits.places
-        made, seen = (
-            visits.layout.sums(part)[ranking][used]
-            for part in (visits.used, visits.used & (visits.x > 0))
-        )
-        return [*visits.fingerprint(), made, seen]
+        Returns
+        -------
+        Series
+            A value for each site or visit.
+        """
+        return self.parts.predictions(
+            exog, which, Estimate.exact(self.parts.vector(params))
+        ).predicted

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from binaryseq.inference.options import check_option, listing, show
-from binaryseq.inference.plotting import canvas, literal
-from binaryseq.inference.variables import from_numbers
+from binaryseq.basics import check_option, listing, show
+from binaryseq.frames import from_numbers
+from binaryseq.inference import Prediction
+from binaryseq.report import canvas, literal
+from occupancy.regression.inputs import Spec
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from occupancy.regression.results import OccupancyResults
-
 
 def plot_effect(
-    results: OccupancyResults,
+    spec: Spec,
+    predict: Callable[..., Prediction],
     variable: str,
     which: Literal["psi", "p", None],
     at: Mapping[str, Any],
@@ -28,9 +29,8 @@ def plot_effect(
     ax: Axes | None,
 ) -> Figure:
     check_option("which", which, Literal["psi", "p", None])
-    spec = results.model._spec
     which = which or ("psi" if variable in spec.occupancy.variables else "p")
-    variables = (spec.occupancy if which == "psi" else spec.detection.design).variables
+    variables = (spec.occupancy if which == "psi" else spec.detection_design).variables
     for name in (variable, *at):
         if name not in variables:
             raise ValueError(
@@ -48,7 +48,7 @@ def plot_effect(
     for name, other in variables.items():
         if name not in at or name == variable:
             table[name] = from_numbers(table[name], other)
-    frame = results.get_prediction(table, which=which).summary_frame(alpha)
+    frame = predict(table, which=which).summary_frame(alpha)
 
     figure, ax = canvas(ax)
     if "choices" in about:

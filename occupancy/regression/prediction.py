@@ -1,37 +1,29 @@
-"""Predictions of the occupancy regression, their means, and their averages over models."""
+"""Predictions of the occupancy regression: psi, p, and psi given a site's history."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from binaryseq.inference.columns import as_frame, column
-from binaryseq.inference.comparison import Candidates, compare, named
-from binaryseq.inference.estimate import Estimate
-from binaryseq.inference.options import Array, Criterion, check_option
-from binaryseq.inference.prediction import Prediction
-from binaryseq.inputs import new_response, new_trials
-from binaryseq.likelihood import Structure
-from binaryseq.logistic import ABSENT
-from binaryseq.prediction import fixed_logits, regressors
-from binaryseq.trials import Trials
-from occupancy.regression.inputs import Spec, site_values
-from occupancy.regression.running import likelihood_of, site_structure
-from occupancy.survey.detections import as_detections, read_visits
-
-if TYPE_CHECKING:
-    from occupancy.regression.model import Occupancy
+from binaryseq.basics import Array, check_option
+from binaryseq.frames import column
+from binaryseq.inference import Prediction
+from binaryseq.inference.fitting import Estimate
+from binaryseq.latent import series_likelihood
+from binaryseq.series import Trials, new_response, new_trials
+from occupancy.detection import at_occupied_sites
+from occupancy.regression.inputs import Data, Spec, site_values
+from occupancy.survey import as_detections, read_visits
 
 Target: TypeAlias = Literal["psi", "p", "conditional"]
 
 
 @dataclass(frozen=True, eq=False)
-class Logits:
-    """Logits at the finite point of an estimate, with their gradients in all the parameters."""
+class _Logits:
+    """_Logits at the finite point of an estimate, with their gradients in all the parameters."""
 
     value: Array
     gradient: Array
@@ -49,10 +41,9 @@ class Logits:
 
 def _detection_logits(spec: Spec, params: Array, visits: Trials) -> tuple[Array, Array]:
     """Give the logit of p and its gradient, in the flat order of the visits."""
-    own = params[spec.split :]
-    design = regressors(spec.detection, visits, own)
-    value = np.where(visits.known, fixed_logits(spec.detection, visits, own, design), np.nan)
-    return value, np.column_stack([np.zeros((len(value), spec.split)), design])
+    own, gradient = spec.parameters.others("psi"), np.zeros((len(visits.x), len(params)))
+    value, gradient[:, own] = visits.logits(spec.detection.schemes, params[own])
+    return np.where(visits.known, value, np.nan), gradient
 
 
 def _new_visits(spec: Spec, frame: pd.DataFrame, history: bool) -> Trials:
@@ -72,51 +63,40 @@ def _new_visits(spec: Spec, frame: pd.DataFrame, history: bool) -> Trials:
     )
 
 
-def predictions(model: Occupancy, exog: Any, which: Target, estimate: Estimate) -> Prediction:
+def predictions(
+    spec: Spec, source: Data | pd.DataFrame, which: Target, estimate: Estimate
+) -> Prediction:
+    """Predict for the model's own data, or for new rows."""
     check_option("which", which, Target)
-    spec, params = model._spec, estimate.finite
-    frame = None if exog is None else as_frame(exog)
+    params = estimate.finite
     if which == "psi":
-        return site_logits(model, params, frame).prediction(estimate)
-    if frame is None:
-        visits = model._data.visits
+        return _site_logits(spec, params, source).prediction(estimate)
+    if isinstance(source, Data):
+        visits = source.visits
     else:
-        follows = bool(spec.detection.schemes) and spec.past is None and spec.response in frame
-        visits = _new_visits(spec, frame, which == "conditional" or follows)
+        follows = bool(spec.detection.schemes) and spec.past is None and spec.response in source
+        visits = _new_visits(spec, source, which == "conditional" or follows)
     if which == "p":
         find = _detection_logits if spec.past is None else _long_run_logits
         value, gradient = (part[visits.position] for part in find(spec, params, visits))
-        return Logits(value, gradient, visits.index).prediction(estimate)
+        return _Logits(value, gradient, visits.index).prediction(estimate)
 
-    sites = None
-    if frame is not None:
-        frame = frame if len(frame) == len(visits.index) else frame.loc[visits.index]
-        values = site_values(
-            {name: column(frame, name, "new data") for name in spec.occupancy.variables}, visits
-        )
-        sites = pd.DataFrame(values, index=visits.labels)
+    if not isinstance(source, Data):
+        frame = source if len(source) == len(visits.index) else source.loc[visits.index]
+        columns = {name: column(frame, name, "new data") for name in spec.occupancy.variables}
+        source = pd.DataFrame(site_values(columns, visits), index=visits.labels)
     evidence, slope = (part[visits.places] for part in _if_occupied(spec, params, visits))
     seen = visits.layout.sums(visits.x > 0)[visits.places] > 0
-    return _given_history(site_logits(model, params, sites), evidence, slope, seen, estimate)
+    return _given_history(_site_logits(spec, params, source), evidence, slope, seen, estimate)
 
 
 def _if_occupied(spec: Spec, params: Array, visits: Trials) -> tuple[Array, Array]:
     """Give the log-probability of each site's visits if it is occupied, and its gradient."""
-    history, count = visits.history(spec.detection.schemes), len(visits.lengths)
-    plain = Structure(
-        history,
-        visits.covariates * visits.used,
-        np.where(visits.used, visits.offset, ABSENT),
-        visits.used,
-        np.ones(history.width),
-        np.arange(count),
-        visits.x,
-    )
-    sure, same = np.full(count, -ABSENT), np.eye(len(visits.covariates))
-    structure = site_structure(plain, np.zeros((1, count)), sure, spec.past, visits, same)
-    point = np.r_[params[spec.split :], 0.0][None]
-    (value,), (score,) = likelihood_of(structure, visits.x[None]).contributions(point)
-    return value, np.pad(score[:, :-1], ((0, 0), (spec.split, 0)))
+    parts = at_occupied_sites(visits, visits.predictor(spec.detection.schemes), spec.past)
+    likelihood = series_likelihood(*parts, visits.x[None], np.arange(len(visits.lengths)))
+    own, gradient = spec.parameters.others("psi"), np.zeros((len(visits.lengths), len(params)))
+    (value,), (gradient[:, own],) = likelihood.contributions(params[None, own])
+    return value, gradient
 
 
 def _long_run_logits(spec: Spec, params: Array, visits: Trials) -> tuple[Array, Array]:
@@ -132,64 +112,20 @@ def _long_run_logits(spec: Spec, params: Array, visits: Trials) -> tuple[Array, 
 
 
 def _given_history(
-    prior: Logits, evidence: Array, slope: Array, seen: Array, estimate: Estimate
+    prior: _Logits, evidence: Array, slope: Array, seen: Array, estimate: Estimate
 ) -> Prediction:
     """Add the log-probability of seeing nothing. A site with a detection is surely occupied."""
     gradient = np.where(seen[:, None], 0.0, prior.gradient + slope)
-    found = Logits(np.where(seen, 0.0, prior.value + evidence), gradient, prior.index)
+    found = _Logits(np.where(seen, 0.0, prior.value + evidence), gradient, prior.index)
     prediction = found.prediction(estimate)
     return replace(prediction, logit=np.where(seen, np.inf, prediction.logit))
 
 
-def site_logits(model: Occupancy, params: Array, frame: pd.DataFrame | None) -> Logits:
-    """Give the logit of psi for each row of `frame`, or for the model's own sites."""
-    if frame is None:
-        design, offset, index = model._data.design, model._data.offset, model._data.visits.labels
+def _site_logits(spec: Spec, params: Array, source: Data | pd.DataFrame) -> _Logits:
+    if isinstance(source, Data):
+        design, offset, index = source.design, source.offset, source.visits.labels
     else:
-        (design, offset), index = model._spec.occupancy.transform(frame), frame.index
-    gradient = np.pad(design, ((0, 0), (0, len(params) - design.shape[1])))
-    return Logits(gradient @ params + offset, gradient, index)
-
-
-def average_predictions(
-    results: Candidates, exog: Any = None, *, which: Target = "psi", criterion: Criterion = "aicc"
-) -> Prediction:
-    """Average the predicted probabilities of several fits, with the weights of `compare`.
-
-    The standard error includes the spread between models.
-
-    Parameters
-    ----------
-    results : list or dict of OccupancyResults
-    exog, which
-        As for `OccupancyResults.predict`.
-    criterion : {"aicc", "aic", "bic"}
-
-    Examples
-    --------
-    >>> from occupancy import Occupancy, average_predictions, to_long
-    >>> sites = {"y": ["110", "010", "000", "011", "000", "000", "100"] * 3, "x": range(21)}
-    >>> visits = to_long(sites, history="y")
-    >>> fits = [Occupancy.from_formula(f, visits, site="site").fit() for f in ("y ~ 1", "y ~ x")]
-    >>> average_predictions(fits, {"x": [10]}).predicted.round(2).tolist()
-    [0.75]
-    """
-    fits = named(results)
-    weights = compare(fits, criterion=criterion)["weight"].to_dict()
-    weight = np.array([weights[name] for name in fits])
-    parts = [fit.get_prediction(exog, which=which) for fit in fits.values()]
-    if not all(part.index.equals(parts[0].index) for part in parts):
-        raise ValueError("the fits label their rows differently; pass the same new data as exog")
-    values = np.array([part.predicted for part in parts])
-    errors = np.array([np.where(np.isinf(part.logit), 0.0, part.se) for part in parts])
-    mean = np.clip(weight @ values, 0.0, 1.0)
-    error = np.sqrt(weight @ (errors**2 + (values - mean) ** 2))
-    limits = partial(_averaged_limits, parts, weight)
-    return Prediction.from_probability(mean, error, parts[0].index, limits)
-
-
-def _averaged_limits(parts: list[Prediction], weight: Array, alpha: float) -> Array:
-    """Average the models' own ends, in the rows that one of them puts on or next to a boundary."""
-    rows = np.any([np.isnan(part.logit_se) | (np.abs(part.logit) > 20) for part in parts], axis=0)
-    ends = np.tensordot(weight, [part.conf_int(alpha).to_numpy() for part in parts], 1)
-    return np.where(rows[:, None], np.clip(ends, 0.0, 1.0), np.nan)
+        (design, offset), index = spec.occupancy.transform(source), source.index
+    gradient = np.zeros((len(design), len(params)))
+    gradient[:, spec.parameters["psi"]] = design
+    return _Logits(gradient @ params + offset, gradient, index)

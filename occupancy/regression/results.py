@@ -9,29 +9,24 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from binaryseq.inference.columns import as_frame, group_codes, key_columns
-from binaryseq.inference.constraints import Constraint
-from binaryseq.inference.estimate import Estimate
-from binaryseq.inference.formula import sides
-from binaryseq.inference.options import Array, Kind, Seed, check_count, check_fraction, listing
-from binaryseq.inference.prediction import Prediction
-from binaryseq.inference.reference import bootstrap
-from binaryseq.inference.runner import run, simulations
-from binaryseq.inference.statistics import Comparison, Setting
-from binaryseq.inference.summary import Summary, Table
-from binaryseq.inference.tester import Request
-from occupancy.goodness import Fits, Subject
+from binaryseq.basics import Array, Seed, check_count, check_fraction, listing, run, simulations
+from binaryseq.frames import as_frame, group_codes, key_columns, sides
+from binaryseq.inference import Prediction, Region
+from binaryseq.inference.fitting import Estimate, Setting
+from binaryseq.report import Summary, Table
+from occupancy.checks import Fits, Subject, Visits
+from occupancy.detection import Detections
 from occupancy.regression import plots
 from occupancy.regression.inputs import site_values
-from occupancy.regression.likelihood import Detections, fixed_weights
 from occupancy.regression.means import Means
-from occupancy.regression.prediction import Target, predictions
-from occupancy.regression.running import likelihood_of
-from occupancy.results import OccupancyResultsBase
+from occupancy.regression.prediction import Target
+from occupancy.results import OccupancyResultsBase, difference_series
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+    from occupancy.regression.model import Occupancy  # noqa: F401
 
 
 _STARTS = {
@@ -42,7 +37,7 @@ _STARTS = {
 }
 
 
-class OccupancyResults(OccupancyResultsBase):
+class OccupancyResults(OccupancyResultsBase["Occupancy"]):
     """What `Occupancy.fit` returns.
 
     The summary has Wald p-values and intervals on the logit scale, or likelihood ones where an
@@ -70,25 +65,44 @@ class OccupancyResults(OccupancyResultsBase):
             for each visit. With weights, "p" is the long-run rate at the visit's covariates. After
             a fresh start it follows the history instead, or is that of a first visit if new data
             have no response.
+
+        Returns
+        -------
+        Series
+            A value for each site or visit.
         """
         return self.get_prediction(exog, which=which).predicted
 
     def get_prediction(self, exog: Any = None, *, which: Target = "psi") -> Prediction:
-        """Like `predict`, with standard errors and intervals; see `Prediction`."""
-        return self._region.prediction(partial(predictions, self.model, exog, which))
+        """Predict with standard errors and intervals.
+
+        Parameters
+        ----------
+        exog, which : optional
+            As for `predict`.
+
+        Returns
+        -------
+        Prediction
+            A row for each site or visit.
+        """
+        return Region(self._coefficients).prediction(
+            partial(self.model.parts.predictions, exog, which)
+        )
 
     def _prepare_predictions(self) -> None:
         for which in ("psi", "p") if self._estimate.flat.size else ():
             self.get_prediction(which=which).conf_int()
 
     def _samples(self, exog: Any, by: Any) -> Means:
-        frame = None if exog is None else as_frame(exog)
-        predict = partial(predictions, self.model, frame, "psi")
+        parts, frame = self.model.parts, None if exog is None else as_frame(exog)
+        predict = partial(parts.predictions, frame, "psi")
         if frame is None:
-            used, keys = self.model._data.used, []
-            if by is not None:
-                given = {key.name: key for key in key_columns(self.model._table, by, "by")}
-                keys = [key[used] for key in site_values(given, self.model._data.visits).values()]
+            used, visits = parts.data.used, parts.data.visits
+            given = [] if by is None else key_columns(parts.table(visits.index), by, "by")
+            keys = [
+                key[used] for key in site_values({key.name: key for key in given}, visits).values()
+            ]
         else:
             used, keys = (
                 np.ones(len(frame), bool),
@@ -101,7 +115,7 @@ class OccupancyResults(OccupancyResultsBase):
         codes, labels = np.where(used, 0, -1), pd.Index(["all"])
         if keys:
             codes[used], labels = group_codes(keys, "by")
-        return Means(self._region, predict, codes, labels)
+        return Means(Region(self._coefficients), predict, codes, labels)
 
     def mean_occupancy(
         self, exog: Any = None, *, by: Any = None, alpha: float = 0.05
@@ -117,6 +131,7 @@ class OccupancyResults(OccupancyResultsBase):
         by : column or columns, optional
             Gives a row for each group.
         alpha : float
+            One less the level of the intervals.
 
         Returns
         -------
@@ -131,8 +146,17 @@ class OccupancyResults(OccupancyResultsBase):
         """Estimate the first sample's mean occupancy less the second's, with an interval.
 
         The interval is Wald's, or the profile likelihood's where a site's psi is fitted as 0 or 1.
-        `by` marks the samples, and `levels` picks and orders two of them. Each mean is over the
-        sample's own sites. To adjust for covariates, pass as `exog` the same sites in both.
+
+        Parameters
+        ----------
+        by : column or columns
+            Marks the samples. Each mean is over the sample's own sites.
+        exog : DataFrame, optional
+            A row for each site. To adjust for covariates, pass the same sites in both samples.
+        levels : pair, optional
+            Picks and orders two samples.
+        alpha : float
+            One less the level of the interval.
 
         Returns
         -------
@@ -146,76 +170,93 @@ class OccupancyResults(OccupancyResultsBase):
         if len(levels) != 2 or not all(level in labels for level in levels):
             raise ValueError(f"levels= must pick two of the samples, {listing(labels)}")
         one, two = map(labels.get_loc, levels)
-        return pd.Series(
-            means.difference(one, two, alpha),
-            ["estimate", "se", "ci_lower", "ci_upper"],
-            name=f"{levels[0]} - {levels[1]}",
-        )
+        return difference_series(means.difference(one, two, alpha), levels)
 
     def simulate(
         self, n_simulations: int = 1, *, rng: Seed = None, n_jobs: int | None = None
     ) -> pd.DataFrame:
-        """Draw a new result for each input row, with a column for each simulation.
+        """Draw a new result for each input row.
 
-        Missed visits stay NaN, and so do visits that a missing covariate left out. Without `rng`,
-        each call differs.
+        Parameters
+        ----------
+        n_simulations : int
+            How many.
+        rng : int or Generator, optional
+            Without one, each call differs.
+        n_jobs : int, optional
+            The joblib workers.
+
+        Returns
+        -------
+        DataFrame
+            A column for each simulation. Missed visits stay NaN, and so do visits that a missing
+            covariate left out.
         """
-        visits, likelihood, point = self.model._data.visits, self.model._likelihood, self._point[0]
-        x = simulations(
-            lambda size, source: likelihood.simulate(point, size, source),
-            n_simulations,
-            likelihood.cost,
-            rng,
-            n_jobs,
-        )
+        visits, likelihood = self.model.parts.data.visits, self.model.parts.likelihood
+        draw = partial(likelihood.simulate, self._fitted.point)
+        x = simulations(draw, n_simulations, likelihood.cost, rng, n_jobs)
         return pd.DataFrame(visits.by_row(x * visits.used).T, index=visits.index)
 
     def bootstrap(
         self, nrep: int = 999, *, rng: Seed = None, n_jobs: int | None = None
     ) -> pd.DataFrame:
-        """Refit to sites drawn with replacement, and give a row of estimates for each draw.
+        """Refit to sites drawn with replacement. If the fit has clusters they are drawn whole.
 
-        If the fit has clusters they are drawn whole. An estimate that diverges in a draw is
-        infinite there, so summarise the rows by their quantiles.
+        Parameters
+        ----------
+        nrep : int
+            The number of draws.
+        rng, n_jobs : optional
+            As for `score_test`.
+
+        Returns
+        -------
+        DataFrame
+            A row of estimates for each draw. One that diverges in a draw is infinite there, so
+            summarise the rows by their quantiles.
         """
         check_count("nrep", nrep)
-        structure, scaling = self.model._likelihood.structure, self.model._scaling
-        setting, point = Setting(self._tester.setting.maintained), self._point[0]
+        parts, setting = self.model.parts, Setting(self._fitted.setting.maintained)
+        likelihood, scaling, point = parts.likelihood, parts.scaling, self._fitted.point
 
         def refit(weights: Array) -> Array:
-            drawn = structure.take(np.sort(structure.units.repeat(weights)))
-            likelihood = likelihood_of(drawn, drawn.x[None])
-            fit = likelihood.maximize(setting.maintained, point)
-            return Estimate.of(likelihood, fit, scaling, setting).coefficients(self._rows)[0]
+            drawn = likelihood.take(np.sort(likelihood.units.repeat(weights)))
+            fit = drawn.maximize(setting.maintained, point)
+            return Estimate.of(drawn, fit, scaling, setting).coefficients(self._rows)[0]
 
-        def task(items: range, generator: np.random.Generator) -> Array:
-            return np.array(
-                [
-                    refit(row)
-                    for row in self._site_weights(np.zeros(self.nobs), len(items), generator)
-                ]
-            )
+        def task(items: range, generator: np.random.Generator) -> list[Array]:
+            return list(map(refit, self._site_weights(np.zeros(self.nobs), len(items), generator)))
 
-        parts = run(
-            task,
-            nrep,
-            cost=20_000 + structure.nobs,
-            rng=rng,
-            n_jobs=n_jobs,
-            description="Bootstrap",
-        )
-        return pd.DataFrame(np.concatenate(parts), columns=self.model._names)
+        found = run(task, nrep, 20_000 + likelihood.nobs, rng, n_jobs, "Bootstrap")
+        return pd.DataFrame(np.concatenate(found), columns=parts.names)
 
     def _subject(self) -> Subject:
-        observed = self._tester.comparison(Constraint.none(self.model.nparams))
-        null, setting, start = observed.hypothesis, observed.setting, observed.restricted.params[0]
+        likelihood, params = self.model.parts.likelihood, self._fitted.fit.params
+        maintained = self._fitted.setting.maintained
 
         def refitted(visits: Detections, items: range, rng: np.random.Generator) -> Iterable[Fits]:
-            source = observed.likelihood if visits.structure.history.terms else visits
-            batch = bootstrap(source, start, len(items)).draw(items, rng)
-            return fixed_weights(Comparison(batch, null, setting, start)) if batch.size else []
+            source = likelihood if visits.predictor.remembers else visits
+            batch = source.resample(params[0], len(items), rng)
+            return batch.fixed(batch.maximize(maintained, params[0]).params) if batch.size else []
 
-        return Subject(next(fixed_weights(observed)), refitted, self.model._data.times)
+        return Subject(next(likelihood.fixed(params)), refitted, self.model.parts.data.times)
+
+    def _visits(self) -> Visits:
+        data, coefs = (
+            self.model.parts.data,
+            self._estimate.finite[self.model.parts.parameters["covariates"]],
+        )
+        visits, rows, site = data.visits, data.visits.position, data.visits.row_codes
+        # Sites in different groups, such as years, need not share the effects of occasions.
+        design = np.nan_to_num(data.design)
+        binary = np.c_[np.zeros(len(design)), design[:, np.isin(design, (0, 1)).all(axis=0)]]
+        stratum = np.unique(binary, axis=0, return_inverse=True)[1].ravel()
+        y, offset = (
+            np.where(visits.used, visits.x + 0.5, np.nan),
+            coefs @ visits.covariates + visits.offset,
+        )
+        times = None if data.times is None else data.times[rows]
+        return Visits(site, times, y[rows], stratum[site], offset[rows])
 
     def plot_effect(
         self,
@@ -226,38 +267,38 @@ class OccupancyResults(OccupancyResultsBase):
         alpha: float = 0.05,
         ax: Axes | None = None,
     ) -> Figure:
-        """Draw psi or p against one covariate with a band, and return the figure.
+        """Draw psi or p against one covariate, with a band.
 
-        By default it is psi, if its formula has the variable. Other covariates are at their mean
-        or first level, unless `at` gives values.
+        Parameters
+        ----------
+        variable : str
+            The covariate's column.
+        which : {"psi", "p"}, optional
+            By default psi, if its formula has the variable.
+        at : dict, optional
+            Values for other covariates, which are otherwise at their mean or first level.
+        alpha : float
+            One less the level of the intervals.
+        ax : Axes, optional
+            Where to draw; by default a new figure.
+
+        Returns
+        -------
+        Figure
+            That of the axes.
         """
-        return plots.plot_effect(self, variable, which, at or {}, alpha, ax)
-
-    def _find_pvalue(self, null: Constraint, value: float, alpha: float) -> tuple[float, str]:
-        spec = self.model._spec
-        if null.involves(spec.split + spec.detection.tuning):
-            return np.nan, ""  # 0 is an arbitrary point of the range, and often its edge
-        if null.involves(spec.split + spec.detection.coefficients) and not np.isnan(value):
-            kind: Kind = (
-                "lr" if self._clusters is None else "wald" if np.isfinite(value) else "score"
-            )
-            return self._tested(null, Request(kind, alpha=alpha, n_resamples=999))
-        return super()._find_pvalue(null, value, alpha)
-
-    def _find_interval(self, contrast: Array, alpha: float) -> tuple[float, float, str]:
-        spec = self.model._spec
-        if contrast[spec.split + len(spec.detection.covariates) :].any() and self._clusters is None:
-            return self._profile_interval(contrast, alpha)
-        return super()._find_interval(contrast, alpha)
+        return plots.plot_effect(
+            self.model.parts.spec, self.get_prediction, variable, which, at or {}, alpha, ax
+        )
 
     @property
     def _label(self) -> str:
-        spec = self.model._spec
-        psi, p = (sides(design.formula)[1] for design in (spec.occupancy, spec.detection.design))
+        spec = self.model.parts.spec
+        psi, p = (sides(design.formula)[1] for design in (spec.occupancy, spec.detection_design))
         return f"psi({psi}) p({', '.join(filter(None, [p, spec.detection.weights]))})"
 
     def _describe(self, response: str, names: list[str], alpha: float) -> Summary:
-        spec = self.model._spec
+        spec = self.model.parts.spec
         facts = [
             ("Response:", response),
             ("Sites:", f"{spec.nobs:,}"),
@@ -267,7 +308,7 @@ class OccupancyResults(OccupancyResultsBase):
             *self._fit_facts(),
         ]
         facts.insert(-2, ("AICc:", f"{self.aicc:.3f}"))
-        table, notes = self._coefficients(names, alpha)
+        table, notes = self._coefficients.table(names, alpha)
         if spec.detection.schemes:
             notes.insert(0, _STARTS["fresh" if spec.past is None else "running"])
         return Summary(

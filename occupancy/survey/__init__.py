@@ -1,1 +1,19 @@
 """Survey data as people keep them."""
+
+from occupancy.survey.detections import (
+    as_detections,
+    checked_table,
+    counts_note,
+    padded,
+    read_counts,
+    read_table,
+    read_visits,
+    require_counts,
+    split_histories,
+    unlike_visits,
+    unvisited_note,
+)
+from occupancy.survey.mark import read_mark
+from occupancy.survey.occasions import made_in_order, visit_numbers
+from occupancy.survey.presence import read_presence
+from occupancy.survey.wide import to_long

@@ -11,7 +11,7 @@ from statistics import mode
 import numpy as np
 import pandas as pd
 
-from binaryseq.inference.options import counted, listing
+from binaryseq.basics import counted, listing
 from occupancy.survey import textfile
 from occupancy.survey.textfile import Covariate, FilePath, caution, error, is_whole, number
 

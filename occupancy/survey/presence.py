@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from binaryseq.inference.options import Array, counted, listing
+from binaryseq.basics import Array, counted, listing
 from occupancy.survey import textfile
 from occupancy.survey.textfile import Covariate, FilePath, Row, caution, error, number, whole
 

@@ -12,8 +12,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from binaryseq.inference.exceptions import AmbiguousDataWarning, SizeLimitError, warn
-from binaryseq.inference.options import Array
+from binaryseq.basics import AmbiguousDataWarning, Array, SizeLimitError, warn
 from occupancy.survey.detections import (
     LARGEST,
     NO_VISIT,

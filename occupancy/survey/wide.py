@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from binaryseq.inference.columns import as_frame, column, key_columns
-from binaryseq.inference.labels import refuse_totals, unified, without_marks
-from binaryseq.inference.options import listing, show
+from binaryseq.basics import listing, show
+from binaryseq.frames import as_frame, column, key_columns, refuse_totals, unified, without_marks
 from occupancy.survey.detections import (
     LARGEST,
     NO_VISIT,

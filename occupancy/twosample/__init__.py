@@ -1,1 +1,20 @@
 """The two-sample model of Karavarsamis, Guillera-Arroita, Huggins and Morgan."""
+
+from occupancy.twosample.inputs import VISIT_LIMIT, pair, whole_pair
+from occupancy.twosample.model import TwoSampleOccupancy
+from occupancy.twosample.outcomes import Survey
+from occupancy.twosample.pairs import EQUAL, Pairs, Samples
+from occupancy.twosample.policy import Needs, needs
+from occupancy.twosample.rates import (
+    AUTO_PAIRS,
+    EXACT_PAIRS,
+    TESTS,
+    Judge,
+    Rates,
+    compared,
+    enumerated,
+    judge,
+    simulated,
+)
+from occupancy.twosample.results import TwoSampleResults
+from occupancy.twosample.totals import Totals, count_probabilities

@@ -9,26 +9,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from binaryseq.inference.columns import (
+from binaryseq.basics import Array, SizeLimitError, listing, show
+from binaryseq.frames import (
+    Formula,
     as_frame,
+    categorised,
     column,
     group_codes,
+    index_state,
     key_columns,
+    left_side,
     levels,
+    order_values,
     placed_rows,
+    rebuilt,
+    refuse_totals,
     require_complete,
+    restore_index,
+    restore_scope,
     rows_of,
+    scope_state,
 )
-from binaryseq.inference.exceptions import SizeLimitError
-from binaryseq.inference.formula import Formula, left_side, restore_scope, scope_state
-from binaryseq.inference.labels import refuse_totals
-from binaryseq.inference.options import Array, listing, show
-from binaryseq.inference.storage import index_state, rebuilt, restore_index
-from binaryseq.inference.terms import categorised
-from binaryseq.inference.times import order_values
-from binaryseq.layout import arrange
-from occupancy.occasions import visit_numbers
-from occupancy.survey.detections import (
+from binaryseq.inference.fitting import Block, Parameters
+from binaryseq.series import arrange
+from occupancy.checks import Visits
+from occupancy.survey import (
     as_detections,
     checked_table,
     counts_note,
@@ -40,9 +45,12 @@ from occupancy.survey.detections import (
     split_histories,
     unlike_visits,
     unvisited_note,
+    visit_numbers,
 )
 
 VISIT_LIMIT = 100_000
+# The parameters' blocks.
+SAMPLES = "first", "second"
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,8 +89,9 @@ class Spec:
     constant = False  # there is no intercept
 
     @property
-    def names(self) -> list[str]:
-        return [f"{name}[{label}]" for label in self.labels for name in ("psi", "p")]
+    def parameters(self) -> Parameters:
+        blocks = (Block.named([f"psi[{s}]", f"p[{s}]"], lower=0.0, upper=1.0) for s in self.labels)
+        return Parameters(dict(zip(SAMPLES, blocks, strict=True)))
 
     @property
     def nobs(self) -> int:
@@ -116,23 +125,33 @@ class Data:
         For histories, the length of each.
     """
 
-    sample: Any = None
-    visits: Any = None
-    counts: Any = None
-    labels: Any = None
-    index: Any = None
-    row_site: Any = None
-    site: Any = None
-    time: Any = None
-    y: Any = None
-    widths: Any = None
+    sample: Array | None = None
+    visits: Array | None = None
+    counts: Array | None = None
+    labels: pd.Index | None = None
+    index: pd.Index | None = None
+    row_site: Array | None = None
+    site: Array | None = None
+    time: Array | None = None
+    y: Array | None = None
+    widths: Array | None = None
 
-    @property
-    def cells(self) -> pd.MultiIndex:
-        """Label the visits of histories."""
-        site = np.arange(len(self.widths)).repeat(self.widths)
-        visit = np.arange(len(site)) - np.searchsorted(site, site)
-        return pd.MultiIndex.from_arrays([site, visit], names=["site", "visit"])
+    def by_site(self, purpose: str) -> tuple[Array, Array, Array]:
+        """Give each site's sample, visits and detections."""
+        if self.sample is None or self.visits is None or self.counts is None:
+            raise ValueError(
+                f"{purpose} needs the data of each site, and the model has only totals"
+            )
+        return self.sample, self.visits, self.counts
+
+    def by_visit(self, purpose: str) -> Visits:
+        if self.sample is None or self.site is None or self.y is None:
+            raise ValueError(
+                f"{purpose} needs the result of each visit, and the model has only counts"
+            )
+        kept = self.site >= 0
+        site, time = self.site[kept], None if self.time is None else self.time[kept]
+        return Visits(site, time, self.y[kept], self.sample[site], np.zeros(len(site)))
 
     def state(self) -> dict[str, Any]:
         labelled = ("labels", "index") if self.index is not None else ()
@@ -141,7 +160,7 @@ class Data:
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Data:
         labelled = ("labels", "index") if state["index"] is not None else ()
-        return rebuilt(cls, state, **{name: restore_index(state[name]) for name in labelled})
+        return cls(**state | {name: restore_index(state[name]) for name in labelled})
 
 
 def pair(value: Any, name: str) -> Array:
@@ -149,9 +168,7 @@ def pair(value: Any, name: str) -> Array:
     try:
         numbers = np.asarray(value, dtype=float)
     except (TypeError, ValueError):
-        raise ValueError(
-            f"{name} must be a number, or one for each of the two samples; got {value!r}"
-        ) from None
+        numbers = np.zeros(0)
     if numbers.shape not in ((), (2,)):
         raise ValueError(
             f"{name} must be a number, or one for each of the two samples; got {value!r}"

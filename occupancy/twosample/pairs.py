@@ -8,12 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from binaryseq.inference.constraints import Constraint
-from binaryseq.inference.likelihood import Likelihood
-from binaryseq.inference.newton import Derivatives, Fit
-from binaryseq.inference.options import Array
-from occupancy.twosample.likelihood import Totals
+from binaryseq.basics import Array
+from binaryseq.inference.fitting import Constraint, Derivatives, Fit, Likelihood
 from occupancy.twosample.search import Profiles, polish
+from occupancy.twosample.totals import Totals
 
 EQUAL = Constraint(np.array([[1.0, 0.0, -1.0, 0.0]]), np.zeros(1))
 UNRESTRICTED = Constraint.none(4)

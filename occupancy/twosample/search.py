@@ -11,8 +11,8 @@ from functools import cached_property
 
 import numpy as np
 
-from binaryseq.inference.options import Array
-from occupancy.twosample.likelihood import Totals, powers
+from binaryseq.basics import Array
+from occupancy.twosample.totals import Totals, powers
 
 PSI_STEPS = np.linspace(0.0, 1.0, 33)
 P_STEPS = np.linspace(0.0, 1.0, 48)

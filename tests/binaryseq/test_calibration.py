@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import binaryseq
 from binaryseq import Cumulative, Exponential, LastTrial, SequentialLogit
-from binaryseq.inference.tester import Request
+from binaryseq.inference.testing import Fitted, Request
 from tests.data import arrangements, digits, trials
 from tests.studies import common, sequences
 
@@ -45,15 +45,15 @@ def test_the_short_cut_for_permutations_equals_refitting(intercepts):
     every = [np.concatenate(pieces) for pieces in itertools.product(*map(arrangements, strata))]
 
     model = SequentialLogit(np.concatenate(parts), stimulus, weights, groups, intercepts)
-    observed = model.fit()._tester.comparison(model._default_null())
-    reference = model._reference(observed, Request("score", method="exact"))
+    parts = model.parts
+    observed = Fitted(parts).comparison(parts.default_null())
+    reference = model.policy.choose(observed, Request(method="exact")).reference
     batch = reference.draw(range(reference.total), None)
-    assert sorted((batch.x[:, model._data.position] > 0).tolist()) == sorted(
+    assert batch.null is not None
+    assert sorted((batch.x[:, parts.data.position] > 0).tolist()) == sorted(
         np.array(every, dtype=bool).tolist()
     )
-    quick, refitted = (
-        part.maximize(observed.null) for part in (batch, model._likelihood.like(batch.x))
-    )
+    quick, refitted = (part.maximize(observed.null) for part in (batch, batch.like(batch.x)))
     for name in ("params", "value", "score", "hessian"):
         assert_allclose(getattr(quick, name), getattr(refitted, name), atol=1e-5)
 
@@ -141,31 +141,20 @@ def test_power_is_kept():
     assert binaryseq.power(100, 0, 1, alternative="greater", n_simulations=3000) > 0.70
 
 
-def test_the_study_decides_as_the_public_tests_do():
-    for seed in range(8):
-        res = SequentialLogit(trials(1, 40, b=1.2, seed=seed)["y"]).fit()
-        found = common.decisions(
-            res._tester, [Request(kind, n_resamples=99) for kind in sequences.KINDS], 5
-        )
-        tests = (res.score_test, res.lr_test, res.wald_test)
-        assert found.tolist() == [
-            [test(alternative=side, n_resamples=99, rng=5).reject for side in common.SIDES]
-            for test in tests
-        ]
-
-
-def test_the_studys_early_stop_agrees_with_the_whole_interval():
-    res, contrast = (
-        SequentialLogit(trials(1, 50)["y"], weights=Cumulative()).fit(),
-        np.array([0.0, 1.0]),
-    )
-    lower, upper, _ = binaryseq.reporting.interval(res, contrast, 0.05)
-    for value in (lower - 0.02, lower + 0.02, upper - 0.02, upper + 0.02):
-        ends = binaryseq.reporting.interval(res, contrast, 0.05, until=value)[:2]
-        assert (ends[0] <= value <= ends[1]) == (lower < value < upper)
+def test_the_modified_rule_ranks_and_sizes_the_supremum_that_it_reports():
+    model = SequentialLogit(trials(1, 60, decay=0.5)["y"], weights=Exponential())
+    options = {"information": "observed", "rule": "modified", "n_resamples": 999}
+    test = model.score_test(method="resample", **options)
+    assert abs(test.distribution.observed) == pytest.approx(np.log1p(test.statistic))
+    rng, rejected = np.random.default_rng(0), []
+    for _ in range(150):
+        other = SequentialLogit(rng.random(60) < model.endog.mean(), weights=Exponential())
+        rejected.append(other.score_test(**options).reject)
+    assert test.size == pytest.approx(np.mean(rejected), abs=0.12)
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
 @pytest.mark.parametrize("cell", sequences.CELLS, ids=str)
 def test_the_study_meets_its_targets(cell):
     result = sequences.run(cell, 2000)

@@ -16,10 +16,10 @@ from binaryseq import (
     SequentialLogit,
     SizeLimitError,
     balance_test,
-    distributions,
     runs_test,
     wilcoxon_test,
 )
+from binaryseq.exact import distributions
 from tests.data import arrangements, digits, trials
 
 

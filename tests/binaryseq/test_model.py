@@ -281,7 +281,7 @@ def test_simulation_follows_the_likelihood():
     drawn = np.bincount((codes @ res.simulate(20_000, rng=0)).astype(int), minlength=16)
     assert stats.chisquare(drawn, 20_000 * chances).pvalue > 1e-3
     # Resamples are the same distribution without the two constant sequences.
-    batch = res.model._likelihood.resample(res._point[0], 20_000, np.random.default_rng(0))
+    batch = res.model.parts.likelihood.resample(res._fitted.point, 20_000, np.random.default_rng(0))
     drawn = np.bincount((batch.x > 0) @ codes, minlength=16)
     assert stats.chisquare(drawn[1:-1], 20_000 * chances[1:-1] / chances[1:-1].sum()).pvalue > 1e-3
 

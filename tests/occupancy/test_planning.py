@@ -11,9 +11,9 @@ from scipy import optimize
 
 import occupancy
 from occupancy import SizeLimitError, TwoSampleOccupancy
-from occupancy.planning import rates
-from occupancy.planning.outcomes import Outcomes
 from occupancy.planning.power import read_survey
+from occupancy.twosample import rates
+from occupancy.twosample.outcomes import Outcomes
 from tests.data import reference
 from tests.studies import two_sample
 
@@ -187,18 +187,21 @@ def test_bad_input(action, message):
         action()
 
 
+@pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
 def test_the_default_holds_where_chi_square_rejects_half_the_time():
     result = two_sample.run(two_sample.Cell(0.95, 0.7, 0.7, 20, 20, 6), 1000)
     assert result["textbook"][3] == pytest.approx(0.46, abs=0.05)
     assert np.max(result["default"]) <= 0.065
 
 
+@pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
 def test_the_resampled_observed_test_holds_in_sparse_data():
-    result = two_sample.run(two_sample.Cell(0.4, 0.2, 0.2, 50, 50, 3), 5000)
-    assert result["textbook"][3] > 0.065 >= max(result["default"][3])
+    result = two_sample.run(two_sample.Cell(0.4, 0.2, 0.2, 50, 50, 3), 5000, chosen=slice(3, 4))
+    assert result["textbook"][0] > 0.065 >= max(result["default"][0])
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
 @pytest.mark.parametrize("cell", two_sample.CELLS, ids=str)
 def test_the_study_meets_its_target(cell):
     assert np.array(two_sample.run(cell, 5000)["default"])[:, 0].max() <= 0.065

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from binaryseq.inference.exceptions import AmbiguousDataWarning
+from binaryseq import AmbiguousDataWarning
 from occupancy import Occupancy, SizeLimitError, read_mark, read_presence
 from tests.data import public, shared
 

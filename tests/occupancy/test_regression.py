@@ -19,7 +19,7 @@ from occupancy import (
     TwoSampleOccupancy,
     to_long,
 )
-from occupancy.regression import starts
+from occupancy.detection import starts
 from tests.data import public, reference, survey
 from tests.studies import optimum
 
@@ -91,7 +91,9 @@ def test_expected_information_by_enumeration(weights, tolerance):
     first = build(data, "y ~ elevation", order="visit", weights=weights)
     for y in itertools.product([0, 1], repeat=6):
         model = build(data.assign(y=y), "y ~ elevation", order="visit", weights=weights)
-        model = model._assemble(first._spec, model._data)  # with one past for all outcomes
+        model = model._of(
+            type(model.parts)(first.parts.spec, model.parts.data)
+        )  # with one past for all outcomes
         params = [0.3, -0.5, 0.2, 0.4, 0.9, 0.5][: model.nparams]
         expected += np.exp(model.loglike(params)) * np.outer(
             model.score(params), model.score(params)

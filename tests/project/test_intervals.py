@@ -10,7 +10,7 @@ from scipy import optimize, stats
 from scipy.special import expit
 
 from binaryseq import Cumulative, Exponential, IdentificationWarning, LastTrial, SequentialLogit
-from binaryseq.inference.intervals import agreeing
+from binaryseq.inference.testing.coefficients import agreeing
 from occupancy import Occupancy, TwoSampleOccupancy, average_predictions, to_long
 from tests.data import survey, trials
 
@@ -154,7 +154,7 @@ def test_under_separation_predictions_have_the_profile_interval():
     res = SequentialLogit(x > 0, x, LastTrial(of=np.arange(40) % 2)).fit()
     design, table = res.model.exog, res.get_prediction().conf_int()
     for row in (5, 17, 19, 20, 30):
-        ends = expit(res._interval(design[row], 0.05, "profile")[:2])
+        ends = expit(res._coefficients.interval(design[row], 0.05, "profile")[:2])
         assert_allclose(table.iloc[row], ends, atol=0.01)
     assert (table["ci_lower"] < table["ci_upper"]).all()
 

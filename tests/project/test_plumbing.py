@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 
 import binaryseq
 from binaryseq import ConvergenceWarning, InferenceWarning, SequentialLogit
-from binaryseq.inference import progress
+from binaryseq.basics import progress
 from occupancy import Occupancy, TwoSampleOccupancy
 from tests.data import survey, trials
 from tests.project.models import KINDS, build, frame

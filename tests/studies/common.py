@@ -3,76 +3,38 @@
 import argparse
 import json
 import warnings
-from dataclasses import replace
+import zlib
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from joblib import Parallel, delayed
 
 from binaryseq import InferenceWarning
-from binaryseq.inference.reference import rejects, replicate
 
 ALPHA = 0.05
 SIDES = ("two-sided", "greater", "less")
 
 
-def decisions(tester, requests, rng, first_batch=None):
-    """Decide several tests of the model's null on one set of resamples, (tests, SIDES).
+def decisions(tests, rng, n_resamples=39, **options):
+    """Run some of a fit's public tests on each side, (tests, SIDES). The sides share resamples."""
+    options |= {"n_resamples": n_resamples, "rng": int(rng.integers(2**32))}
+    return [[test(alternative=side, **options).reject for side in SIDES] for test in tests]
 
-    The decisions are those of the public tests. With `first_batch`, drawing stops once the
-    resamples so far leave no test able to reject.
-    """
-    model = tester.model
-    null = model._default_null()
-    observed = tester.comparison(null)
-    result, waiting = np.zeros((len(requests), 3), dtype=bool), []
-    for row, request in enumerate(requests):
-        if tester._obstacle(null, observed, request) is not None:
-            continue
-        statistic = tester._statistic(observed, request)
-        if statistic.blind[0] or (statistic.value[0] < 0 and request.rule == "standard"):
-            continue
-        chosen = model._reference(observed, request)
-        if chosen is None:
-            pvalues = [
-                replace(request, alternative=s).asymptotic_pvalue(statistic, 1) for s in SIDES
-            ]
-            result[row] = rejects(np.ravel(pvalues), ALPHA)
-        else:
-            reference = chosen
-            waiting.append(row)
-    if not waiting:
-        return result
 
-    def measure(batch):
-        return np.stack([requests[row].measure(batch)[:, [0, -1]] for row in waiting], axis=1)
+def occupancy_tests(res):
+    """Give the Wald, LR, expected score and observed score tests."""
+    return [
+        res.wald_test,
+        res.lr_test,
+        res.score_test,
+        partial(res.score_test, information="observed"),
+    ]
 
-    exact, seen, drawn, done = reference.method == "exact", measure(observed), [], 0
-    while done < reference.total:
-        size = reference.total if exact or not first_batch else max(first_batch, done)
-        size = min(size, reference.total - done)
-        drawn.append(
-            replicate(observed, replace(reference, total=size), measure, rng=rng, n_jobs=1)
-        )
-        done += size
-        null = np.concatenate(drawn)
-        pvalues = np.array(
-            [
-                [
-                    replace(requests[row], alternative=side).resampled_pvalue(
-                        seen[:, j], null[:, j], 1, exact
-                    )[0]
-                    for side in SIDES
-                ]
-                for j, row in enumerate(waiting)
-            ]
-        )
-        # The smallest p-values that the remaining resamples could bring about.
-        pvalues *= (len(null) + 1) / (len(null) + 1 + reference.total - done)
-        if not rejects(pvalues, ALPHA).any():
-            break
-    result[waiting] = rejects(pvalues, ALPHA)
-    return result
+
+def stream(cell, purpose=""):
+    """Give a cell random numbers of its own."""
+    return np.random.default_rng(zlib.crc32(f"{tuple(cell)}{purpose}".encode()))
 
 
 def percent(*shares):

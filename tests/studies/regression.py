@@ -3,23 +3,19 @@
 Run ``python -m tests.studies.regression``. It prints the table of docs/validation.md.
 """
 
-import zlib
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from binaryseq import LastTrial
-from binaryseq.inference.constraints import Constraint
-from binaryseq.inference.statistics import Setting
-from binaryseq.inference.tester import Request, Tester
 from occupancy import Occupancy
-from tests.studies.common import decisions, main, percent, table
+from tests.studies.common import decisions, main, occupancy_tests, percent, stream, table
 
 
 class Cell(NamedTuple):
-    null: str  # "slope" of psi on a normal covariate, "group" in psi and p, or the dependence "b"
+    # A "slope" of psi or "detection" on a normal covariate, a "group" in both, or dependence "b".
+    null: str
     psi: float
     p: float
     sites: int
@@ -50,22 +46,18 @@ def survey(cell, rng):
 def model(cell, data):
     if cell.null == "b":
         return Occupancy("y ~ 1", data, site="site", order="visit", weights=LastTrial())
+    if cell.null == "detection":
+        return Occupancy("y ~ 1", data, "~ slope", site="site")
     return Occupancy(
         f"y ~ {cell.null}", data, "~ group" if cell.null == "group" else "~ 1", site="site"
     )
 
 
 def run(cell, datasets):
-    rng = np.random.default_rng(zlib.crc32(repr(tuple(cell)).encode()))
-    requests = [
-        Request(*test, n_resamples=39)
-        for test in (["wald"], ["lr"], ["score"], ["score", "observed"])
-    ]
-    textbook, records = [replace(request, method="asymptotic") for request in requests], []
+    rng, records = stream(cell), []
     for _ in range(datasets):
-        built = model(cell, survey(cell, rng))
-        tester = Tester(built, Setting(Constraint.none(built._likelihood.k)))
-        records.append([decisions(tester, textbook, rng), decisions(tester, requests, rng, 13)])
+        tests = occupancy_tests(model(cell, survey(cell, rng)).fit())
+        records.append([decisions(tests, rng, method="asymptotic"), decisions(tests, rng)])
     return np.mean(records, axis=0).tolist()
 
 

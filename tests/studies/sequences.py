@@ -4,18 +4,13 @@ Run ``python -m tests.studies.sequences``. It prints the table of docs/validatio
 """
 
 import itertools
-import zlib
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from binaryseq import Cumulative, Exponential, LastTrial, SequentialLogit, reporting
-from binaryseq.inference.constraints import Constraint
-from binaryseq.inference.intervals import agreeing
-from binaryseq.inference.statistics import Comparison, Setting
-from binaryseq.inference.tester import Request, Tester
-from tests.studies.common import ALPHA, decisions, main, percent, table
+from binaryseq import Cumulative, Exponential, LastTrial, SequentialLogit
+from tests.studies.common import decisions, main, percent, stream, table
 
 # The fitted weights, and the decay with which the data are made.
 WEIGHTS = {
@@ -24,7 +19,6 @@ WEIGHTS = {
     "cumulative": (Cumulative(), 1.0),
     "estimated decay": (Exponential(), 0.5),
 }
-KINDS = ("score", "lr", "wald")
 B = 0.5  # the dependence at which power and coverage are measured
 
 
@@ -66,74 +60,51 @@ def simulate(cell, b, covariate, size, rng):
     return x.reshape(size, -1)
 
 
-def _tester(model):
-    return Tester(model, Setting(Constraint.none(model._likelihood.k)))
-
-
 class Design:
-    """The models and covariate of a cell, with a stream of random numbers of its own."""
+    """The covariate of a cell, with a stream of random numbers of its own."""
 
     def __init__(self, cell, purpose=""):
-        self.cell, shape = cell, (cell.sequences, cell.n)
-        self.rng = np.random.default_rng(zlib.crc32(f"{tuple(cell)}{purpose}".encode()))
+        self.cell, self.rng, shape = cell, stream(cell, purpose), (cell.sequences, cell.n)
         values = {
             "normal": self.rng.normal(size=shape),
             "binary": self.rng.choice([-1.0, 1.0], shape),
         }
         self.covariate = values.get(cell.covariate, np.zeros(shape))
-        self.default, self.pooled = (
-            SequentialLogit(
-                np.arange(self.covariate.size) % 2,
-                self.covariate.ravel() if cell.covariate else None,
-                WEIGHTS[cell.weights][0],
-                np.arange(cell.sequences).repeat(cell.n),
-                intercepts,
-            )
-            for intercepts in ("random", "common")
-        )
         self.draws = 39 if cell.sequences > 1 or cell.n > 100 else 199
 
-    def model(self, x):
-        model = self.default._with_responses(x)
-        vars(model._predictor)["memory"] = self.default._predictor.memory
-        return model
+    def fit(self, x, intercepts="random"):
+        cell, groups = self.cell, np.arange(self.cell.sequences).repeat(self.cell.n)
+        exog = self.covariate.ravel() if cell.covariate else None
+        return SequentialLogit(x > 0, exog, WEIGHTS[cell.weights][0], groups, intercepts).fit()
 
-    def average(self, examine, b, datasets, settle=None):
-        """Average over data sets that can be tested. Also gives the share of the others.
-
-        ``settle(x)`` may mark, for a whole batch, the data sets whose outcome is known to be True.
-        """
-        records, known, constant, data = [], {}, 0, self.default._data
+    def average(self, examine, b, datasets):
+        """Average over data sets that can be tested. Also gives the share of the others."""
+        records, known, constant = [], {}, 0
         while len(records) < datasets:
             x = simulate(self.cell, b, self.covariate, 100, self.rng)
-            varied = data.layout.varies(x, data.used)
+            varied = np.ptp(x.reshape(len(x), -1, self.cell.n), axis=2).any(axis=1)
             constant += int((~varied).sum())
-            x = x[varied]
-            for row, settled in zip(x, settle(x) if settle else [False] * len(x), strict=True):
+            for row in x[varied]:
                 key = row.tobytes() if len(row) <= 10 else len(records)
                 if key not in known:
-                    known[key] = settled or examine(row)
+                    known[key] = examine(row)
                 records.append(known[key])
         return np.mean(records, axis=0).tolist(), constant / (constant + len(records))
 
 
 def rejections(cell, datasets):
     design = Design(cell)
-    rng, draws = design.rng, design.draws
+
+    def decide(res, **options):
+        return decisions([res.score_test, res.lr_test, res.wald_test], design.rng, **options)
 
     def size(x):
-        tester = _tester(design.model(x))
-        plain = _tester(design.pooled._with_responses(x)) if cell.sequences > 1 else tester
-        default = decisions(
-            tester, [Request(kind, n_resamples=draws) for kind in KINDS], rng, draws // 4
-        )
-        return default, decisions(
-            plain, [Request(kind, method="asymptotic") for kind in KINDS], rng
-        )
+        default = decide(design.fit(x), n_resamples=design.draws)
+        return default, decide(design.fit(x, "common"), method="asymptotic")
 
     def power(x):
-        request = Request("score", n_resamples=draws if cell.covariate else 199)
-        return decisions(_tester(design.model(x)), [request], rng, draws // 4)[0, 0]
+        draws = design.draws if cell.covariate else 199
+        return design.fit(x).score_test(n_resamples=draws, rng=design.rng).reject
 
     (default, textbook), null = design.average(size, 0.0, datasets)
     rejected, other = design.average(power, B, datasets)
@@ -142,36 +113,16 @@ def rejections(cell, datasets):
 
 def coverage(cell, datasets):
     design = Design(cell, "coverage")
-    contrast = np.array(design.default.exog_names) == "b"
 
     def covers(x):
-        # With so few resamples one fixed seed would not do: its luck would not average out.
-        results, seed = design.model(x).fit(), design.rng.integers(2**32)
-
-        def interval(until):
-            return reporting.interval(results, contrast * 1.0, ALPHA, design.draws, until, seed)[:2]
-
-        def holds(value):
-            lower, upper = interval(value)
-            return lower <= value <= upper
-
-        test = results.score_test(n_resamples=design.draws, rng=design.rng)
-        if test.reason or test.reject != holds(0.0):
-            return holds(B)
-        unit = np.linalg.norm(contrast @ results._estimate.outward) / 2
-        lower, upper = agreeing(interval(None), results.params["b"], 0.0, test.pvalue, ALPHA, unit)
+        res = design.fit(x)
+        # With random intercepts the interval holds the plain profile one, which is much quicker.
+        if cell.sequences > 1 and not res.lr_test({"b": B}, method="asymptotic").reject:
+            return True
+        lower, upper = res.t_test("b = 0").conf_int()[0]
         return lower <= B <= upper
 
-    def inside_the_profile(x):
-        # With random intercepts the interval holds the plain profile one, and a batch is quicker.
-        model = design.default
-        null = model._scaling.working(Constraint(contrast[None] * 1.0, np.array([B])))
-        batch = Comparison(model._likelihood.like(x), null, _tester(model).setting)
-        return batch.statistic("lr").value <= special.chdtri(1, ALPHA)
-
-    return design.average(covers, B, datasets, inside_the_profile if cell.sequences > 1 else None)[
-        0
-    ]
+    return design.average(covers, B, datasets)[0]
 
 
 def run(cell, datasets):

@@ -4,20 +4,13 @@ Run ``python -m tests.studies.two_sample``. It prints the table of docs/validati
 """
 
 import itertools
-import zlib
-from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
-from binaryseq.inference.reference import rejects
-from occupancy.planning.power import read_survey
-from occupancy.planning.rates import TESTS, compared
-from occupancy.twosample.calibration import regular
-from occupancy.twosample.likelihood import Totals
-from occupancy.twosample.pairs import Pairs
-from tests.studies.common import ALPHA, SIDES, main, percent, table
+from occupancy import TwoSampleOccupancy
+from tests.studies.common import decisions, main, occupancy_tests, percent, stream, table
 
 RESAMPLES = 199
 
@@ -45,75 +38,32 @@ CELLS = [
 ]
 
 
-def draw(survey, params, size, rng):
-    """Simulate `size` data sets at each row of parameters."""
-    parts, k = [], int(survey.visits[0])
-    for j in (0, 1):
-        psi, p = params[:, 2 * j, None], params[:, 2 * j + 1, None]
-        chances = psi * stats.binom.pmf(np.arange(k + 1), k, p) + (1 - psi) * (
-            np.arange(k + 1) == 0
-        )
-        chances /= chances.sum(axis=1, keepdims=True)
-        counts = rng.multinomial(survey.sites[j], chances[:, None], (len(params), size)).reshape(
-            -1, k + 1
-        )
-        detected = counts[:, 1:].sum(axis=1, keepdims=True)
-        parts.append(Totals.of(survey.table[j], detected, counts @ np.arange(k + 1), survey.kinds))
-    return Pairs.of(*parts, survey.table)
-
-
-def measures(batch):
-    """Rank every data set for each test, (size, tests); NaN where the tests are undefined."""
-    defined = np.flatnonzero(batch.identified.all(axis=0))
-    _, first, inverse = np.unique(
-        batch.pairs[0, defined] * 2**31 + batch.pairs[1, defined], True, True
-    )
-    comparison, values = (
-        compared(batch.only(defined[first])),
-        np.full((batch.size, len(TESTS)), np.nan),
-    )
-    values[defined] = np.column_stack([test.measure(comparison)[:, 0] for test in TESTS.values()])[
-        inverse
+def totals(cell, rng):
+    """Draw each sample's sites with a detection, and its detections."""
+    counts = [
+        rng.binomial(cell.visits * (rng.random(sites) < cell.psi), p)
+        for sites, p in ((cell.sites1, cell.p1), (cell.sites2, cell.p2))
     ]
-    return values
+    return tuple(map(np.count_nonzero, counts)), tuple(map(np.sum, counts))
 
 
-def run(cell, datasets):
-    rng = np.random.default_rng(zlib.crc32(repr(tuple(cell)).encode()))
-    survey = read_survey((cell.sites1, cell.sites2), cell.visits)
-    batch = draw(survey, np.array([[cell.psi, cell.p1, cell.psi, cell.p2]]), datasets, rng)
-    batch = batch.only(np.flatnonzero(batch.identified.all(axis=0)))
-    observed, seen = compared(batch), measures(batch)
-    params = observed.restricted.params
-    null = np.concatenate(
-        [measures(draw(survey, part, RESAMPLES, rng)) for part in np.array_split(params, 10)]
-    )
-    null = null.reshape(batch.size, RESAMPLES, -1)
+def fit(cell, detected, detections):
+    sites = cell.sites1, cell.sites2
+    return TwoSampleOccupancy.from_totals(sites, cell.visits, detected, detections).fit()
 
-    # Tail probabilities as in binaryseq.inference.reference.tails, for all data sets at once.
-    margin, total = 1e-6 * np.maximum(np.abs(seen), 1)[:, None], (~np.isnan(null)).sum(axis=1) + 1
-    upper = ((null >= seen[:, None] - margin).sum(axis=1) + 1) / total
-    lower = ((null <= seen[:, None] + margin).sum(axis=1) + 1) / total
-    both = 2 * np.minimum(lower, upper)
-    both[:, -1] = (((np.abs(null) >= np.abs(seen)[:, None] - margin).sum(axis=1) + 1) / total)[
-        :, -1
-    ]
 
-    outcome = {"textbook": [], "default": []}
-    for j, test in enumerate(TESTS.values()):
-        statistic, shares = observed.statistic(test.kind, test.information), []
-        for side, pvalues in zip(SIDES, (both, upper, lower), strict=True):
-            request = replace(test, alternative=side)
-            simulated = rejects(pvalues[:, j], ALPHA) & ~statistic.blind
-            if (
-                test.rule == "standard"
-            ):  # the last entry is the modified rule with method="resample"
-                plain = regular(batch, params, request, True) | (statistic.value < 0)
-                simulated = np.where(plain, request.asymptotic_rejects(statistic), simulated)
-            shares.append(simulated.sum() / datasets)
-        outcome["default"].append(shares)
-        outcome["textbook"].append(test.asymptotic_rejects(statistic).sum() / datasets)
-    return outcome
+def run(cell, datasets, chosen=slice(None)):
+    rng = stream(cell)
+
+    @cache
+    def examine(*outcome):
+        tests = occupancy_tests(fit(cell, *outcome))
+        tests = [*tests, partial(tests[-1], rule="modified", method="resample")][chosen]
+        textbook = [test(method="asymptotic").reject for test in tests]
+        return textbook, decisions(tests, rng, RESAMPLES)
+
+    textbook, default = zip(*(examine(*totals(cell, rng)) for _ in range(datasets)), strict=True)
+    return {"textbook": np.mean(textbook, 0).tolist(), "default": np.mean(default, 0).tolist()}
 
 
 def report(cells, results):

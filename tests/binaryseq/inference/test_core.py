@@ -12,8 +12,7 @@ from scipy import stats
 
 import occupancy
 from binaryseq import Cumulative, Lag, SequentialLogit, SizeLimitError, Window, compare
-from binaryseq.inference.constraints import Constraint
-from binaryseq.inference.newton import newton
+from binaryseq.inference.fitting import Constraint, newton
 from tests.data import trials
 
 DATA = trials(1, 300)

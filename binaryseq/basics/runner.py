@@ -1,0 +1,80 @@
+"""The one runner for simulations: chunks, workers and seeds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from binaryseq.basics.exceptions import SizeLimitError
+from binaryseq.basics.options import Array, Seed, check_count
+from binaryseq.basics.progress import progress_bar
+
+T = TypeVar("T")
+
+# Numbers per chunk: enough to hide Python's overhead, few enough to keep memory flat.
+CHUNK = 1_000_000
+# Chunks that each worker gets between two updates of the progress bar.
+ROUND = 8
+LIMIT = 100_000_000
+
+
+def entropy(rng: Seed) -> list[int]:
+    """Turn any seed into integers that can be used again. ``None`` is a fixed seed."""
+    generator = np.random.default_rng(0 if rng is None else rng)
+    return [int(word) for word in generator.integers(2**32, size=4)]
+
+
+def run(
+    task: Callable[[range, np.random.Generator], T],
+    total: int,
+    cost: int,
+    rng: Seed,
+    n_jobs: int | None,
+    description: str,
+) -> list[T]:
+    """Call ``task(items, generator)`` on consecutive chunks of ``range(total)``.
+
+    `cost` is the number of array elements that one item needs. Chunks and their seeds depend
+    on the problem alone, so the results are the same for any number of workers.
+    """
+    if total > LIMIT:
+        raise SizeLimitError(f"a run is limited to {LIMIT:,} data sets; got {total:,}")
+    size = max(1, CHUNK // max(cost, 1))
+    chunks = [range(first, min(first + size, total)) for first in range(0, total, size)]
+    seeds = np.random.SeedSequence(entropy(rng)).spawn(len(chunks))
+    if len(chunks) == 1:
+        return [_work(task, chunks[0], seeds[0])]
+
+    from joblib import Parallel, delayed, effective_n_jobs, wrap_non_picklable_objects
+
+    # Not every back end can send a closure, or yield results as they come.
+    task = wrap_non_picklable_objects(task, keep_wrapper=False)
+    workers, results = effective_n_jobs(n_jobs), list[T]()
+    step = 1 if workers == 1 else ROUND * workers
+    with Parallel(n_jobs=n_jobs) as parallel, progress_bar(description, total) as bar:
+        for first in range(0, len(chunks), step):
+            some = range(len(chunks))[first : first + step]
+            results += parallel(delayed(_work)(task, chunks[j], seeds[j]) for j in some)
+            bar.update(sum(len(chunks[j]) for j in some))
+    return results
+
+
+def simulations(
+    draw: Callable[[int, np.random.Generator], Array],
+    total: int,
+    cost: int,
+    rng: Seed,
+    n_jobs: int | None,
+) -> Array:
+    """Stack ``draw(size, generator)`` for a user who wants new data: no seed means a fresh one."""
+    check_count("n_simulations", total)
+    how = cost, np.random.default_rng(rng), n_jobs, "Simulating"
+    return np.concatenate(run(lambda items, source: draw(len(items), source), total, *how))
+
+
+def _work(
+    task: Callable[[range, np.random.Generator], T], items: range, seed: np.random.SeedSequence
+) -> T:
+    return task(items, np.random.default_rng(seed))

@@ -1,0 +1,6 @@
+"""The exact tests of Fidler and de Jonge (1983), and their distributions."""
+
+from binaryseq.exact.arrangements import Arrangements
+from binaryseq.exact.conditional import balance_statistic
+from binaryseq.exact.selection import Adjustment, chosen_term, prepare, sequence_tests
+from binaryseq.exact.standalone import balance_test, runs_test, wilcoxon_test

@@ -1,0 +1,111 @@
+"""The exact tests as functions of bare sequences, with no model."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypeAlias
+
+from binaryseq.basics import Alternative, Method, Seed, check_option
+from binaryseq.exact.conditional import balance_statistic
+from binaryseq.exact.selection import prepare
+from binaryseq.inference.testing import HypothesisTest, Request
+from binaryseq.series import History, Trials, read_responses
+from binaryseq.weights import Binder, Cumulative, LastTrial, WeightScheme
+
+BalanceMethod: TypeAlias = Literal["auto", "exact", "resample"]
+
+
+def runs_test(
+    y: Any,
+    groups: Any = None,
+    alternative: Alternative = "greater",
+    *,
+    order: Any = None,
+    method: Method = "auto",
+    alpha: float = 0.05,
+    n_resamples: int = 9999,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+) -> HypothesisTest:
+    """Test for dependence on the last response, by the number of runs.
+
+    Parameters
+    ----------
+    y : array_like or str
+        Any two values or labels. If some are missing inside a sequence, U is permuted instead.
+    groups, order : array_like, optional
+        As for `SequentialLogit`. The runs of several sequences are summed.
+    alternative : {"greater", "less", "two-sided"}
+        About b: "greater" is a tendency to repeat, which gives few runs.
+    method : {"auto", "exact", "resample", "asymptotic"}
+        "auto" is exact up to 2,000,000 trials.
+    alpha, n_resamples, rng, n_jobs
+        As for `SequentialResults.score_test`.
+
+    Examples
+    --------
+    >>> from binaryseq import runs_test
+    >>> round(runs_test("0001111000").pvalue * 210)
+    10
+    """
+    request = Request("score", alternative, method, alpha, n_resamples, rng, n_jobs)
+    return _test(read_responses(y, groups, order), LastTrial(), request)
+
+
+def wilcoxon_test(
+    y: Any,
+    groups: Any = None,
+    *,
+    order: Any = None,
+    method: Method = "auto",
+    alpha: float = 0.05,
+    n_resamples: int = 9999,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+) -> HypothesisTest:
+    """Test for cumulative dependence, by whether the ones come early or late.
+
+    The arguments are those of `runs_test`; "auto" is exact up to 10,000 trials. With several
+    sequences or missing trials, U is permuted, because each sequence drifts its own way.
+
+    Examples
+    --------
+    >>> from binaryseq import wilcoxon_test
+    >>> round(wilcoxon_test("0000101011").pvalue * 210)
+    14
+    """
+    request = Request("score", "greater", method, alpha, n_resamples, rng, n_jobs)
+    return _test(read_responses(y, groups, order), Cumulative(), request)
+
+
+def balance_test(
+    y: Any,
+    groups: Any = None,
+    *,
+    method: BalanceMethod = "auto",
+    alpha: float = 0.05,
+    n_resamples: int = 9999,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+) -> HypothesisTest:
+    """Test for cumulative dependence when the intercept is known to be 0.
+
+    For one sequence this is the two-sided binomial test of a fair coin. For several, each may
+    lean its own way, so the squared excesses of ones over zeros are summed; `method` applies to
+    that case. A constant response is evidence here, since the count is not conditioned on.
+
+    Examples
+    --------
+    >>> from binaryseq import balance_test
+    >>> round(balance_test("1111111011").pvalue * 1024)
+    22
+    """
+    check_option("method", method, BalanceMethod)
+    request = Request("score", "greater", method, alpha, n_resamples, rng, n_jobs)
+    data = read_responses(y, groups)
+    test = balance_statistic(data.used, data.layout, request)
+    return test.outcome(data.x, request, "b = 0, given an intercept of 0")
+
+
+def _test(data: Trials, scheme: WeightScheme, request: Request) -> HypothesisTest:
+    term = History(Binder(scheme), data.layout)
+    return prepare(data.predictor({}), term, request).outcome(data.x, request)

@@ -1,0 +1,34 @@
+"""Users' tables: columns, keys, times, formulas and design matrices."""
+
+from binaryseq.frames.columns import (
+    as_frame,
+    as_numbers,
+    column,
+    column_names,
+    constant_within,
+    covariate_matrix,
+    group_codes,
+    is_number,
+    key_columns,
+    levels,
+    needs_intercept,
+    placed_rows,
+    require_complete,
+    rows_of,
+)
+from binaryseq.frames.design import Design
+from binaryseq.frames.expressions import categorised
+from binaryseq.frames.formula import (
+    Formula,
+    caller_scope,
+    completed,
+    left_side,
+    missing_rows,
+    restore_scope,
+    scope_state,
+    sides,
+)
+from binaryseq.frames.labels import match, refuse_totals, unified, without_marks
+from binaryseq.frames.plain import decode, encode, index_state, rebuilt, restore_index
+from binaryseq.frames.times import order_values, zone_of_file
+from binaryseq.frames.variables import from_numbers

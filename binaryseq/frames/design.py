@@ -1,0 +1,285 @@
+"""Design matrices from formulas, remembered as plain data so that they can be saved."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Iterator, Sized
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+
+from binaryseq.basics import Array, listing
+from binaryseq.frames.columns import column, require_finite
+from binaryseq.frames.expressions import Expression, Factor, row_by_row
+from binaryseq.frames.formula import (
+    Formula,
+    advice,
+    completed,
+    environment,
+    missing_rows,
+    restore_scope,
+    scope_state,
+)
+from binaryseq.frames.labels import without_marks
+from binaryseq.frames.plain import rebuilt
+from binaryseq.frames.variables import Variable, describe, level_codes, table
+
+_KEEP = patsy.NAAction(NA_types=[])
+
+
+@dataclass(eq=False)
+class Design:
+    """What is needed to build the same columns from new data.
+
+    patsy's own objects do not pickle, so `factors` and `terms` hold their content.
+
+    Attributes
+    ----------
+    variables : dict
+        For each column used: its ``kind``, its ``levels`` or range, and a ``typical`` value.
+    scope : dict
+        The caller's functions and constants that the formula mentions.
+    unrepeatable : str
+        The terms, if any, whose value in one row depends on other rows in a way that was not kept.
+    """
+
+    formula: str
+    columns: list[str]
+    variables: dict[str, Variable]
+    factors: dict[str, dict[str, Any]]
+    terms: list[dict[str, Any]]
+    scope: dict[str, Any] = field(default_factory=dict)
+    unrepeatable: str = ""
+
+    @classmethod
+    def learn(
+        cls, formula: Formula, variables: dict[str, pd.Series], used: Array, index: pd.Index
+    ) -> tuple[Design, Array, Array]:
+        """Learn levels and transforms from the `used` rows, which are complete.
+
+        Also gives the matrix and offset of all rows, with NaN where they cannot be built.
+        """
+        if used.all():
+            return cls._learn(formula, variables, index)
+        chosen = {name: values[used] for name, values in variables.items()}
+        design, *known = cls._learn(formula, chosen, index[used])
+        spare = ~used & ~missing_rows(variables, len(used))
+        spare &= not design.unrepeatable
+        matrix, offset = design.rows(variables, design.familiar(variables, spare), index, False)
+        matrix[used], offset[used] = known
+        return design, matrix, offset
+
+    @classmethod
+    def _learn(
+        cls, formula: Formula, variables: dict[str, pd.Series], index: pd.Index
+    ) -> tuple[Design, Array, Array]:
+        described = {name: describe(values, formula) for name, values in variables.items()}
+        data, names = table(variables, described, len(index)), environment(formula.scope)
+        with _explained(formula.text):
+            settled = [
+                patsy.Term([Factor.settled(f.code, names, data) for f in term.factors])
+                for term in formula.terms
+            ]
+            (info,) = patsy.design_matrix_builders([settled], lambda: [data], names, _KEEP)
+        factors = {
+            factor.label: {
+                "code": factor.code,
+                "times": factor.times,
+                "type": about.type,
+                "num_columns": about.num_columns,
+                "categories": about.categories and pd.Index(about.categories).tolist(),
+                "transforms": {name: vars(t) for name, t in about.state["transforms"].items()},
+            }
+            for factor, about in info.factor_infos.items()
+        }
+        terms = [
+            {
+                "name": term.name(),
+                "factors": [factor.label for factor in term.factors],
+                "subterms": [_subterm_state(subterm) for subterm in subterms],
+            }
+            for term, subterms in info.term_codings.items()
+        ]
+        design = cls(formula.text, info.column_names, described, factors, terms, formula.scope)
+        try:
+            matrix, offset = design._build(info, data, index)
+        except ValueError:
+            _refuse_loose_rows(formula, index)
+            raise
+        design.unrepeatable = design._probe(data, matrix, offset)
+        if design.unrepeatable:
+            _refuse_loose_rows(formula, index)
+        return design, matrix, offset
+
+    def _probe(self, data: pd.DataFrame, matrix: Array, offset: Array) -> str:
+        """Find the terms that come out differently when they are built from fewer rows."""
+        suspects = [f for f in self.factors if Expression(f).subject not in self.variables]
+        if not suspects:
+            return ""
+        info = self._info()
+
+        def build(rows: Array) -> Array:
+            some = data.iloc[rows].reset_index(drop=True)
+            return np.column_stack(self._build(info, some, some.index, strict=False))
+
+        try:
+            same = row_by_row(build, np.column_stack([matrix, offset]))
+        except ValueError:
+            return listing(suspects)
+        return listing(dict.fromkeys(np.array([*self.term_names, "the offset"])[~same]))
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that get a coefficient."""
+        return [name for name in self.columns if not _is_offset(name)]
+
+    @property
+    def term_names(self) -> list[str]:
+        """The term to which each of `names` belongs."""
+        return [
+            term["name"]
+            for term in self.terms
+            if not _is_offset(term["name"])
+            for subterm in term["subterms"]
+            for _ in range(subterm["num_columns"])
+        ]
+
+    def familiar(self, variables: dict[str, pd.Series], wanted: Array) -> Array:
+        """Narrow `wanted` to the rows whose levels the fit saw."""
+        wanted = wanted.copy()
+        for name, about in self.variables.items():
+            if about["levels"] is not None:
+                wanted &= level_codes(variables[name], about) >= 0
+        computed = {
+            label
+            for label, about in self.factors.items()
+            if about["categories"] and Expression(label).subject is None
+        }
+        if not (computed and wanted.any()):
+            return wanted
+        rows = np.flatnonzero(wanted)
+        data = table({k: v[wanted] for k, v in variables.items()}, self.variables, len(rows))
+        for factor, about in self._info().factor_infos.items():
+            if factor.label in computed:
+                with _explained(self.formula):
+                    value = factor.eval(about.state, data)
+                labels = pd.Series(value.data if hasattr(value, "contrast") else value)
+                wanted[rows] &= labels.isin(about.categories).to_numpy()
+        return wanted
+
+    def transform(self, frame: pd.DataFrame) -> tuple[Array, Array]:
+        """Build the matrix and offset for new rows. A row with a missing value is all NaN."""
+        if self.unrepeatable:
+            raise ValueError(
+                f"formula {self.formula!r}: the value of {self.unrepeatable} in one row depends on "
+                "the other rows, so it cannot be built for new data. Make it a column of the "
+                "data, or use a transform that is remembered, such as center(), scale() or bs()"
+            )
+        variables = {
+            name: without_marks(column(frame, name, "new data")) for name in self.variables
+        }
+        return self.rows(variables, ~missing_rows(variables, len(frame)), frame.index)
+
+    def rows(
+        self, variables: dict[str, pd.Series], wanted: Array, index: pd.Index, strict: bool = True
+    ) -> tuple[Array, Array]:
+        """Build the matrix and offset for the `wanted` rows, with NaN in the others."""
+        matrix, offset = np.full((len(index), len(self.names)), np.nan), np.zeros(len(index))
+        if wanted.any():
+            chosen = {name: values[wanted] for name, values in variables.items()}
+            data = table(chosen, self.variables, int(wanted.sum()))
+            matrix[wanted], offset[wanted] = self._build(self._info(), data, index[wanted], strict)
+        return matrix, offset
+
+    def _build(
+        self, info: Any, data: pd.DataFrame, index: pd.Index, strict: bool = True
+    ) -> tuple[Array, Array]:
+        with _explained(self.formula):
+            matrix = np.asarray(patsy.build_design_matrices([info], data, NA_action=_KEEP)[0])
+        if strict:
+            require_finite(matrix, self.columns, index)
+        else:
+            matrix[~np.isfinite(matrix).all(axis=1)] = np.nan
+        offsets = np.array([_is_offset(name) for name in self.columns], dtype=bool)
+        if not offsets.any():
+            return matrix, np.zeros(len(matrix))
+        return matrix[:, ~offsets], matrix[:, offsets].sum(axis=1)
+
+    def _info(self) -> patsy.DesignInfo:
+        scope = completed(self.scope, self.formula)
+        factors, infos = dict[str, Factor](), {}
+        for label, about in self.factors.items():
+            factor = factors[label] = Factor(label, about["code"], about["times"], learned=True)
+            state = dict[str, Any]()
+            factor.memorize_passes_needed(state, environment(scope))
+            for name, learned in about["transforms"].items():
+                vars(state["transforms"][name]).update(learned)
+            infos[factor] = patsy.FactorInfo(
+                factor, about["type"], state, about["num_columns"], about["categories"]
+            )
+        codings = OrderedDict(
+            (
+                patsy.Term([factors[label] for label in term["factors"]]),
+                [_subterm(subterm, factors) for subterm in term["subterms"]],
+            )
+            for term in self.terms
+        )
+        return patsy.DesignInfo(self.columns, infos, codings)
+
+    def state(self) -> dict[str, Any]:
+        return vars(self) | {"scope": scope_state(self.scope)}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Design:
+        return rebuilt(cls, state, scope=restore_scope(state["scope"]))
+
+
+@contextmanager
+def _explained(formula: str) -> Iterator[None]:
+    """Turn patsy's errors into ours. A term that is not finite is reported by name later."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except patsy.PatsyError as error:
+        where = f" at {error.origin.relevant_code()!r}" if error.origin else ""
+        raise ValueError(f"formula {formula!r}{where}: {error.message}{advice(formula)}") from None
+
+
+def _refuse_loose_rows(formula: Formula, index: pd.Index) -> None:
+    """Refuse outside values, one for each site or complete row, which have nothing to match by."""
+    n = len(index)
+    for name, value in () if index.equals(formula.index) else formula.scope.items():
+        if isinstance(value, Sized) and getattr(value, "shape", None) != () and len(value) == n:
+            raise ValueError(
+                f"formula {formula.text!r}: {name!r} is not a column, and its {n:,} values "
+                f"cannot be matched to the {len(formula.index):,} rows; merge it into the data"
+            )
+
+
+def _is_offset(name: str) -> bool:
+    return name.startswith("offset(")
+
+
+def _subterm_state(subterm: Any) -> dict[str, Any]:
+    return {
+        "factors": [factor.label for factor in subterm.factors],
+        "contrasts": {
+            factor.label: (contrast.matrix, list(contrast.column_suffixes))
+            for factor, contrast in subterm.contrast_matrices.items()
+        },
+        "num_columns": subterm.num_columns,
+    }
+
+
+def _subterm(state: dict[str, Any], factors: dict[str, Factor]) -> patsy.SubtermInfo:
+    contrasts = {
+        factors[label]: patsy.ContrastMatrix(*contrast)
+        for label, contrast in state["contrasts"].items()
+    }
+    return patsy.SubtermInfo(
+        [factors[f] for f in state["factors"]], contrasts, state["num_columns"]
+    )

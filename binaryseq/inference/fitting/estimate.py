@@ -1,0 +1,155 @@
+"""A fitted point with its uncertainty, including what the data leave undetermined."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from binaryseq.basics import Array
+from binaryseq.inference.fitting.clusters import Clusters
+from binaryseq.inference.fitting.constraints import Constraint
+from binaryseq.inference.fitting.likelihood import Likelihood
+from binaryseq.inference.fitting.optimiser import Fit
+from binaryseq.inference.fitting.scaling import Scaling
+
+# A logit that has drifted this far along a flat direction is on its way to infinity.
+DIVERGED = 8.0
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """How the model was fitted: under which constraints, covariance and penalty."""
+
+    maintained: Constraint
+    clusters: Clusters | None = None
+    firth: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Everything about a fit that does not need the data.
+
+    Attributes
+    ----------
+    point : ndarray
+        Working parameters. They are finite even where the maximum is at infinity.
+    outward, reach : ndarray
+        As in `Scaling`.
+    root : ndarray
+        ``root @ root.T`` is the covariance of `point` in the directions that are not flat.
+    flat : ndarray
+        Orthonormal directions along which the likelihood no longer changes.
+    lost : ndarray
+        Directions along which not even a sign is known.
+    held : ndarray
+        Which working parameters sit on a boundary and have no standard error.
+    nominal, lone : ndarray or None
+        With clusters: the model's own `root`, and the directions that one cluster alone informs.
+    """
+
+    point: Array
+    outward: Array
+    reach: Array
+    root: Array
+    flat: Array
+    lost: Array
+    held: Array
+    llf: float
+    converged: bool
+    nominal: Array | None = None
+    lone: Array | None = None
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, fit: Fit, scaling: Scaling, setting: Setting) -> Estimate:
+        point, held = fit.params[0], likelihood.held(fit.params)[0]
+        precision, fixed = likelihood.precision(fit)[0], setting.maintained
+        if held.any():
+            fixed = fixed + Constraint.zero(len(point), held)
+        # On a boundary one curvature can be vast, and would drown the others in rounding error.
+        shrink = np.sqrt(1e8 / np.maximum(precision.diagonal(), 1e8))
+        if shrink.min() < 1:
+            fixed = Constraint(fixed.matrix * shrink, fixed.values)
+        basis = shrink[:, None] * fixed.basis
+        curvature, axes = np.linalg.eigh(basis.T @ precision @ basis)
+        axes = basis @ axes
+        level = curvature < 1e-11 * max(likelihood.nobs, 10)
+        if fit.converged[0] and not setting.firth:
+            # Towards infinity the gain vanishes while Newton's step stays long.
+            level |= (curvature < 1e-4) & (np.abs(fit.score[0] @ axes) > 5e-4 * curvature)
+        root = axes[:, ~level] / np.sqrt(curvature[~level])
+        nominal = lone = None
+        if setting.clusters is not None:
+            nominal, lone = root, setting.clusters.lone_directions(likelihood, point, root)
+            sums = setting.clusters.total(likelihood.contributions(fit.params)[1])[0]
+            spread = np.asarray(np.linalg.qr(sums @ root, mode="r"))
+            root = np.sqrt(setting.clusters.correction) * root @ spread.T
+        flat = axes[:, level]
+        lost = likelihood.undetermined(point, flat, setting.maintained.basis)
+        llf, converged = float(fit.value[0]), bool(fit.converged[0])
+        outward, reach = scaling.outward, scaling.reach
+        return cls(point, outward, reach, root, flat, lost, held, llf, converged, nominal, lone)
+
+    @classmethod
+    def exact(cls, params: Array) -> Estimate:
+        """Wrap given parameters, which have no uncertainty."""
+        k = len(params)
+        none = np.zeros((k, 0))
+        return cls(params, np.eye(k), np.ones(k), none, none, none, np.zeros(k, bool), np.nan, True)
+
+    @property
+    def finite(self) -> Array:
+        """The user's parameters at `point`; they give the right limits for fitted values."""
+        return self.outward @ self.point
+
+    def meets(self, contrasts: Array, directions: Array) -> Array:
+        """Say which contrasts of the user's parameters change along `directions`."""
+        if not directions.size:
+            return np.zeros(len(contrasts), dtype=bool)
+        working = contrasts @ self.outward
+        return np.linalg.norm(working @ directions, axis=1) > 1e-5 * np.linalg.norm(working, axis=1)
+
+    def spread(self, contrasts: Array) -> Array:
+        """Give the standard errors that come from the directions that are not flat."""
+        return np.linalg.norm(contrasts @ self.outward @ self.root, axis=-1)
+
+    def unmeasured(self, contrasts: Array) -> Array:
+        """Say which contrasts have an error that the variation between clusters cannot show."""
+        if self.nominal is None or self.lone is None:
+            return np.zeros(len(contrasts), dtype=bool)
+        working = contrasts @ self.outward
+        robust, nominal = self.spread(contrasts), np.linalg.norm(working @ self.nominal, axis=1)
+        moves = nominal > 1e-9 * np.linalg.norm(working, axis=1)
+        return self.meets(contrasts, self.lone) | (moves & (robust < 1e-6 * nominal))
+
+    def loose(self, contrasts: Array) -> Array:
+        """Say which contrasts run towards a boundary, where they have no standard error."""
+        return self.meets(contrasts, self.flat) & ~self.meets(contrasts, self.lost)
+
+    def linear(self, contrasts: Array, reach: Array | float = 1.0) -> tuple[Array, Array]:
+        """Estimate ``contrasts @ params``, with standard errors.
+
+        A diverging contrast is infinite and an undetermined one NaN; neither has a standard
+        error. `reach` converts a contrast to its effect on the logit.
+        """
+        working = contrasts @ self.outward
+        value = working @ self.point
+        error = np.sqrt(((working @ self.root) ** 2).sum(axis=1))
+        loose = self.meets(contrasts, self.flat)
+        if loose.any():
+            drift = working @ self.flat @ (self.flat.T @ self.point) * reach
+            limit = np.where(np.abs(drift) > DIVERGED, np.copysign(np.inf, drift), np.nan)
+            value, error = np.where(loose, limit, value), np.where(loose, np.nan, error)
+        lost = self.meets(contrasts, self.lost)
+        value[lost] = error[lost | self.unmeasured(contrasts)] = np.nan
+        return value, error
+
+    def coefficients(self, contrasts: Array) -> tuple[Array, Array]:
+        """Like `linear`, for contrasts that are reported as parameters and not as fitted values."""
+        used = contrasts != 0
+        size = np.where(used, np.abs(contrasts), 1.0)
+        value, error = self.linear(contrasts, (used * self.reach / size).max(axis=1))
+        value[(used & ~self.outward.any(axis=1)).any(axis=1)] = np.nan
+        pinned = ~(contrasts @ self.outward)[:, ~self.held].any(axis=1)
+        error[np.isnan(value) | pinned] = np.nan
+        return value, error

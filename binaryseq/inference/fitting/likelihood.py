@@ -1,0 +1,115 @@
+"""What the fits and tests need from a likelihood."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+
+import numpy as np
+
+from binaryseq.basics import Array
+from binaryseq.inference.fitting.constraints import Constraint
+from binaryseq.inference.fitting.optimiser import Bounds, Derivatives, Fit, feasible, newton
+
+
+class Likelihood(ABC):
+    """The log-likelihoods of a batch of data sets that share one design.
+
+    Parameters are in working coordinates, with a leading axis. The observed data are a batch of
+    one, so a single fit, a bootstrap and a power calculation run the same code.
+
+    Attributes
+    ----------
+    size : int
+        Data sets in the batch.
+    k : int
+        Working parameters.
+    nobs : int
+        Observations in each data set; tolerances scale with it.
+    cost : int
+        Array elements that one data set needs, which sets the size of chunks.
+    bounds : pair of ndarray, or None
+    enough : float
+        A gain in log-likelihood that is not worth another step.
+    """
+
+    size: int
+    k: int
+    nobs: int
+    cost: int
+    bounds: Bounds | None = None
+    enough = 0.0
+
+    @abstractmethod
+    def evaluate(self, params: Array, rows: Array) -> Derivatives:
+        """Give the value, score and Hessian of data set ``rows[i]`` at ``params[i]``."""
+
+    @abstractmethod
+    def contributions(self, params: Array) -> tuple[Array, Array]:
+        """Give each unit's value, (size, units), and score, (size, units, k)."""
+
+    @abstractmethod
+    def information(self, fit: Fit) -> Array:
+        """Give the expected information at ``fit.params``."""
+
+    @abstractmethod
+    def maximize(self, constraint: Constraint, start: Array | None = None) -> Fit:
+        """Find the global maximum of each data set. `start` is a hint, (k,) or (size, k)."""
+
+    @abstractmethod
+    def resample(self, params: Array, size: int, rng: np.random.Generator) -> Likelihood:
+        """Simulate a batch, less any data sets that could not be tested."""
+
+    def held(self, params: Array) -> Array:
+        """Mark the parameters whose row and column of the information are dropped."""
+        return np.zeros(params.shape, dtype=bool)
+
+    def precision(self, fit: Fit) -> Array:
+        """Give the information whose inverse is the covariance of the estimates."""
+        return -fit.hessian
+
+    def undetermined(self, params: Array, flat: Array, free: Array) -> Array:
+        """Give the directions along which not even a sign is known.
+
+        They lie among the `free` ones; `flat` are those in which the fit has no curvature.
+        """
+        return flat[:, :0]
+
+    def penalized(self, constraint: Constraint) -> Fit:
+        """Maximise with Firth's penalty."""
+        raise ValueError(
+            "penalty='firth' is for SequentialLogit only, and needs a common intercept and weights "
+            "without parameters"
+        )
+
+    def sections(self, null: Constraint) -> Iterable[tuple[Likelihood, Array]]:
+        """Fix, at each point of a grid, the parameters that `null` leaves unidentified.
+
+        Returns each smaller likelihood with the positions of the parameters that it keeps.
+        """
+        return []
+
+    def at(self, params: Array) -> Fit:
+        """Evaluate every data set at given parameters."""
+        params = np.broadcast_to(params, (self.size, self.k)).copy()
+        return Fit(params, *self.evaluate(params, np.arange(self.size)), np.ones(self.size, bool))
+
+    def climb(self, constraint: Constraint, starts: list[Array]) -> Fit:
+        """Run Newton's method from every start, and keep each data set's highest point."""
+        shape = self.size, self.k
+        points = np.concatenate([np.broadcast_to(start, shape) for start in starts])
+        fit = newton(
+            self.evaluate,
+            feasible(points, constraint, self.bounds),
+            np.tile(np.arange(self.size), len(starts)),
+            constraint=constraint,
+            bounds=self.bounds,
+            nobs=self.nobs,
+            enough=self.enough,
+        )
+        if len(starts) == 1:
+            return fit
+        # The first start wins ties, so rounding does not decide between points of a flat ridge.
+        values = fit.value.reshape(len(starts), self.size)
+        best = np.argmax(values >= values.max(axis=0) - 1e-9, axis=0)
+        return fit[best * self.size + np.arange(self.size)]

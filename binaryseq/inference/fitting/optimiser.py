@@ -1,0 +1,180 @@
+"""A safeguarded Newton maximiser, batched, with linear constraints and bounds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+import numpy as np
+
+from binaryseq.basics import Array, InfeasibleError
+from binaryseq.inference.fitting.constraints import Constraint
+
+Derivatives = tuple[Array, Array, Array]
+Bounds = tuple[Array, Array]
+
+# Per observation: the gain at which to stop, and the least curvature that counts.
+PRECISION = 1e-14
+MAX_ITERATIONS = 150
+# After this many steps the climb is creeping along a ridge, and asks for less.
+PATIENCE = 50
+
+_most_steps = ContextVar("most_steps", default=MAX_ITERATIONS)
+
+
+@contextmanager
+def step_limit(steps: int | None) -> Iterator[None]:
+    """Give every climb inside the block this many steps; None is the default."""
+    token = _most_steps.set(steps or MAX_ITERATIONS)
+    try:
+        yield
+    finally:
+        _most_steps.reset(token)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Maxima for a batch of data sets, with the derivatives there."""
+
+    params: Array
+    value: Array
+    score: Array
+    hessian: Array
+    converged: Array
+
+    def __getitem__(self, rows: Array) -> Fit:
+        return Fit(*(part[rows] for part in vars(self).values()))
+
+    def replacing(self, rows: Array, other: Fit) -> Fit:
+        """Return a copy in which `other` supplies the given rows."""
+        parts = [part.copy() for part in vars(self).values()]
+        for part, new in zip(parts, vars(other).values(), strict=True):
+            part[rows] = new
+        return Fit(*parts)
+
+
+def newton(
+    objective: Callable[[Array, Array], Derivatives],
+    start: Array,
+    rows: Array,
+    *,
+    constraint: Constraint,
+    bounds: Bounds | None,
+    nobs: float,
+    enough: float = 0.0,
+) -> Fit:
+    """Climb from each row of `start`, which must satisfy the constraint and the bounds.
+
+    ``objective(params, rows)`` gives the value, score and Hessian of data set ``rows[i]`` at
+    ``params[i]``. Curvatures are taken in absolute value, so that every step climbs, and steps
+    are held within a radius that shrinks when one fails. Where the supremum lies at infinity the
+    climb ends once nothing is left to gain, at a large finite point. A gain below `enough`
+    ends it sooner.
+    """
+    x = np.array(start, dtype=float)
+    value, score, hessian = objective(x, rows)
+    tolerance = PRECISION * max(nobs, 10)
+    radius = np.full(len(x), 4.0)
+    converged = np.zeros(len(x), dtype=bool)
+    live = np.flatnonzero(np.isfinite(value))
+    for iteration in range(_most_steps.get()):
+        if not len(live):
+            break
+        state = score[live], hessian[live], radius[live]
+        if bounds is None:
+            step, gain = _step(*state, constraint.basis, tolerance)
+            trial = x[live] + step
+        else:
+            trial, gain = _bounded_step(x[live], *state, constraint, bounds, tolerance)
+            step = trial - x[live]
+        length = np.sqrt((step**2).sum(axis=1))
+
+        # A collapsed radius means that the objective's own noise hides what gain is left.
+        least = max(tolerance, enough, 1e-7 * (iteration > PATIENCE))
+        done = (gain < least) | (radius[live] < 1e-8)
+        if done.any():
+            converged[live[done]] = gain[done] < max(1e-4, enough)
+            last = done & (length < 1e-5)
+            x[live[last]] = trial[last]
+            score[live[last]] += (hessian[live[last]] @ step[last, :, None])[..., 0]
+            live, trial, gain, length = (part[~done] for part in (live, trial, gain, length))
+            if not len(live):
+                break
+
+        new = objective(trial, rows[live])
+        # Close to the top the score is a better guide than differences of values.
+        slack = np.where((gain < 1e-5) & (length < 1e-2), 1e-7, 0.0) + tolerance
+        better = (new[0] >= value[live] - slack) & np.isfinite(new[2]).all(axis=(1, 2))
+        radius[live] = np.where(better, np.maximum(radius[live], 2 * length), length / 4)
+        moved = live[better]
+        x[moved] = trial[better]
+        value[moved], score[moved], hessian[moved] = (part[better] for part in new)
+    else:
+        converged[live] = gain < 1e-5
+    return Fit(x, value, score, hessian, converged)
+
+
+def _step(
+    score: Array, hessian: Array, radius: Array, basis: Array, floor: float
+) -> tuple[Array, Array]:
+    """Return a step within the span of `basis`, and twice the gain that a full one promises."""
+    curvature, axes = np.linalg.eigh(basis.T @ hessian @ basis)
+    slope = ((score @ basis)[:, None, :] @ axes)[:, 0]
+    full = slope / np.maximum(np.abs(curvature), floor)
+    held = np.maximum(np.minimum(full, radius[:, None]), -radius[:, None])
+    return (axes @ held[..., None])[..., 0] @ basis.T, (slope * full).sum(axis=1)
+
+
+def _bounded_step(
+    x: Array,
+    score: Array,
+    hessian: Array,
+    radius: Array,
+    constraint: Constraint,
+    bounds: Bounds,
+    floor: float,
+) -> tuple[Array, Array]:
+    """Like `_step`, but pin parameters that press on a bound and stop at the first one met."""
+    lower, upper = bounds
+    step, gain = _step(score, hessian, radius, constraint.basis, floor)
+    trial = x + step
+    if ((np.minimum(x, trial) > lower) & (np.maximum(x, trial) < upper)).all():
+        return trial, gain
+    side = (x >= upper).astype(float) - (x <= lower)
+    pinned = side * (score @ constraint.basis @ constraint.basis.T) > 0
+    fresh = (pinned | (side * step > 0)).any(axis=1)
+    while fresh.any():
+        for pattern in np.unique(pinned[fresh], axis=0):
+            group = fresh & (pinned == pattern).all(axis=1)
+            face = constraint + Constraint.zero(len(pattern), pattern)
+            step[group], gain[group] = _step(
+                score[group], hessian[group], radius[group], face.basis, floor
+            )
+        step[pinned] = 0.0
+        outward = side * step > 0
+        pinned |= outward
+        fresh = outward.any(axis=1)
+
+    target = np.where(step > 0, upper, lower)
+    room = np.divide(target - x, step, out=np.full_like(x, np.inf), where=np.abs(step) > 1e-200)
+    share = np.minimum(room.min(axis=1, keepdims=True), 1.0)
+    return np.where(room <= share * (1 + 1e-9), target, x + share * step), gain
+
+
+def feasible(points: Array, constraint: Constraint, bounds: Bounds | None) -> Array:
+    """Move starting points onto the constraint and inside the bounds."""
+    points = constraint.project(points)
+    if bounds is None or ((points >= bounds[0]) & (points <= bounds[1])).all():
+        return points
+    # Alternate projections; a margin at first keeps starts off bounds where the likelihood is 0.
+    lower, upper = bounds
+    for margin in (1e-2, 1e-4, 1e-7, 0.0):
+        for _ in range(60):
+            inside = np.clip(points, lower, upper)
+            if np.abs(inside - points).max() < 1e-12:
+                return inside
+            room = margin * np.minimum(upper - lower, 1.0)
+            points = constraint.project(np.clip(points, lower + room, upper - room))
+    raise InfeasibleError("the hypothesis puts a parameter outside its range")

@@ -1,0 +1,193 @@
+"""What a model is made of, as fitting, testing and saving see it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.basics import Alternative, Array, DataRemovedError, InfeasibleError, listing
+from binaryseq.inference.fitting.constraints import Constraint, parse
+from binaryseq.inference.fitting.estimate import Estimate
+from binaryseq.inference.fitting.likelihood import Likelihood
+from binaryseq.inference.fitting.parameters import Parameters
+from binaryseq.inference.fitting.scaling import Scaling
+
+Finding = tuple[type[Warning] | None, str]
+
+
+class Saved(Protocol):
+    """What can be written as plain data, and read back."""
+
+    def state(self) -> dict[str, Any]: ...
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Any: ...
+
+
+class Description(Saved, Protocol):
+    """A model apart from its data. It is small, and is all that prediction needs."""
+
+    @property
+    def parameters(self) -> Parameters: ...
+
+    @property
+    def response(self) -> str: ...
+
+    @property
+    def nobs(self) -> int: ...
+
+    @property
+    def constant(self) -> bool:
+        """Whether there is an intercept, or columns that add up to one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """One linear predictor of a model: ``design @ params[positions] + offset``."""
+
+    positions: Array
+    design: Array
+    offset: Array | float = 0.0
+
+    @classmethod
+    def free(cls, positions: Array) -> Linear:
+        """Describe parameters that each stand for themselves."""
+        return cls(positions, np.eye(len(positions)))
+
+
+_Spec = TypeVar("_Spec", bound=Description)
+_Data = TypeVar("_Data", bound=Saved)
+_Self = TypeVar("_Self", bound="Parts[Any, Any]")
+
+
+class Parts(ABC, Generic[_Spec, _Data]):
+    """A model's validated input, and the parameters, likelihood and units that are built from it.
+
+    `stored` is None once the data are removed. `frame` is the user's table, which is never saved.
+    """
+
+    spec_class: type[_Spec]
+    data_class: type[_Data]
+
+    def __init__(self, spec: _Spec, data: _Data | None, frame: pd.DataFrame | None = None) -> None:
+        self.spec, self.stored, self.frame = spec, data, frame
+        self.parameters = spec.parameters
+        self.names = names = self.parameters.names
+        if len(set(names)) < len(names):
+            twice = sorted({name for name in names if names.count(name) > 1})
+            raise ValueError(
+                f"two parameters would be named {listing(twice)}; rename the column, or name the "
+                "dependence parameter with weights={'name': scheme}"
+            )
+
+    @classmethod
+    def restore(cls: type[_Self], state: dict[str, Any]) -> _Self:
+        data = state["data"] and cls.data_class.restore(state["data"])
+        return cls(cls.spec_class.restore(state["spec"]), data)
+
+    def state(self) -> dict[str, Any]:
+        return {"spec": self.spec.state(), "data": self.stored and self.stored.state()}
+
+    def afresh(self: _Self) -> _Self:
+        """Give the same parts with nothing worked out yet."""
+        return type(self)(self.spec, self.stored, self.frame)
+
+    @property
+    def data(self) -> _Data:
+        if self.stored is None:
+            raise DataRemovedError("this needs the data, which remove_data() discarded; fit again")
+        return self.stored
+
+    def table(self, index: pd.Index) -> pd.DataFrame:
+        """Give the user's frame. A loaded model has only its `index`."""
+        return pd.DataFrame(index=index) if self.frame is None else self.frame
+
+    @cached_property
+    @abstractmethod
+    def likelihood(self) -> Likelihood:
+        """That of the observed data, in working coordinates."""
+
+    @cached_property
+    @abstractmethod
+    def scaling(self) -> Scaling:
+        """The map from those to the user's parameters."""
+
+    @abstractmethod
+    def clusters(self, groups: Any) -> Array:
+        """Number the cluster of each of the likelihood's units; see `Units.clusters`."""
+
+    @abstractmethod
+    def default_null(self) -> Constraint:
+        """Give the hypothesis that a test takes if it is given none."""
+
+    @abstractmethod
+    def undefined(self, hypothesis: Constraint) -> str | None:
+        """Say why these data cannot test a hypothesis at all, if that is so."""
+
+    @abstractmethod
+    def findings(self, estimate: Estimate) -> list[Finding]:
+        """List what the user must know about a fit; those with a category are warnings too."""
+
+    @abstractmethod
+    def linear(self: _Self, other: _Self) -> list[Linear]:
+        """Give the linear predictors, to decide whether one of the two models nests the other."""
+
+    @abstractmethod
+    def fingerprint(self) -> list[Array]:
+        """Give arrays that are equal for models of the same responses."""
+
+    def check_fittable(self) -> None:
+        """Refuse data for which no estimate exists."""
+        if self.scaling.collinear.all():
+            raise ValueError(f"cannot fit: the column for {listing(self.names)} is 0 in every row")
+
+    def vector(self, params: Any) -> Array:
+        """Read the user's parameters, by name if they have names."""
+        if isinstance(params, pd.Series | Mapping) and isinstance(next(iter(params.keys())), str):
+            if set(params.keys()) != set(self.names):
+                raise ValueError(
+                    f"params are named {listing(params.keys(), 40)}, but this model's parameters "
+                    f"are {listing(self.names, 40)}"
+                )
+            params = [params[name] for name in self.names]
+        vector = np.asarray(params, dtype=float)
+        if vector.shape != (len(self.names),):
+            raise ValueError(f"params must have one value for each of {listing(self.names, 40)}")
+        if not np.isfinite(vector).all():
+            raise ValueError(
+                "params must be finite; where an estimate is not, use the results' own llf, "
+                "predict and simulate, which take the limit"
+            )
+        return vector
+
+    def hypothesis(self, hypothesis: Any) -> Constraint:
+        """Read the user's restrictions. None is the default null."""
+        if isinstance(hypothesis, Constraint):
+            return hypothesis
+        if hypothesis is None:
+            null = self.default_null()
+            estimable = ~null.matrix[:, self.scaling.collinear].any(axis=1)
+            return null[estimable] if estimable.any() else null
+        constraint = parse(hypothesis, self.names)
+        for row, value in zip(constraint.matrix, constraint.values, strict=True):
+            lower, upper = self.parameters.range_of(row)
+            if not lower <= value <= upper:
+                raise InfeasibleError(
+                    f"{constraint.describe(self.names)!r} is outside the possible range, "
+                    f"{lower:g} to {upper:g}"
+                )
+        return constraint
+
+    def open_side(self, hypothesis: Constraint) -> Alternative | None:
+        """Give the only possible alternative to a null that lies on a boundary."""
+        if len(hypothesis) > 1:
+            return None
+        lower, upper = self.parameters.range_of(hypothesis.matrix[0])
+        value = hypothesis.values[0]
+        return "greater" if value == lower else "less" if value == upper else None

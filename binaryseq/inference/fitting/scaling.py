@@ -1,0 +1,89 @@
+"""Working coordinates in which a fit does not depend on the covariates' units."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from binaryseq.basics import Array
+from binaryseq.inference.fitting.constraints import Constraint
+
+# A column is collinear if less than this share of its length is new.
+COLLINEAR = 1e-10
+# Rows factorised at a time, so that they stay in the cache.
+ROWS = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """A linear map between the user's parameters and the working ones.
+
+    Attributes
+    ----------
+    outward : ndarray
+        ``params = outward @ working``. A collinear column has a row of zeros.
+    inward : ndarray
+        ``working = inward @ params``.
+    reach : ndarray
+        The largest absolute value in each of the user's columns.
+    """
+
+    outward: Array
+    inward: Array
+    reach: Array
+
+    @classmethod
+    def identity(cls, k: int) -> Scaling:
+        return cls(np.eye(k), np.eye(k), np.ones(k))
+
+    @classmethod
+    def of(cls, design: Array, rotate: int | None = None) -> Scaling:
+        """Make the first `rotate` columns orthogonal, and give all a mean square of one.
+
+        History columns are only rescaled, because each resample has its own.
+        """
+        n, k = design.shape
+        reach = np.array([np.abs(column).max(initial=0.0) for column in design.T])
+        unit = np.where(reach > 0, reach, 1.0)
+        factor: Array = np.zeros((0, k))
+        for first in range(0, n if k else 0, ROWS):
+            stacked = np.vstack([factor, design[first : first + ROWS] / unit])
+            factor = np.asarray(np.linalg.qr(stacked, mode="r"))
+        factor = factor / np.sqrt(n)
+        length = np.linalg.norm(factor, axis=0)
+        kept: list[int] = []
+        for j in range(k):
+            new = np.asarray(np.linalg.qr(factor[:, [*kept, j]], mode="r"))
+            if len(new) > len(kept) and abs(new[-1, -1]) > COLLINEAR * length[j]:
+                kept.append(j)
+
+        square = np.diag(length[kept])
+        lead = [j for j in kept if rotate is None or j < rotate]
+        if lead:
+            upper = np.linalg.qr(factor[:, lead], mode="r")
+            square[: len(lead), : len(lead)] = upper * np.sign(np.diag(upper))[:, None]
+        outward = np.zeros((k, len(kept)))
+        outward[kept] = np.linalg.inv(square)
+        combination = np.zeros((len(kept), k))
+        if 0 < len(kept) < k:
+            combination = np.linalg.lstsq(factor[:, kept], factor, rcond=None)[0]
+        combination[:, kept] = np.eye(len(kept))
+        return cls(outward / unit[:, None], square @ combination * unit, reach)
+
+    def __add__(self, other: Scaling) -> Scaling:
+        return Scaling(
+            block_diag(self.outward, other.outward),
+            block_diag(self.inward, other.inward),
+            np.r_[self.reach, other.reach],
+        )
+
+    @property
+    def collinear(self) -> Array:
+        """Which of the user's parameters have no working counterpart."""
+        return np.all(self.outward == 0, axis=1)
+
+    def working(self, constraint: Constraint) -> Constraint:
+        """Restate a constraint on the user's parameters."""
+        return Constraint(constraint.matrix @ self.outward, constraint.values).normalized

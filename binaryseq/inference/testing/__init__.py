@@ -1,0 +1,27 @@
+"""Model-free testing: statistics, null distributions, the policy of "auto", and intervals."""
+
+from binaryseq.inference.testing.coefficients import Coefficients
+from binaryseq.inference.testing.decision import Decision
+from binaryseq.inference.testing.fitted import Fitted
+from binaryseq.inference.testing.intervals import (
+    Ends,
+    Interval,
+    Inversion,
+    normal_cutoff,
+    profile_interval,
+    wald_interval,
+)
+from binaryseq.inference.testing.outcome import GoodnessOfFit, HypothesisTest, NullDistribution
+from binaryseq.inference.testing.policy import Policy, Threshold, few_clusters
+from binaryseq.inference.testing.procedure import UNMEASURED, Procedure
+from binaryseq.inference.testing.reference import (
+    Reference,
+    bootstrap,
+    chi_square_pvalue,
+    from_tails,
+    rejects,
+    replicate,
+    tails,
+)
+from binaryseq.inference.testing.request import FLOOR, Request, resamples_for
+from binaryseq.inference.testing.statistics import Comparison

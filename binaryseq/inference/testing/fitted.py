@@ -1,0 +1,154 @@
+"""A model's fits under one setting, each made once and only when needed."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from binaryseq.basics import Array
+from binaryseq.inference.fitting import (
+    Clusters,
+    Constraint,
+    Estimate,
+    Fit,
+    Parts,
+    Setting,
+    step_limit,
+)
+from binaryseq.inference.testing.reference import Reference, replicate
+from binaryseq.inference.testing.request import Request
+from binaryseq.inference.testing.statistics import Comparison
+
+
+class Fitted:
+    """The fit of a model under a `restriction` on the user's parameters, and under hypotheses.
+
+    `saved` is the estimate of an earlier fit, which needs no data.
+    """
+
+    def __init__(
+        self,
+        parts: Parts[Any, Any],
+        restriction: Constraint | None = None,
+        clusters: Clusters | None = None,
+        firth: bool = False,
+        saved: Estimate | None = None,
+        start: Array | None = None,
+        maxiter: int | None = None,
+    ) -> None:
+        self.parts, self.restriction = parts, restriction or Constraint.none(len(parts.names))
+        self.clusters, self.firth = clusters, firth
+        self._saved, self._start, self._maxiter = saved, start, maxiter
+        self._comparisons: dict[bytes, Comparison] = {}
+        self._replicates: dict[tuple[Any, ...], Array] = {}
+
+    @classmethod
+    def restore(cls, parts: Parts[Any, Any], state: dict[str, Any]) -> Fitted:
+        clusters = state["clusters"] and Clusters(**state["clusters"])
+        restriction, estimate = Constraint(*state["restriction"]), Estimate(**state["estimate"])
+        return cls(parts, restriction, clusters, state["firth"], estimate)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "estimate": vars(self.estimate),
+            "restriction": (self.restriction.matrix, self.restriction.values),
+            "clusters": self.clusters and vars(self.clusters),
+            "firth": self.firth,
+        }
+
+    def without_data(self) -> Fitted:
+        """Keep the estimate, and of the clusters only their number."""
+        clusters = self.clusters and Clusters(np.array([self.clusters.count - 1]), np.nan)
+        parts = type(self.parts)(self.parts.spec, None)
+        return Fitted(parts, self.restriction, clusters, self.firth, self.estimate)
+
+    @cached_property
+    def setting(self) -> Setting:
+        return Setting(self.parts.scaling.working(self.restriction), self.clusters, self.firth)
+
+    @cached_property
+    def fit(self) -> Fit:
+        """The maximum of the likelihood, without any penalty."""
+        # A likelihood may cache its fits, and one that was cut short must not outlive this one.
+        likelihood = (self.parts if self._maxiter is None else self.parts.afresh()).likelihood
+        with step_limit(self._maxiter):
+            fit = likelihood.maximize(self.setting.maintained)
+            if self._start is not None:
+                fit = likelihood.climb(self.setting.maintained, [fit.params, self._start])
+        return fit
+
+    @cached_property
+    def maximum(self) -> Estimate:
+        setting = replace(self.setting, firth=False)
+        return Estimate.of(self.parts.likelihood, self.fit, self.parts.scaling, setting)
+
+    @cached_property
+    def found(self) -> Estimate:
+        """`maximum`, or the penalised fit if that was asked for."""
+        if not self.firth:
+            return self.maximum
+        with step_limit(self._maxiter):
+            fit = self.parts.likelihood.penalized(self.setting.maintained)
+        return Estimate.of(self.parts.likelihood, fit, self.parts.scaling, self.setting)
+
+    @property
+    def estimate(self) -> Estimate:
+        """What the results report."""
+        return self._saved or self.found
+
+    @property
+    def point(self) -> Array:
+        """That estimate in the likelihood's coordinates, which a saved one need not be in."""
+        return self.parts.scaling.inward @ self.estimate.finite
+
+    def coefficient(self, contrast: Array) -> tuple[float, float]:
+        """Give one contrast of the user's parameters, and its standard error."""
+        (value,), (error,) = self.estimate.coefficients(contrast[None])
+        return float(value), float(error)
+
+    def fixed(self, contrasts: Array) -> Array:
+        """Say which contrasts the fit's constraints determine."""
+        working = contrasts @ self.estimate.outward
+        free = Constraint(self.restriction.matrix @ self.estimate.outward, self.restriction.values)
+        return np.linalg.norm(working @ free.basis, axis=1) < 1e-9 * np.linalg.norm(working, axis=1)
+
+    def interior(self, contrast: Array) -> bool:
+        """Whether a contrast has a standard error, and none of its parameters is on a bound."""
+        bounded = (np.array(self.parts.parameters.bounds) == self.estimate.finite).any(axis=0)
+        return self.coefficient(contrast)[1] > 0 and not bounded[contrast != 0].any()
+
+    def comparison(self, hypothesis: Constraint) -> Comparison:
+        """Set the observed data against a hypothesis on the user's parameters."""
+        if hypothesis.key not in self._comparisons:
+            working = self.parts.scaling.working(hypothesis)
+            self._comparisons[hypothesis.key] = _Observed(self, working)
+        return self._comparisons[hypothesis.key]
+
+    def replicates(self, observed: Comparison, request: Request, reference: Reference) -> Array:
+        """Measure the reference's data sets: only once, unless the seed is a generator."""
+        draw = partial(replicate, observed, reference, request.measure, request.rng, request.n_jobs)
+        if not isinstance(request.rng, int | None):
+            return draw()
+        test = request.kind, request.information, request.rule, request.rng
+        if (key := (observed, *test, reference.noun, reference.total)) not in self._replicates:
+            self._replicates[key] = draw()
+        return self._replicates[key]
+
+
+class _Observed(Comparison):
+    """The observed data, whose unrestricted fit all hypotheses share."""
+
+    def __init__(self, fitted: Fitted, hypothesis: Constraint) -> None:
+        super().__init__(fitted.parts.likelihood, hypothesis, fitted.setting)
+        self._fitted = fitted
+
+    @cached_property
+    def unrestricted(self) -> Fit:
+        return self._fitted.fit
+
+    @cached_property
+    def restricted(self) -> Fit:
+        return self.likelihood.maximize(self.null) if len(self.hypothesis) else self._fitted.fit

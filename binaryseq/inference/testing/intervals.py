@@ -1,0 +1,199 @@
+"""Confidence intervals as the values that a test does not reject."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from scipy import special
+
+from binaryseq.basics import Array, InfeasibleError, Kind, entropy, progress_bar
+from binaryseq.inference.fitting import Constraint, step_limit
+from binaryseq.inference.testing.fitted import Fitted
+from binaryseq.inference.testing.reference import bootstrap, replicate, tails
+from binaryseq.inference.testing.statistics import Comparison
+
+Ends = tuple[float, float]
+# The two ends, and how they were obtained.
+Interval = tuple[float, float, str]
+WALD = "Wald"
+
+# Each fit along a profile starts from the last, and a longer climb only creeps along a ridge.
+EDGE_STEPS = 30
+
+
+def normal_cutoff(alpha: float) -> float:
+    return float(special.ndtri(1 - alpha / 2))
+
+
+def wald_interval(fitted: Fitted, contrast: Array, alpha: float) -> Interval:
+    value, error = fitted.coefficient(contrast)
+    margin, limits = normal_cutoff(alpha) * error, fitted.parts.parameters.range_of(contrast)
+    lower, upper = np.clip([value - margin, value + margin], *limits).tolist()
+    return lower, upper, WALD if error >= 0 else ""
+
+
+def profile_interval(fitted: Fitted, contrast: Array, alpha: float) -> Interval:
+    inversion = Inversion(fitted, contrast)
+    if np.isnan(inversion.value):
+        return np.nan, np.nan, ""
+    cutoffs = inversion.profile_cutoff(-1, alpha), inversion.profile_cutoff(1, alpha)
+    how = "profile likelihood" + ", each cluster as one unit" * (fitted.clusters is not None)
+    return *inversion.asymptotic("lr", cutoffs), how
+
+
+class Inversion:
+    """The intervals for one linear combination of the user's parameters."""
+
+    def __init__(self, fitted: Fitted, contrast: Array) -> None:
+        self.fitted, self.contrast, estimate = fitted, contrast, fitted.maximum
+        self.value, self.error = (float(part[0]) for part in estimate.coefficients(contrast[None]))
+        self.point = float(contrast @ estimate.finite)
+        self.unit = float(np.linalg.norm(contrast @ estimate.outward))
+        self.range = fitted.parts.parameters.range_of(contrast)
+
+    def at(self, value: float) -> Comparison:
+        """Set the data against one value of the contrast."""
+        return self.fitted.comparison(Constraint.single(self.contrast, value))
+
+    def asymptotic(self, kind: Kind, cutoffs: Ends) -> Ends:
+        """Find where the signed root reaches the cut-offs: with "lr", the profile likelihood."""
+        return self.crossing(kind, -1, cutoffs[0]), self.crossing(kind, 1, cutoffs[1])
+
+    def crossing(self, kind: Kind, side: int, cutoff: float) -> float:
+        """Find one end of `asymptotic`: the lower if `side` is -1, the upper if it is 1."""
+        return self._outward(lambda value: self.at(value).statistic(kind).root[0], side, cutoff)
+
+    def edge(self, side: int, cutoff: float) -> Array:
+        """Give the working parameters at one end of the profile likelihood's interval."""
+        top, likelihood = self.fitted.fit, self.fitted.parts.likelihood
+        found = [top.params[0]]
+
+        def root(value: float) -> float:
+            null = self.at(value).null
+            fit = likelihood.climb(null, [found[-1], likelihood.maximize(null, found[-1]).params])
+            distance = np.sqrt(max(2 * (top.value[0] - fit.value[0]), 0.0))
+            found.extend(fit.params[: int(distance - cutoff < 1e-4)])
+            return distance
+
+        with step_limit(EDGE_STEPS):
+            self._outward(root, side, cutoff)
+        return found[-1]
+
+    def profile_cutoff(self, side: int, alpha: float) -> float:
+        """Give the cut-off for the signed root of the likelihood ratio, at an end on a boundary.
+
+        Clusters that all lie on the boundary show nothing of how their units hang together, so
+        each is taken to be worth no more than one unit.
+        """
+        cutoff, clusters = normal_cutoff(alpha), self.fitted.clusters
+        if clusters is None:
+            return cutoff
+        points = self.fitted.fit.params, self.edge(side, cutoff)[None]
+        top, end = (self.fitted.parts.likelihood.contributions(p)[0][0] for p in points)
+        return cutoff * float(np.sqrt(clusters.worst_design_effect(top - end)))
+
+    def _outward(self, root: Callable[[float], float], side: int, cutoff: float) -> float:
+        def excess(value: float) -> float:
+            try:
+                return float(abs(root(value)) - cutoff)
+            except InfeasibleError:
+                return np.inf
+
+        if self.value == side * np.inf:
+            return self.value
+        measured = self.error > 1e-8 * self.unit
+        step = cutoff * self.error if measured else abs(self.point) / 2 + self.unit / 10
+        far = abs(self.point) + 100 * float(np.fmax(self.unit, self.error))
+        return self._end(excess, self.point, -cutoff, side * min(step, far), far, 1e-6)
+
+    def simulated(self, alpha: float, far: float, n_resamples: int) -> Ends:
+        """Invert the score test by simulating at each value, with common random numbers.
+
+        The accepted values can form several pieces. This is the one around the median-unbiased
+        estimate. An end that lies more than `far` from there is infinite.
+        """
+        seed = np.random.SeedSequence(entropy(None))
+        # Midway between the largest tail probability that rejects and the next one.
+        level = (np.floor(alpha / 2 * (n_resamples + 1) + 1e-9) + 0.5) / (n_resamples + 1)
+
+        @cache
+        def probe(value: float) -> tuple[float, float, float]:
+            bar.update()
+            observed = self.at(value)
+            fit = observed.restricted
+            reference = bootstrap(observed.likelihood, fit.params[0], n_resamples)
+            roots = replicate(observed, reference, lambda c: c.extremes("score"), seed)
+            lower, upper = tails(observed.extremes("score"), roots, complete=False)
+            variance = observed.hypothesis.matrix @ np.linalg.pinv(-fit.hessian[0], 1e-12)
+            error = self.unit * np.sqrt(abs(variance[0] @ observed.hypothesis.matrix[0]))
+            return float(lower[0]), float(upper[0]), float(np.clip(error, far * 1e-7, far / 10))
+
+        def excess(value: float) -> float:
+            return float(special.ndtri(level) - special.ndtri(min(*probe(value)[:2], 0.5)))
+
+        with progress_bar("Interval", unit=" simulations") as bar:
+            centre = _median_unbiased(probe, self.value if np.isfinite(self.value) else 0.0, far)
+            inside = excess(centre)
+            if inside > 0:
+                return self.range
+            step = -inside * probe(centre)[2]
+            lower, upper = (
+                self._end(excess, centre, inside, side * step, far, 0.04) for side in (-1, 1)
+            )
+        return lower, upper
+
+    def _end(
+        self,
+        excess: Callable[[float], float],
+        start: float,
+        start_excess: float,
+        step: float,
+        far: float,
+        tolerance: float,
+    ) -> float:
+        """Walk from an accepted value to the first zero of `excess`, by guarded secants."""
+        side = np.sign(step)
+        limit = self.range[int(side > 0)]
+        longest = side * (limit - start) if np.isfinite(limit) else far
+        if longest <= 1e-12 * far:
+            return limit
+        accepted, rejected = 0.0, np.inf
+        last, last_excess, distance = 0.0, start_excess, abs(step)
+        for _ in range(80):
+            distance = min(distance, longest)
+            now = excess(start + side * distance)
+            if now <= 0 and distance == longest:
+                return limit
+            accepted, rejected = (distance, rejected) if now <= 0 else (accepted, distance)
+            if abs(now) < tolerance:
+                break
+            slope = (now - last_excess) / (distance - last)
+            guess = distance - now / slope if 0 < slope < np.inf else np.inf
+            if np.isinf(rejected):
+                guess = min(max(guess, distance * (1 + tolerance)), 2.5 * distance)
+            elif not accepted < guess < rejected or abs(now) > 0.8 * abs(last_excess):
+                guess = (accepted + rejected) / 2
+            last, last_excess, distance = distance, now, guess
+            if rejected - accepted < tolerance * accepted:
+                break
+        return float(start + side * distance)
+
+
+def _median_unbiased(
+    probe: Callable[[float], tuple[float, float, float]], start: float, far: float
+) -> float:
+    """Find a value at which the observed statistic lies in the middle of its distribution."""
+    value, step, heading, turned = start, 0.0, 0, False
+    tried = []
+    for _ in range(12):
+        lower, upper, error = probe(value)
+        tried.append((min(lower, upper), value))
+        if min(lower, upper) >= 0.2 or abs(value - start) > far:
+            break
+        direction = 1 if upper < lower else -1
+        turned = turned or direction == -heading
+        step = step / 2 if turned else max(2 * step, error)
+        value, heading = value + direction * step, direction
+    return max(tried, key=lambda pair: pair[0])[1]

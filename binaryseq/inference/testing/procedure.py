@@ -1,0 +1,164 @@
+"""From a hypothesis to a `HypothesisTest`, for any model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from binaryseq.basics import Array, InfeasibleError, NegativeStatisticWarning, warn
+from binaryseq.inference.fitting import Constraint, Likelihood
+from binaryseq.inference.testing.decision import Decision
+from binaryseq.inference.testing.fitted import Fitted
+from binaryseq.inference.testing.outcome import HypothesisTest, NullDistribution
+from binaryseq.inference.testing.policy import Policy
+from binaryseq.inference.testing.reference import tails
+from binaryseq.inference.testing.request import Request
+from binaryseq.inference.testing.statistics import Comparison
+
+
+@dataclass(frozen=True, eq=False)
+class Procedure:
+    """The tests of one fit, under its model's policy."""
+
+    policy: Policy[Any]
+    fitted: Fitted
+
+    def test(self, hypothesis: Constraint, request: Request) -> HypothesisTest:
+        parts, df = self.fitted.parts, len(hypothesis)
+        if df > 1 and request.alternative != "two-sided":
+            raise ValueError(f"a one-sided test needs one restriction; this hypothesis has {df}")
+        if side := parts.open_side(hypothesis):
+            if request.alternative not in ("two-sided", side):
+                raise InfeasibleError(f"on this boundary the alternative can only be {side!r}")
+            request = replace(request, alternative=side)
+        about = request.heading(hypothesis.describe(parts.names), df)
+        observed = self.fitted.comparison(hypothesis)
+        reason = self._obstacle(hypothesis, request) or self._unidentified(hypothesis, request)
+        if reason is not None:
+            return HypothesisTest(**about, reason=reason)
+        statistic = observed.supremum(request.kind, request.information)
+        if statistic.blind[0]:
+            return HypothesisTest(**about, reason=_BLIND[request.kind])
+
+        value, notes = float(statistic.value[0]), self.policy.notes(observed, request)
+        if self.fitted.clusters is not None:
+            notes.append(f"The variance is robust to {self.fitted.clusters.count} clusters.")
+        if request.kind == "score" and not observed.sections:
+            about["eigenvalues"] = _eigenvalues(observed, request, parts.scaling.inward)
+        if request.rule == "modified":
+            about["_size"] = partial(self.policy.size, observed, request)
+        if value < 0:
+            notes.append(_NEGATIVE[request.rule])
+            if request.rule == "standard":
+                warn(notes[-1], NegativeStatisticWarning)
+
+        decision, source = self._decide(observed, observed, request)
+        if decision.replicates is None:
+            about["_distribution"] = partial(_limiting, value, float(statistic.root[0]), df)
+            notes += self.policy.chi_square_notes(observed, request)
+        else:
+            about["method"] = "exact" if decision.exact else "resample"
+            about["_distribution"] = _resampled(decision, decision.replicates)
+        about.update(statistic=value, pvalue=float(decision.pvalue[0]), source=source)
+        return HypothesisTest(**about, notes=tuple(notes))
+
+    def rejects(self, hypothesis: Constraint, request: Request, batch: Likelihood) -> Array:
+        """Decide `test` for other data sets, which must share the observed null distribution."""
+        if self._obstacle(hypothesis, request) is not None:
+            return np.zeros(batch.size, dtype=bool)
+        observed = self.fitted.comparison(hypothesis)
+        others = Comparison(batch, observed.hypothesis, observed.setting)
+        return self._decide(observed, others, request)[0].reject
+
+    def _decide(
+        self, observed: Comparison, batch: Comparison, request: Request
+    ) -> tuple[Decision, str]:
+        reference, plain = self.policy.choose(observed, request).reference, Decision(batch, request)
+        if reference is None or (request.rule == "standard" and (plain.statistic.value < 0).all()):
+            return plain, "chi-square" if request.alternative == "two-sided" else "normal"
+        replicates = self.fitted.replicates(observed, request, reference)
+        decision = Decision(batch, request, replicates, reference.method == "exact")
+        return decision, reference.describe(len(replicates))
+
+    def _obstacle(self, hypothesis: Constraint, request: Request) -> str | None:
+        """Say why the design, or the kind of data, leaves the test undefined."""
+        parts, clusters = self.fitted.parts, self.fitted.clusters
+        if hypothesis.involves(parts.scaling.collinear):
+            return "the hypothesis involves a collinear column, which has no estimate"
+        if not self.fitted.comparison(hypothesis).null.independent:
+            raise ValueError(
+                f"the restrictions in {hypothesis.describe(parts.names)!r} repeat or contradict "
+                "each other, or the constraints of the fit"
+            )
+        if request.kind == "lr" and clusters is not None:
+            return (
+                "the likelihood ratio assumes independence, so it does not apply with "
+                "cov_type='cluster'; use the Wald or score test"
+            )
+        if (reason := parts.undefined(hypothesis)) or clusters is None:
+            return reason
+        if len(hypothesis) >= clusters.count:
+            return f"{clusters.count} clusters cannot test {len(hypothesis)} restrictions at once"
+        if self.fitted.found.unmeasured(hypothesis.matrix).any():
+            return f"the clusters cannot measure this effect: {UNMEASURED}"
+        return None
+
+    def _unidentified(self, hypothesis: Constraint, request: Request) -> str | None:
+        """Say why the unrestricted estimate does, for the tests that use it."""
+        if request.kind == "score":
+            return None
+        estimate = self.fitted.found
+        if estimate.meets(hypothesis.matrix, estimate.lost).any():
+            return "the data do not identify a parameter in the hypothesis"
+        plain = request.kind == "wald" and not self.fitted.comparison(hypothesis).sections
+        flat = plain and estimate.meets(hypothesis.matrix, estimate.flat).any()
+        return _BLIND["wald"] if flat else None
+
+
+def _eigenvalues(observed: Comparison, request: Request, inward: Array) -> Array:
+    """Give those of the information that a score test uses, in the user's parameters."""
+    free = ~observed.likelihood.held(observed.restricted.params)[0]
+    inward = inward[np.ix_(free, inward[free].any(axis=0))]
+    information = observed.null_information(request.information)[0][np.ix_(free, free)]
+    return np.linalg.eigvalsh(inward.T @ information @ inward)
+
+
+def _resampled(decision: Decision, replicates: Array) -> Callable[[], NullDistribution]:
+    seen, request, df = decision.measures, decision.request, len(decision.batch.hypothesis)
+    lower, upper = tails(seen, replicates, True) if len(replicates) else (1, 1)
+    tail = 0 if request.alternative != "greater" and df == 1 and lower < upper else -1
+    label = "signed root of the statistic" if request.rule == "standard" else "rank score"
+    return partial(NullDistribution, label, float(seen[0, tail]), replicates[:, tail].copy())
+
+
+def _limiting(value: float, root: float, df: int) -> NullDistribution:
+    if df == 1:
+        grid = np.linspace(-4.5, 4.5, 181)
+        label, density = "signed root of the statistic", stats.norm.pdf(grid)
+        return NullDistribution(label, root, grid, density / density.sum())
+    grid = np.linspace(0, stats.chi2.isf(1e-5, df), 200)
+    density = stats.chi2.pdf(grid, df)
+    return NullDistribution("statistic", value, grid, density / density.sum())
+
+
+UNMEASURED = "it rests on a single cluster, or on clusters that do not differ"
+_BLIND = {
+    "wald": "an estimate in the hypothesis is infinite, on a boundary or not identified, so it "
+    "has no standard error; use the score or likelihood-ratio test",
+    "score": "at the restricted fit the data carry no information on the hypothesis (a boundary, "
+    "or a parameter that is not identified)",
+}
+_INDEFINITE = (
+    "The score statistic is negative because the observed information at the restricted fit is "
+    "not positive definite, as happens when the null fits badly or the data are sparse. "
+)
+_NEGATIVE = {
+    "standard": _INDEFINITE + "The standard rule gives p = 1, which is no support for the null; "
+    "use the expected information or the likelihood ratio.",
+    "modified": _INDEFINITE + "The modified rule counts that against the null.",
+}

@@ -1,0 +1,101 @@
+"""Null distributions, and the p-values read from them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import special
+
+from binaryseq.basics import Alternative, Array, Seed, run
+from binaryseq.inference.fitting import Likelihood
+from binaryseq.inference.testing.statistics import Comparison
+
+# Statistics this close, relative to their size, are ties. Fits are good to about 1e-7.
+TIE = 1e-6
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A way to make data sets under the null: all of them, or a random sample."""
+
+    method: Literal["exact", "resample"]
+    noun: str
+    total: int
+    draw: Callable[[range, np.random.Generator], Likelihood]
+
+    def describe(self, count: int) -> str:
+        return f"{'all ' if self.method == 'exact' else ''}{count:,} {self.noun}"
+
+
+def bootstrap(likelihood: Likelihood, params: Array, total: int) -> Reference:
+    """Simulate from the model at `params`."""
+
+    def draw(items: range, rng: np.random.Generator) -> Likelihood:
+        return likelihood.resample(params, len(items), rng)
+
+    return Reference("resample", "simulations from the restricted fit", total, draw)
+
+
+def replicate(
+    observed: Comparison,
+    reference: Reference,
+    measure: Callable[[Comparison], Array],
+    rng: Seed = None,
+    n_jobs: int | None = None,
+) -> Array:
+    """Apply `measure` to every data set of the reference."""
+    start = (observed.restricted.params[0]).copy()
+    hypothesis, setting = observed.hypothesis, observed.setting
+
+    def task(items: range, generator: np.random.Generator) -> Array | None:
+        batch = reference.draw(items, generator)
+        return measure(Comparison(batch, hypothesis, setting, start)) if batch.size else None
+
+    cost = observed.likelihood.cost
+    parts = run(task, reference.total, cost, rng, n_jobs, "Resampling")
+    kept = [part for part in parts if part is not None]
+    return np.concatenate(kept) if kept else measure(observed)[:0]
+
+
+def at_least(replicates: Array, observed: Array) -> Array:
+    """Count, for each observed value, the replicates that reach it. Ties count."""
+    with np.errstate(invalid="ignore"):
+        cut = np.where(
+            np.isfinite(observed), observed - TIE * np.maximum(np.abs(observed), 1.0), observed
+        )
+    return len(replicates) - np.searchsorted(np.sort(replicates), cut)
+
+
+def tails(observed: Array, replicates: Array, complete: bool) -> tuple[Array, Array]:
+    """Give the lower and upper tail probabilities.
+
+    Both arrays have a first column for the lower tail and a last one for the upper. The observed
+    data join a random sample, and are already part of a `complete` enumeration.
+    """
+    extra = 0 if complete else 1
+    lower = at_least(-replicates[:, 0], -observed[:, 0])
+    upper = at_least(replicates[:, -1], observed[:, -1])
+    total = len(replicates) + extra
+    return (lower + extra) / total, (upper + extra) / total
+
+
+def from_tails(lower: Array | float, upper: Array | float, alternative: Alternative) -> Array:
+    """Pick a tail. Null distributions are off-centre, so two sides are twice the smaller tail."""
+    if alternative == "two-sided":
+        return np.minimum(2 * np.minimum(lower, upper), 1.0)
+    return np.minimum(upper if alternative == "greater" else lower, 1.0)
+
+
+def chi_square_pvalue(root: Array, df: int, alternative: Alternative) -> Array:
+    """Refer signed roots to the chi-square distribution, or for one side to the normal."""
+    if alternative == "two-sided":
+        return special.chdtrc(df, root**2)
+    return special.ndtr(-root if alternative == "greater" else root)
+
+
+def rejects(pvalue: Array | float, alpha: float) -> Array:
+    """Decide a test. A p-value that equals alpha up to rounding rejects; NaN does not."""
+    return np.less_equal(pvalue, alpha * (1 + 1e-10))

@@ -1,0 +1,264 @@
+"""The likelihood of binary series: a predictor, and a latent part that is integrated out."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.random import Generator
+
+from binaryseq.basics import Array
+from binaryseq.inference.fitting import Block, Constraint, Derivatives, Fit, Likelihood, newton
+from binaryseq.latent.marginal import Marginal
+from binaryseq.latent.permuted import Moments, NullFit
+from binaryseq.series import BLOCK, Layout, Predictor, Process
+
+# Working parameters past this have run off towards a boundary.
+FAR = 12.0
+
+Own: TypeAlias = Mapping[str, Array]
+
+
+class Logits(NamedTuple):
+    """A few data sets at some parameters: the predictor's part, and the latent part's `own`."""
+
+    design: Array
+    eta: Array
+    y: Array
+    own: Own
+    predictor: Predictor
+
+
+class Latent(ABC):
+    """What is not seen. A subclass says how to integrate it out, and how to draw it."""
+
+    # Whether, without dependence, it leaves the trials of a sequence exchangeable.
+    exchangeable = False
+    # The work of one refit, in permutations.
+    effort = 200
+
+    @property
+    def blocks(self) -> dict[str, Block]:
+        """Its parameters. In scores and Hessians they follow the predictor's, in this order."""
+        return {}
+
+    @abstractmethod
+    def integrate(self, logits: Logits) -> Iterable[Marginal]:
+        """Give the units' marginal likelihoods, a run of units at a time."""
+
+    def simulate(self, process: Process, own: Own, size: int, rng: Generator) -> Array:
+        """Draw centred responses."""
+        return process.respond(process.cuts(size, rng))
+
+    def resample(self, process: Process, own: Own, size: int, rng: Generator) -> Array:
+        """Draw centred responses that can be tested."""
+        x, predictor = self.simulate(process, own, size, rng), process.predictor
+        return x[predictor.layout.varies(x, predictor.used)]
+
+    def search(self, likelihood: Series, constraint: Constraint, start: Array | None) -> Fit:
+        """Find the global maximum. The default suits a likelihood with one mode."""
+        usual = likelihood.parameters.start
+        if start is not None:  # one that has run off towards infinity is on flat ground
+            usual = np.where(np.abs(start).max(axis=-1, keepdims=True) < FAR, start, usual)
+        return likelihood.climb(constraint, [usual])
+
+    def derivatives(self, logits: Logits) -> tuple[Array, ...]:
+        """Give the value, score, Hessian and residuals, as if `eta` were linear in `design`."""
+        parts, residuals = [], np.empty(logits.eta.shape)
+        for part in self.integrate(logits):
+            information, residuals[:, part.trials] = part.information(np.ones(part.value.shape))
+            parts.append((part.value.sum(axis=1), part.score.sum(axis=2), -information))
+        return *(sum(rest, first) for first, *rest in zip(*parts, strict=True)), residuals
+
+    def information(self, likelihood: Series, fit: Fit) -> Array:
+        """Give what the score test takes for the expected information."""
+        return likelihood.linear_information(fit)
+
+    def notes(self, likelihood: Series, fit: Fit | None) -> list[str]:
+        """Say what the user must know of a score test; `fit` is given if it used `information`."""
+        return []
+
+    def undetermined(self, likelihood: Series, params: Array, flat: Array, free: Array) -> Array:
+        """See `Likelihood.undetermined`."""
+        return flat[:, :0]
+
+    def expand(self, predictor: Predictor) -> Predictor:
+        """Add any columns that `integrate` needs after the trials' own."""
+        return predictor
+
+    def moments(self, logits: Logits) -> Moments | None:
+        """Give what lets permutations share one restricted fit; with None, each is refitted."""
+        return None
+
+    def select(self, predictor: Predictor, sequences: Array, trials: Array) -> Latent:
+        """Keep to these sequences and trials, whose predictor is given."""
+        raise NotImplementedError
+
+
+_Latent = TypeVar("_Latent", bound=Latent)
+
+
+class SeriesLikelihood(Likelihood, Generic[_Latent]):
+    """A batch `x` of centred responses, under a predictor in working coordinates.
+
+    `units` picks and orders those that `contributions` reports. `null` is the fit without
+    dependence, if all the data sets share one, and `design` theirs if it is already known.
+    """
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        latent: _Latent,
+        x: Array,
+        units: Array,
+        enough: float = 0.0,
+        null: NullFit | None = None,
+        design: Array | None = None,
+    ) -> None:
+        self.predictor, self.latent, self.x, self.units = predictor, latent, x, units
+        self.enough, self.null, self._design = enough, null, design
+        self.expanded = latent.expand(predictor)
+        self.parameters = parameters = predictor.parameters | latent.blocks
+        self.size, self.k = len(x), parameters.size
+        self.nobs, self.cost = predictor.nobs, len(self.expanded.used)
+        self.bounds = parameters.bounds if np.isfinite(parameters.bounds).any() else None
+
+    def like(
+        self, x: Array, enough: float = 0.0, null: NullFit | None = None
+    ) -> SeriesLikelihood[_Latent]:
+        """Give the same model for other responses."""
+        return type(self)(self.predictor, self.latent, x, self.units, enough, null)
+
+    def under(self, latent: Any, enough: float, design: Array | None = None) -> Series:
+        """Give the same responses with another latent part."""
+        return type(self)(self.predictor, latent, self.x, self.units, enough, design=design)
+
+    def select(self, sequences: Array, trials: Array, layout: Layout, units: Array) -> Series:
+        """Keep these sequences and trials of the observed data, which are to have this layout."""
+        predictor = self.predictor.select(trials, layout)
+        latent: Any = self.latent.select(predictor, sequences, trials)
+        return type(self)(predictor, latent, predictor.x[None], units)
+
+    def take(self, sequences: Array) -> Series:
+        """Keep these whole sequences, which must be in ascending order and may repeat."""
+        whole = self.predictor.layout
+        layout = Layout(whole.lengths[sequences])
+        trials = np.arange(layout.total) + (whole.starts[sequences] - layout.starts)[layout.owner]
+        return self.select(sequences, trials, layout, np.arange(len(sequences)))
+
+    def fixed(self, params: Array) -> Iterator[tuple[SeriesLikelihood[_Latent], Array]]:
+        """Split (size, k) estimates into batches whose weights are fixed, each with its own."""
+        yield self, params
+
+    @cached_property
+    def y(self) -> Array:
+        return ((self.x > 0) & self.predictor.used).astype(float)
+
+    @cached_property
+    def design(self) -> Array:
+        return self.expanded.design(self.x) if self._design is None else self._design
+
+    def logits(self, params: Array, rows: Array | None = None) -> Iterator[Logits]:
+        """Yield data set ``rows[i]`` at ``params[i]``, a few at a time."""
+        rows, count = np.arange(self.size) if rows is None else rows, max(1, BLOCK // self.cost)
+        for first in range(0, len(rows), count):
+            some, point = rows[first : first + count], params[first : first + count]
+            chosen = slice(some[0], some[-1] + 1) if (np.diff(some) == 1).all() else some
+            design = self.design[chosen]
+            eta = (point[:, None, : self.predictor.width] @ design)[:, 0]
+            eta += self.expanded.offset
+            yield Logits(design, eta, self.y[chosen], self.own(point), self.predictor)
+
+    def own(self, params: Array) -> Own:
+        """Pick out the latent part's parameters."""
+        return self.parameters.split(params, self.latent.blocks)
+
+    def evaluate(self, params: Array, rows: Array) -> Derivatives:
+        return joined(self.latent.derivatives(part)[:3] for part in self.logits(params, rows))
+
+    def residuals(self, params: Array) -> Array:
+        return np.concatenate([self.latent.derivatives(part)[3] for part in self.logits(params)])
+
+    def contributions(self, params: Array) -> tuple[Array, Array]:
+        blocks = (list(self.latent.integrate(part)) for part in self.logits(params))
+        values, scores = joined(joined(((p.value, p.score) for p in run), -1) for run in blocks)
+        return values[:, self.units], scores[..., self.units].transpose(0, 2, 1)
+
+    def values(self, params: Array, shift: float = 0.0) -> Array:
+        """Give each unit's log-likelihood in the latent part's order, with `shift` added to eta."""
+        blocks = self.logits(np.broadcast_to(params, (self.size, self.k)))
+        bare = (part._replace(design=part.design[:, :0], eta=part.eta + shift) for part in blocks)
+        return np.vstack(
+            [np.hstack([p.value for p in self.latent.integrate(part)]) for part in bare]
+        )
+
+    def linear_information(self, fit: Fit) -> Array:
+        """Give minus the Hessian, less the part that the predictor's own curvature adds."""
+        return -fit.hessian
+
+    def information(self, fit: Fit) -> Array:
+        return self.latent.information(self, fit)
+
+    def held(self, params: Array) -> Array:
+        return self.parameters.held(params)
+
+    def undetermined(self, params: Array, flat: Array, free: Array) -> Array:
+        return self.latent.undetermined(self, params, flat, free)
+
+    def canonical(self, fit: Fit) -> Fit:
+        """Make the even parameters positive."""
+        flip = np.where(self.parameters.even, np.copysign(1.0, fit.params), 1.0)
+        hessian = fit.hessian * flip[:, :, None] * flip[:, None, :]
+        return replace(fit, params=fit.params * flip, score=fit.score * flip, hessian=hessian)
+
+    def maximize(self, constraint: Constraint, start: Array | None = None) -> Fit:
+        if self.null is not None and constraint.zeroes(self.parameters["dependence"]):
+            return self.null.moved(self.predictor, self.x)
+        return self.latent.search(self, constraint, start)
+
+    def null_fit(self, fit: Fit) -> NullFit | None:
+        """Prepare the observed fit without dependence to be shared by permutations."""
+        moments = self.latent.moments(next(self.logits(fit.params)))
+        return moments and NullFit(fit, moments)
+
+    def penalized(self, constraint: Constraint) -> Fit:
+        if self.k > self.predictor.width:
+            return super().penalized(constraint)
+
+        def add_penalty(part: Logits) -> list[Array]:
+            plain = self.latent.derivatives(part)[:3]
+            penalty = self.predictor.link.firth_penalty(part.design, part.eta, -plain[2])
+            return [a + b for a, b in zip(plain, penalty, strict=True)]
+
+        def objective(params: Array, rows: Array) -> Derivatives:
+            return joined(map(add_penalty, self.logits(params, rows)))
+
+        start, rows = constraint.project(np.zeros((self.size, self.k))), np.arange(self.size)
+        fit = newton(objective, start, rows, constraint=constraint, bounds=None, nobs=self.nobs)
+        return replace(self.at(fit.params), converged=fit.converged)
+
+    def process(self, params: Array) -> Process:
+        fixed = self.predictor.at(params[self.parameters["tuning"]])
+        return Process(fixed, params[: fixed.width])
+
+    def simulate(self, params: Array, size: int, rng: Generator) -> Array:
+        """Draw centred responses, those that could not be tested included."""
+        return self.latent.simulate(self.process(params), self.own(params), size, rng)
+
+    def resample(self, params: Array, size: int, rng: Generator) -> SeriesLikelihood[_Latent]:
+        x = self.latent.resample(self.process(params), self.own(params), size, rng)
+        # Where statistics hardly ever tie, rough fits rank them as well.
+        rich = self.nobs >= 500 and 50 <= self.y[0].sum() <= self.nobs - 50
+        return self.like(x, 1e-3 if rich else 0.0)
+
+
+Series: TypeAlias = SeriesLikelihood[Any]
+
+
+def joined(parts: Iterable[Sequence[Array]], axis: int = 0) -> Any:
+    """Concatenate the results of blocks, piece by piece."""
+    return tuple(p[0] if len(p) == 1 else np.concatenate(p, axis) for p in zip(*parts, strict=True))

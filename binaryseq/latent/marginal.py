@@ -1,0 +1,53 @@
+"""From nodes and their posterior weights to a score and Hessian, whatever is integrated out.
+
+By Louis's identity, a unit's score is the posterior mean of the score that it would have if
+everything were seen. Minus its Hessian is the mean of that information, less the covariance of
+that score.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from binaryseq.basics import Array
+from binaryseq.series import curvature
+
+# From (size, units) weights to the weighted sum of minus the Hessians, and each trial's residual.
+Weigher = Callable[[Array], tuple[Array, Array]]
+
+
+class Marginal(NamedTuple):
+    """The log-likelihoods of some `units`, which hold these `trials`, with their derivatives.
+
+    `value` is (size, units) and `score` is (size, k, units). One can be a node of another, since
+    its `information` takes weights.
+    """
+
+    units: slice
+    trials: Array | slice
+    value: Array
+    score: Array
+    information: Weigher
+
+
+def louis(complete: Weigher, departures: Array, weights: Array) -> Weigher:
+    """Take the scores' covariance from the mean `complete` information.
+
+    `departures` from the mean score are (size, k, units, nodes), and `weights` have no axis k.
+    """
+
+    def information(by_unit: Array) -> tuple[Array, Array]:
+        (total, residuals), spread = complete(by_unit), weights * by_unit[..., None]
+        flat = departures.reshape(*departures.shape[:2], -1)
+        return total - curvature(flat, spread.reshape(len(spread), -1)), residuals
+
+    return information
+
+
+def over_nodes(complete: Weigher, scores: Array, weights: Array) -> tuple[Array, Weigher]:
+    """Give a `Marginal`'s score and information, from the `scores` at its nodes."""
+    mean = np.einsum("skuq,suq->sku", scores, weights)
+    return mean, louis(complete, scores - mean[..., None], weights)

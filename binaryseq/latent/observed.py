@@ -1,0 +1,85 @@
+"""The latent parts that hide nothing, and differ only in their units."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from binaryseq.basics import Array
+from binaryseq.latent.likelihood import Latent, Logits, Own
+from binaryseq.latent.marginal import Marginal, Weigher
+from binaryseq.latent.permuted import Moments
+from binaryseq.series import BLOCK, Layout, Logit, Predictor, Process, curvature
+
+
+class EachTrial(Latent):
+    """Every trial is a unit: the common-intercept model."""
+
+    exchangeable, effort = True, 16
+
+    def integrate(self, logits: Logits) -> Iterator[Marginal]:
+        value, residual, variance = logits.predictor.link.trials(logits.eta, logits.y)
+
+        def information(weights: Array) -> tuple[Array, Array]:
+            return curvature(logits.design, weights * variance), weights * residual
+
+        yield Marginal(
+            slice(None), slice(None), value, logits.design * residual[:, None], information
+        )
+
+    def derivatives(self, logits: Logits) -> tuple[Array, ...]:
+        return logits.predictor.link.sums(logits.design, logits.eta, logits.y)
+
+    def moments(self, logits: Logits) -> Moments:
+        _, (residual,), (variance,) = logits.predictor.link.trials(logits.eta, np.zeros(1))
+        return Moments(-residual, variance, -(logits.design[0] * variance).T, [])
+
+    def resample(self, process: Process, own: Own, size: int, rng: np.random.Generator) -> Array:
+        x, predictor = self.simulate(process, own, size, rng), process.predictor
+        if (constant := np.abs(x @ predictor.used) == predictor.nobs / 2).any():
+            x[constant] = process.varied(int(constant.sum()), rng)
+        return x
+
+
+@dataclass(frozen=True, eq=False)
+class EachSequence(Latent):
+    """Every sequence is a unit, as another latent part needs them."""
+
+    layout: Layout
+
+    @cached_property
+    def pieces(self) -> list[tuple[slice, slice, Layout]]:
+        """Runs of sequences whose trials fit in the cache."""
+        edges = np.r_[self.layout.starts, self.layout.total]
+        cuts = np.r_[np.searchsorted(edges, np.arange(0, edges[-1], BLOCK)), len(edges) - 1]
+        return [
+            (slice(a, b), slice(edges[a], edges[b]), Layout(self.layout.lengths[a:b]))
+            for a, b in pairwise(np.unique(cuts))
+        ]
+
+    def integrate(self, logits: Logits) -> Iterator[Marginal]:
+        for sequences, trials, layout in self.pieces:
+            arrays = (part[..., trials] for part in (logits.design, logits.eta, logits.y))
+            yield Marginal(
+                sequences, trials, *sequence_sums(layout, logits.predictor.link, *arrays)
+            )
+
+    def select(self, predictor: Predictor, sequences: Array, trials: Array) -> EachSequence:
+        return EachSequence(predictor.layout)
+
+
+def sequence_sums(
+    layout: Layout, link: Logit, design: Array, eta: Array, y: Array
+) -> tuple[Array, Array, Weigher]:
+    """Give the value, score and information of a `Marginal` whose units are sequences."""
+    value, residual, variance = link.trials(eta, y)
+
+    def information(weights: Array) -> tuple[Array, Array]:
+        by_trial = weights.repeat(layout.lengths, axis=1)
+        return curvature(design, by_trial * variance), by_trial * residual
+
+    return layout.sums(value), layout.sums(design * residual[:, None]), information

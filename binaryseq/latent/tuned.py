@@ -1,0 +1,121 @@
+"""The likelihood when terms have parameters of their own, such as a decay."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from binaryseq.basics import Array
+from binaryseq.inference.fitting import Constraint, Derivatives, Fit, Likelihood, null_space
+from binaryseq.latent.likelihood import Latent, Logits, SeriesLikelihood, joined
+from binaryseq.latent.permuted import NullFit
+from binaryseq.series import Linearized, Predictor
+from binaryseq.weights import Parameter
+
+_Latent = TypeVar("_Latent", bound=Latent)
+
+
+def series_likelihood(
+    predictor: Predictor,
+    latent: _Latent,
+    x: Array,
+    units: Array,
+    enough: float = 0.0,
+    null: NullFit | None = None,
+) -> SeriesLikelihood[_Latent]:
+    """Put a predictor and a latent part together."""
+    kind = Tuned if predictor.estimated else SeriesLikelihood
+    return kind(predictor, latent, x, units, enough, null)
+
+
+class Tuned(SeriesLikelihood[_Latent]):
+    """Linearises the predictor for each data set, and searches a grid of the tuning parameters."""
+
+    @cached_property
+    def _rest(self) -> Array:
+        return self.parameters.others("tuning")
+
+    def _at(self, values: Array, rows: slice = slice(None)) -> SeriesLikelihood[_Latent]:
+        return SeriesLikelihood(self.predictor.at(values), self.latent, self.x[rows], self.units)
+
+    def fixed(self, params: Array) -> Iterator[tuple[SeriesLikelihood[_Latent], Array]]:
+        for row, point in enumerate(params):
+            yield (
+                self._at(point[self.parameters["tuning"]], slice(row, row + 1)),
+                point[None, self._rest],
+            )
+
+    def _linearized(self, params: Array, rows: Array | None) -> Iterator[tuple[Logits, Linearized]]:
+        for point, row in zip(params, range(self.size) if rows is None else rows, strict=True):
+            near, own = self.expanded.linearized(self.x[row], point), self.own(point[None])
+            arrays = near.design[None], near.eta[None], self.y[None, row]
+            yield Logits(*arrays, own, self.predictor), near
+
+    def logits(self, params: Array, rows: Array | None = None) -> Iterator[Logits]:
+        return (logits for logits, _ in self._linearized(params, rows))
+
+    def evaluate(self, params: Array, rows: Array) -> Derivatives:
+        parts, k = [], self.predictor.parameters.size
+        for logits, near in self._linearized(params, rows):
+            value, score, hessian, residuals = self.latent.derivatives(logits)
+            hessian[:, :k, :k] += near.bend(residuals[0])
+            parts.append((value, score, hessian))
+        return joined(parts)
+
+    def linear_information(self, fit: Fit) -> Array:
+        return -np.concatenate([self.latent.derivatives(p)[2] for p in self.logits(fit.params)])
+
+    def undetermined(self, params: Array, flat: Array, free: Array) -> Array:
+        # The latent part knows the directions that leave the tuning parameters alone.
+        own, rest = self.parameters["tuning"], self._rest
+        flat, free = ((part @ null_space(part[own], 1e-6))[rest] for part in (flat, free))
+        return np.eye(self.k)[:, rest] @ self._at(params[own]).undetermined(
+            params[rest], flat, free
+        )
+
+    def null_fit(self, fit: Fit) -> NullFit | None:
+        """`fit` is that of the first section."""
+        return self._at(np.array([p.grid[0] for p in self.predictor.estimated])).null_fit(fit)
+
+    def maximize(self, constraint: Constraint, start: Array | None = None) -> Fit:
+        # Only restrictions that leave the tuning parameters alone can be imposed on the grid.
+        own, rest = self.parameters["tuning"], self._rest
+        binding = constraint.matrix[:, own].any(axis=1)
+        grids = [p.grid[:1] if gone else p.grid for p, gone in self._hidden(constraint)]
+        grid = np.zeros((np.prod([len(values) for values in grids]), self.k))
+        grid[:, own] = list(itertools.product(*grids))
+        moved = np.clip(constraint[binding].project(grid).round(12), *self.parameters.bounds)
+        settings, plain = np.unique(moved[:, own], axis=0), constraint[~binding].over(rest)
+
+        points, values = np.empty((len(settings), self.size, self.k)), []
+        for point, setting in zip(points, settings, strict=True):
+            fit = self._at(setting).maximize(plain, None if start is None else start[..., rest])
+            point[:, rest], point[:, own] = fit.params, setting
+            values.append(fit.value)
+        best = np.argsort(-np.array(values), axis=0, kind="stable")[: 3 if start is None else 1]
+        return self.canonical(
+            self.climb(constraint, [points[j, np.arange(self.size)] for j in best])
+        )
+
+    def _hidden(self, null: Constraint) -> list[tuple[Parameter, bool]]:
+        """Say, of each tuning parameter, whether `null` removes its term from the model."""
+        return [
+            (parameter, null.zeroes(where) and not null.involves([position]))
+            for term, where, own in self.predictor.places
+            for position, parameter in enumerate(term.estimated.values(), own.start)
+        ]
+
+    def sections(self, null: Constraint) -> Iterator[tuple[Likelihood, Array]]:
+        ranges = self._hidden(null)
+        hidden = self.parameters.positions("tuning")[[gone for _, gone in ranges]]
+        grids = [p.grid if gone else [np.nan] for p, gone in ranges]
+        for values in itertools.product(*grids) if len(hidden) else ():
+            section = self.predictor.at(np.array(values)), self.latent, self.x, self.units
+            yield (
+                series_likelihood(*section, self.enough, self.null),
+                np.delete(np.arange(self.k), hidden),
+            )

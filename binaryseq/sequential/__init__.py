@@ -1,0 +1,5 @@
+"""The sequential logistic model."""
+
+from binaryseq.sequential.model import SequentialLogit
+from binaryseq.sequential.planning import Power, power, required_trials
+from binaryseq.sequential.results import SequentialResults

@@ -1,0 +1,98 @@
+"""A simulation check of a sequential model: run lengths and residual autocorrelation."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.basics import Array
+from binaryseq.inference.testing import (
+    Fitted,
+    GoodnessOfFit,
+    NullDistribution,
+    Request,
+    from_tails,
+    tails,
+)
+from binaryseq.latent import Series
+from binaryseq.series import Layout
+
+RUN_CLASSES = {"1": 1, "2": 2, "3": 3, "4-5": 4, "6-9": 6, "10+": 10}
+
+
+def run_counts(x: Array, layout: Layout) -> Array:
+    """Count the runs of each length class. A missing response ends a run."""
+    opens = np.ones(x.shape, dtype=bool)
+    opens[:, 1:] = x[:, 1:] != x[:, :-1]
+    opens[:, layout.starts] = True
+    first = np.flatnonzero(opens)
+    lengths, real = np.diff(first, append=x.size), x.ravel()[first] != 0
+    kind = np.searchsorted(list(RUN_CLASSES.values()), lengths[real], side="right") - 1
+    cells = first[real] // x.shape[1] * len(RUN_CLASSES) + kind
+    return np.bincount(cells, minlength=len(x) * len(RUN_CLASSES)).reshape(len(x), -1)
+
+
+def autocorrelations(residuals: Array, layout: Layout, lags: int) -> Array:
+    """Correlate residuals within sequences at lags 1 to `lags`."""
+    sums = [
+        (residuals[:, lag:] * residuals[:, :-lag]) @ (layout.owner[lag:] == layout.owner[:-lag])
+        for lag in range(1, lags + 1)
+    ]
+    return np.column_stack(sums) / np.maximum((residuals**2).sum(axis=1, keepdims=True), 1e-6)
+
+
+def check(likelihood: Series, fitted: Fitted, lags: int, request: Request) -> GoodnessOfFit:
+    layout, alpha, start = likelihood.predictor.layout, request.alpha, fitted.fit.params
+    if layout.longest < 2:
+        raise ValueError("goodness of fit needs a sequence of two or more trials")
+    lags, truth, maintained = min(lags, layout.longest - 1), fitted.point, fitted.setting.maintained
+
+    def features(batch: Series, params: Array) -> Array:
+        residuals = batch.residuals(params)
+        return np.hstack([run_counts(batch.x, layout), autocorrelations(residuals, layout, lags)])
+
+    def task(items: range, rng: np.random.Generator) -> Array:
+        batch = likelihood.resample(truth, len(items), rng)
+        return (
+            features(batch, batch.maximize(maintained, start[0]).params) if batch.size else seen[:0]
+        )
+
+    seen = features(likelihood, start)
+    simulated = np.concatenate(request.run(task, likelihood.cost, "Resampling"))
+    # The observed data help to set the scale, so that they are ranked like any simulation.
+    everything = np.vstack([seen, simulated])
+    axes, sizes, _ = np.linalg.svd(everything - everything.mean(axis=0), full_matrices=False)
+    distances = (axes[:, sizes > 1e-8] ** 2).sum(axis=1)[:, None] * len(everything)
+
+    # A value outside these two order statistics is one whose p-value rejects.
+    ranked = np.sort(np.vstack([simulated, np.full((2, seen.shape[1]), [[-np.inf], [np.inf]])]), 0)
+    beyond = int(alpha / 2 * len(everything) + 1e-9)
+    table = pd.DataFrame(
+        {
+            "observed": seen[0],
+            "expected": everything.mean(axis=0),
+            "lower": ranked[beyond],
+            "upper": ranked[-1 - beyond],
+            "pvalue": [
+                from_tails(*tails(seen[:, [j]], simulated[:, [j]], False), "two-sided")[0]
+                for j in range(seen.shape[1])
+            ],
+        },
+        index=[f"runs of {name}" for name in RUN_CLASSES]
+        + [f"autocorrelation {lag}" for lag in range(1, lags + 1)],
+    )
+    value = float(distances[0, 0])
+    return GoodnessOfFit(
+        name="Goodness of fit",
+        null="the fitted model explains the run lengths and leaves no autocorrelation",
+        statistic=value,
+        pvalue=float(tails(distances[:1], distances[1:], False)[1][0]),
+        df=int((sizes > 1e-8).sum()),
+        alpha=alpha,
+        method="resample",
+        source=f"{len(simulated):,} simulations, each refitted",
+        notes=("The statistic is the Mahalanobis distance of the table from its simulated mean.",),
+        table=table,
+        c_hat=value / max(float(distances.mean()), 1e-12),
+        _distribution=lambda: NullDistribution("distance", value, distances[1:, 0]),
+    )

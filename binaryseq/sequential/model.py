@@ -1,0 +1,206 @@
+"""The sequential logistic model."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from binaryseq.basics import Alternative, Array, Method, Seed
+from binaryseq.frames import caller_scope
+from binaryseq.inference import Model
+from binaryseq.inference.fitting import Estimate
+from binaryseq.inference.testing import HypothesisTest, Request
+from binaryseq.sequential import inputs
+from binaryseq.sequential.inputs import Intercepts, Options
+from binaryseq.sequential.parts import SequentialParts
+from binaryseq.sequential.policy import SequentialPolicy
+from binaryseq.sequential.prediction import Effects, own_intercepts, predictions
+from binaryseq.sequential.results import SequentialResults
+from binaryseq.series import Gaps
+from binaryseq.weights import LastTrial
+
+_LAST_TRIAL = LastTrial()
+
+
+class SequentialLogit(Model[SequentialParts, SequentialResults]):
+    """A binary response that may depend on the earlier ones.
+
+    ``logit P(y[i] = 1) = Intercept + covariates + b * S[i - 1]``, where S sums the earlier
+    responses, coded +1/2 and -1/2, with the given weights.
+
+    Parameters
+    ----------
+    y : array_like or str
+        Any two values or labels, in time order unless `order` is given. A missing response
+        keeps its place in the sequence.
+    exog : array_like, optional
+        Numeric covariates. An intercept is added unless they already span one.
+    weights : WeightScheme, callable or dict
+        A dict gives one dependence parameter for each key.
+    groups : array_like or column names, optional
+        Separate sequences, in each of which the history starts afresh.
+    intercepts : {"random", "common"}
+        With several sequences, a normal random intercept for each, or one for all.
+    order : array_like or column name, optional
+        Numbers or dates that sort the trials within a sequence.
+    gaps : {"ignore", "missing"}
+        "missing" treats skipped values of `order` as missed trials.
+    success : label, optional
+        The response that counts as 1. By default the later in sort or category order.
+    dependence : str, optional
+        A formula, such as ``"~ condition"``, for how b varies between trials.
+
+    See Also
+    --------
+    runs_test : The exact test, without a model.
+
+    References
+    ----------
+    Fidler and de Jonge (1983). Testing for independence of binary responses. KM 12, 42-48.
+
+    Examples
+    --------
+    >>> from binaryseq import SequentialLogit
+    >>> res = SequentialLogit("0001111000011100000111110001").fit()
+    >>> res.params.round(2).to_dict()
+    {'Intercept': -0.05, 'b': 2.09}
+    """
+
+    _parts_class, _policy_class = SequentialParts, SequentialPolicy
+    _results_class = SequentialResults
+
+    def __init__(
+        self,
+        y: Any,
+        exog: Any = None,
+        weights: Any = _LAST_TRIAL,
+        groups: Any = None,
+        intercepts: Intercepts = "random",
+        *,
+        order: Any = None,
+        gaps: Gaps = "ignore",
+        success: Any = None,
+        dependence: str | None = None,
+    ) -> None:
+        options = Options(weights, groups, intercepts, order, gaps, success, dependence)
+        super().__init__(
+            SequentialParts(*inputs.from_arrays(y, exog, options, dependence and caller_scope()))
+        )
+        self.parts.predictor.check()
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        *,
+        weights: Any = _LAST_TRIAL,
+        groups: Any = None,
+        intercepts: Intercepts = "random",
+        order: Any = None,
+        gaps: Gaps = "ignore",
+        success: Any = None,
+        dependence: str | None = None,
+        eval_env: Any = None,
+    ) -> SequentialLogit:
+        """Build the model from a formula and a frame.
+
+        Parameters
+        ----------
+        formula : str
+            The response on the left, and the covariates on the right.
+        data : DataFrame
+            A row for each trial, in pandas or polars.
+        weights, groups, intercepts, order, gaps, success, dependence : optional
+            As for the class. They may name columns.
+        eval_env : int or EvalEnvironment, optional
+            Where to look up names that are not columns; by default in the caller.
+
+        Returns
+        -------
+        SequentialLogit
+            The model, not yet fitted.
+
+        Examples
+        --------
+        >>> from binaryseq import Cumulative, SequentialLogit
+        >>> data = {"shot": list("HMMHHHMMHM"), "far": [0, 1, 1, 0, 1, 0, 0, 1, 0, 1]}
+        >>> model = SequentialLogit.from_formula("shot ~ far", data, weights=Cumulative())
+        >>> model.exog_names
+        ['Intercept', 'far', 'b']
+        """
+        options = Options(weights, groups, intercepts, order, gaps, success, dependence)
+        parts = SequentialParts(
+            *inputs.from_formula(formula, data, options, caller_scope(eval_env))
+        )
+        parts.predictor.check()
+        return cls._of(parts)
+
+    @property
+    def endog(self) -> Array:
+        """The responses as 0 and 1, with NaN where missing, in the order of the input rows."""
+        return self.parts.data.by_row(self.parts.data.x)
+
+    @property
+    def exog(self) -> Array:
+        """The covariates, then the history columns, in the order of the input rows."""
+        return self.parts.data.exog(self.parts.predictor)
+
+    def predict(
+        self,
+        params: Any,
+        exog: Any = None,
+        *,
+        endog: Any = None,
+        groups: Any = None,
+        order: Any = None,
+        effects: Effects = "sequence",
+    ) -> pd.Series:
+        """Give the probabilities at given parameters.
+
+        Parameters
+        ----------
+        params : array_like or dict
+            In the order of ``exog_names``, or by name.
+        exog, endog, groups, order, effects : optional
+            As for `SequentialResults.predict`.
+
+        Returns
+        -------
+        Series
+            A value for each trial.
+        """
+        parts, fitted = self.parts, partial(own_intercepts, self.parts)
+        data, estimate = (
+            parts.trials(exog, endog, groups, order),
+            Estimate.exact(parts.vector(params)),
+        )
+        return predictions(parts.spec, data, fitted, effects, estimate).predicted
+
+    def exact_test(
+        self,
+        *,
+        term: str | None = None,
+        alternative: Alternative = "greater",
+        method: Method = "auto",
+        alpha: float = 0.05,
+        n_resamples: int = 9999,
+        rng: Seed = None,
+        n_jobs: int | None = None,
+    ) -> HypothesisTest:
+        """Run `SequentialResults.exact_test` with no fit.
+
+        Parameters
+        ----------
+        term, alternative, method, alpha, n_resamples, rng, n_jobs : optional
+            As there.
+
+        Returns
+        -------
+        HypothesisTest
+            A constant response gives p = 1.
+        """
+        request = Request("score", alternative, method, alpha, n_resamples, rng, n_jobs)
+        return self.parts.exact_test(term, request)

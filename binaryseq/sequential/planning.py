@@ -1,0 +1,224 @@
+"""The power of the tests of b = 0, and the number of trials that they need."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from scipy import special
+
+from binaryseq.basics import (
+    Alternative,
+    Array,
+    Kind,
+    Method,
+    Seed,
+    SizeLimitError,
+    check_count,
+    check_fraction,
+    check_option,
+    run,
+)
+from binaryseq.exact import balance_statistic, prepare
+from binaryseq.inference.testing import Fitted, Procedure, Request, rejects
+from binaryseq.latent import EachTrial, RandomIntercepts
+from binaryseq.sequential.model import SequentialLogit
+from binaryseq.sequential.parts import SequentialParts
+from binaryseq.sequential.policy import SequentialPolicy
+from binaryseq.series import Grouping, History, Process
+from binaryseq.weights import Binder, Cumulative, LastTrial, read_weights
+
+Test: TypeAlias = Literal["score", "lr", "wald", "exact", "runs", "wilcoxon", "balance"]
+
+EXACT_LIMIT = 16
+TRIAL_LIMIT = 100_000
+_LAST_TRIAL = LastTrial()
+_KINDS: dict[str, Kind] = {"score": "score", "lr": "lr", "wald": "wald"}
+
+
+class Power(float):
+    """A probability of rejection, which also says how it was obtained.
+
+    Attributes
+    ----------
+    std_error : float
+        The simulation error; 0 when exact.
+    method : {"exact", "simulation"}
+    """
+
+    std_error: float
+    method: str
+
+    def __new__(cls, value: float, std_error: float = 0.0, method: str = "exact") -> Power:
+        self = super().__new__(cls, value)
+        self.std_error, self.method = std_error, method
+        return self
+
+
+def power(
+    n: int,
+    a: float,
+    b: float,
+    weights: Any = _LAST_TRIAL,
+    test: Test = "score",
+    *,
+    sequences: int = 1,
+    sigma: float = 0.0,
+    alternative: Alternative | None = None,
+    method: Method = "auto",
+    alpha: float = 0.05,
+    n_simulations: int | None = None,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+) -> Power:
+    """Give the probability that a test rejects b = 0.
+
+    It is exact for one sequence of up to 16 trials, and simulated otherwise. Data that cannot be
+    tested, such as a constant response, count as not rejecting.
+
+    Parameters
+    ----------
+    n : int
+        Trials in each sequence.
+    a, b : float
+        The true intercept and dependence.
+    weights : WeightScheme
+        The true weights, which "score", "lr", "wald" and "exact" also use.
+    test : {"score", "lr", "wald", "exact", "runs", "wilcoxon", "balance"}
+    sequences : int
+    sigma : float
+        The standard deviation of the sequences' intercepts.
+    alternative : {"two-sided", "greater", "less"}, optional
+        By default the test's own: "two-sided" for the first three, "greater" for the others.
+    method : {"auto", "asymptotic", "exact", "resample"}
+        How the test gets its p-value.
+    n_simulations : int, optional
+        By default 10,000 for one sequence and 1,000 for several, whose tests use 199
+        permutations each.
+    rng, n_jobs
+        As for `SequentialResults.score_test`.
+
+    Returns
+    -------
+    Power
+        A float, with ``std_error`` and ``method``.
+
+    Examples
+    --------
+    >>> import binaryseq
+    >>> round(binaryseq.power(10, 0, 2, test="runs"), 3)
+    0.25
+    """
+    check_option("test", test, Test)
+    check_count("n", n, 2)
+    check_count("sequences", sequences)
+    if not (np.isfinite([a, b, sigma]).all() and sigma >= 0):
+        raise ValueError("a, b and sigma must be finite, and sigma cannot be negative")
+    if n * sequences > TRIAL_LIMIT:
+        raise SizeLimitError(f"power is limited to {TRIAL_LIMIT:,} trials; got {n * sequences:,}")
+    schemes = list(read_weights(weights).values())
+    if len(schemes) > 1 or schemes[0].estimated or schemes[0].of is not None:
+        raise ValueError("power needs one scheme of the response, with all its parameters given")
+    fitted = test in _KINDS
+    if test in ("wilcoxon", "balance") and alternative not in (None, "greater"):
+        raise ValueError(f"the {test} test has only the alternative b > 0, 'greater'")
+    request = Request(
+        _KINDS.get(test, "score"),
+        alternative=alternative or ("two-sided" if fitted else "greater"),
+        method=method,
+        alpha=alpha,
+        n_resamples=9999 if sequences == 1 else max(199, int(np.ceil(10 / alpha)) - 1),
+    )
+    groups = np.arange(sequences).repeat(n)
+    parts = SequentialLogit(np.arange(len(groups)) % 2, None, schemes[0], groups).parts
+    truth = parts.predictor
+
+    if sequences == 1 and n <= EXACT_LIMIT and not sigma and n_simulations is None:
+        x = (np.arange(2**n)[:, None] >> np.arange(n) & 1) - 0.5
+        chances = np.exp(
+            special.log_expit(2 * x * (np.array([a, b]) @ truth.design(x))).sum(axis=1)
+        )
+        return Power(chances @ _decide(parts, x, test, request))
+
+    total = (10_000 if sequences == 1 else 1000) if n_simulations is None else n_simulations
+    check_count("n_simulations", total)
+    latent = RandomIntercepts(Grouping.by_sequence(parts.data, True).runs) if sigma else EachTrial()
+    process, own = Process(truth, np.array([a, b])), {"sigma": np.array([sigma])}
+
+    def task(items: range, generator: np.random.Generator) -> int:
+        x = latent.simulate(process, own, len(items), generator)
+        return int(_decide(parts, x, test, replace(request, rng=generator)).sum())
+
+    cost = n if sequences == 1 else n * sequences * 50
+    share = sum(run(task, total, cost, rng, n_jobs, "Power")) / total
+    return Power(share, float(np.sqrt(share * (1 - share) / total)), "simulation")
+
+
+def _decide(design: SequentialParts, x: Array, test: Test, request: Request) -> Array:
+    """Test each row of `x` by the public tests' own code."""
+    spec, data = design.spec, design.data
+    if test == "balance":
+        plan = balance_statistic(data.used, data.layout, request)
+        return rejects(plan.pvalue(plan.statistic(x)), request.alpha)
+    scheme = {"runs": LastTrial(), "wilcoxon": Cumulative()}.get(test, *spec.schemes.values())
+    term, rejected = History(Binder(scheme), data.layout), np.zeros(len(x), dtype=bool)
+    # Data sets share a null distribution if they have the same numbers of ones, and any history.
+    has_history = term.lagged(x).any(axis=1) | (test not in _KINDS)
+    keys, testable = np.c_[data.layout.sums(x), has_history], data.layout.varies(x, data.used)
+    classes = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+    for label in np.unique(classes[testable]):
+        rows = np.flatnonzero(classes == label)
+        parts = SequentialParts(spec, replace(data, x=x[rows[0]]))
+        if test in _KINDS:
+            procedure, batch = (
+                Procedure(SequentialPolicy(parts), Fitted(parts)),
+                parts.likelihood.like(x[rows]),
+            )
+            rejected[rows] = procedure.rejects(parts.default_null(), request, batch)
+        else:
+            plan = prepare(parts.predictor, term, request)
+            rejected[rows] = rejects(plan.pvalue(plan.statistic(x[rows])), request.alpha)
+    return rejected
+
+
+def required_trials(
+    a: float,
+    b: float,
+    weights: Any = _LAST_TRIAL,
+    test: Test = "score",
+    *,
+    power: float = 0.8,
+    **options: Any,
+) -> int:
+    """Find how many trials each sequence needs for a target power, by bisection.
+
+    `options` go to `binaryseq.power`. Power is simulated, and is jagged in n for a discrete
+    test, so the answer is good to a few percent.
+
+    Examples
+    --------
+    >>> import binaryseq
+    >>> 20 < binaryseq.required_trials(0, 2, test="runs") < 50
+    True
+    """
+    check_fraction("power", power)
+    if b == 0:
+        raise ValueError("with b = 0 the null is true, so no number of trials gives power")
+
+    def enough(n: int) -> bool:
+        return _power(n, a, b, weights, test, **options) >= power
+
+    low, high = 1, 4
+    most = min(4096, TRIAL_LIMIT // options.get("sequences", 1))
+    while not enough(high):
+        if high >= most:
+            raise SizeLimitError(f"even {most:,} trials a sequence do not give a power of {power}")
+        low, high = high, min(2 * high, most)
+    while high - low > max(1, high // 100):
+        middle = (low + high) // 2
+        low, high = (low, middle) if enough(middle) else (middle, high)
+    return high
+
+
+_power = power

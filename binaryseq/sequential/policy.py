@@ -1,0 +1,229 @@
+"""How the sequential model's tests and intervals are calibrated. The manual has the evidence."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from binaryseq.basics import Array, Kind
+from binaryseq.exact import Arrangements
+from binaryseq.inference.fitting import Constraint, Likelihood
+from binaryseq.inference.testing import (
+    Comparison,
+    Ends,
+    Fitted,
+    Interval,
+    Inversion,
+    Policy,
+    Reference,
+    Request,
+    Threshold,
+    few_clusters,
+    normal_cutoff,
+    profile_interval,
+    replicate,
+)
+from binaryseq.latent import SIGMA_LIMIT
+from binaryseq.sequential.parts import SequentialParts
+
+# For each trial of memory. The signed root is off-centre by about 1 / sqrt(effective trials).
+EFFECTIVE_TRIALS = Threshold(500, "effective trials")
+# Near 0, sigma's competition with b distorts the tests. Long sequences (for each trial of memory)
+# or a clear sigma end that, and an interval's end needs less than a test does.
+SEQUENCE_LENGTH = Threshold(20, "trials a sequence")
+CLEARANCE = Threshold(8, "standard errors between sigma and 0")
+PROFILE_CLEARANCE = Threshold(5, "standard errors between sigma and 0")
+# Smaller strata leave too little to permute, and simulation has more power.
+STRATUM = Threshold(5, "trials a stratum")
+# Differing rates ruin a pooled chi-square test at any size. Permutation is immune, but slow.
+POOLED_TRIALS = Threshold(200_001, "pooled trials")
+
+# The work in one resample, counted in permuted trials, past which the summary draws 999 and not
+# 9,999. A refit with tuning parameters counts as so many permutations.
+BUDGET, TUNED_EFFORT = 25_000, 1000
+
+
+class SequentialPolicy(Policy[SequentialParts]):
+    @property
+    def exposure(self) -> str | None:
+        exposed = self.parts.pooled and POOLED_TRIALS.unmet(self.parts.spec.nobs)
+        return "the pooled sequences' rates may differ" if exposed else None
+
+    def shortage(self, observed: Comparison, request: Request) -> str | None:
+        spec, memory = self.parts.spec, self.parts.predictor.memory
+        variance = (
+            self.parts.likelihood.residuals(observed.restricted.params) ** 2
+        ).sum() / spec.nobs
+        times = memory * np.sqrt(len(observed.hypothesis))
+        return EFFECTIVE_TRIALS.unmet(spec.nobs * (4 * variance) ** 2, times) or (
+            SEQUENCE_LENGTH.unmet(spec.nobs / spec.sequences, memory)
+            and CLEARANCE.unmet(self._clearance(observed))
+        )
+
+    def _clearance(self, observed: Comparison) -> float:
+        """Give the least of the latent part's parameters in standard errors; infinite if none."""
+        fit, own = observed.restricted, self.parts.likelihood.own
+        values = fit.params[0] * np.sqrt(np.maximum(-fit.hessian[0].diagonal(), 0.0))
+        return min((part.min() for part in own(values).values()), default=np.inf)
+
+    @cached_property
+    def _arrangements(self) -> Arrangements | None:
+        return Arrangements.of(self.parts.predictor) if self.parts.latent.exchangeable else None
+
+    def _exchanges(self, observed: Comparison) -> Arrangements | None:
+        """Give the arrangements, if the null removes all dependence and says nothing else."""
+        parameters, maintained = (
+            self.parts.likelihood.parameters,
+            observed.setting.maintained.matrix,
+        )
+        b, others = parameters["dependence"], parameters.others("dependence")
+        mixed = (maintained[:, b].any(axis=1) & maintained[:, others].any(axis=1)).any()
+        plain = observed.null.zeroes(b) and not observed.hypothesis.involves(others) and not mixed
+        return self._arrangements if plain else None
+
+    def _roomy(self, options: Arrangements | None) -> bool:
+        """Whether there are strata, and they are large enough to give permutation power."""
+        if options is None:
+            return False
+        spec, strata = self.parts.spec, len(options.sizes)
+        return strata == spec.sequences or not STRATUM.unmet(spec.nobs / strata)
+
+    def permutation(self, observed: Comparison, request: Request) -> Reference | None:
+        likelihood, options = self.parts.likelihood, self._exchanges(observed)
+        if options is None or observed.null.involves(likelihood.parameters["tuning"]):
+            return None
+        if not self._roomy(options) and (request.method != "exact" or options.count == 1):
+            return None
+        null = likelihood.null_fit((observed.sections or [observed])[0].restricted)
+        listed = options.enumerable(request.method, request.n_resamples)
+        make = options.listed if listed else options.sampled
+
+        def draw(items: range, rng: np.random.Generator) -> Likelihood:
+            return likelihood.like(make(items, rng), null=null)
+
+        if listed:
+            return Reference("exact", "arrangements", int(options.count), draw)
+        where = " within sequences" if self.parts.spec.sequences > 1 else ""
+        return Reference("resample", f"permutations{where}", request.n_resamples, draw)
+
+    def notes(self, observed: Comparison, request: Request) -> list[str]:
+        found = []
+        if request.kind == "score":
+            used = request.information == "expected" and not observed.sections
+            found = self.parts.latent.notes(
+                self.parts.likelihood, observed.restricted if used else None
+            )
+        if observed.sections:
+            found.append(
+                "The weights' own parameters are not identified under the null, so the statistic "
+                "is a supremum over them."
+            )
+        return found
+
+    def chi_square_notes(self, observed: Comparison, request: Request) -> list[str]:
+        if request.method == "asymptotic" and self.doubt(observed, request):
+            return ["Chi-square may not hold its level for these data; method='auto' does."]
+        b = self.parts.likelihood.parameters["dependence"]
+        if self.parts.pooled and observed.hypothesis.involves(b):
+            return ["This p-value assumes that all sequences have the same rate."]
+        return []
+
+    def _resamples(self, observed: Comparison) -> int:
+        """Give the number that the summary can afford."""
+        parts, sections = self.parts, len(observed.sections)
+        cost = max(sections, 1) * parts.spec.nobs
+        if not self._roomy(self._exchanges(observed)):
+            cost *= (
+                TUNED_EFFORT if parts.predictor.estimated and not sections else parts.latent.effort
+            )
+            cost *= parts.parameters.blocks["dependence"].size ** 2
+        return 9999 if cost <= BUDGET else 999
+
+    def reported_test(
+        self, fitted: Fitted, null: Constraint, alpha: float
+    ) -> Request | tuple[float, str]:
+        parameters = self.parts.parameters
+        if null.involves(parameters["tuning"]):
+            return np.nan, ""  # 0 is an arbitrary point of the range, and often its edge
+        if null.involves(parameters["dependence"]):
+            return Request(alpha=alpha, n_resamples=self._resamples(fitted.comparison(null)))
+        if null.involves(parameters["sigma"]) and fitted.clusters is None:
+            return Request("lr", method="asymptotic")
+        return super().reported_test(fitted, null, alpha)
+
+    def interval(self, fitted: Fitted, contrast: Array, alpha: float) -> Interval:
+        parameters, robust = self.parts.parameters, fitted.clusters is not None
+        if contrast[parameters["dependence"]].any():
+            inversion = Inversion(fitted, contrast)
+            if np.isfinite(inversion.value) or not robust:
+                return self._dependence(inversion, alpha)
+        elif contrast[parameters.others("covariates")].any() and not (
+            robust and fitted.interior(contrast)
+        ):
+            lower, upper, how = profile_interval(fitted, contrast, alpha)
+            weight = contrast[parameters["sigma"]].sum()
+            return lower, np.inf if weight > 0 and upper == weight * SIGMA_LIMIT else upper, how
+        return super().interval(fitted, contrast, alpha)
+
+    def _dependence(self, inversion: Inversion, alpha: float) -> Interval:
+        parts, cutoff = self.parts, normal_cutoff(alpha)
+        kind: Kind = "lr" if inversion.fitted.clusters is None else "score"
+        how = "profile likelihood" if kind == "lr" else "inverted score test"
+        if parts.predictor.estimated:
+            cutoffs = self._null_cutoffs(inversion, alpha)
+            return *inversion.asymptotic(kind, cutoffs), f"{how}, cut-offs from the resampled null"
+        if parts.latent.blocks:
+            draws = max(399 if parts.spec.nobs <= 3000 else 199, int(10 / alpha) - 1)
+            (lower, low), (upper, high) = (
+                self._end(inversion, kind, side, alpha, draws) for side in (-1, 1)
+            )
+            return lower, upper, f"{how}, cut-off from {draws} simulations" if low or high else how
+        if np.isfinite(inversion.value) and not self.doubt(
+            inversion.at(inversion.value), Request()
+        ):
+            return *inversion.asymptotic(
+                "score", (cutoff, cutoff)
+            ), "inverted score test, chi-square"
+        draws = max(999, int(20 / alpha) - 1)
+        ends = inversion.simulated(alpha, self._far(inversion), draws)
+        return *ends, f"inverted score test, {draws:,} simulations at each value"
+
+    def _far(self, inversion: Inversion) -> float:
+        """Give a change in the contrast past which the history all but dictates each response.
+
+        A history that grows, as a cumulative one does, informs through its single steps.
+        """
+        steps = np.abs(np.diff(self.parts.predictor.regressors())).max(axis=1, initial=0.0)
+        weights = np.abs(inversion.contrast[steps > 0])
+        return max(15 * inversion.unit, 5 * float(weights @ (1 / steps[steps > 0])))
+
+    def _end(
+        self, inversion: Inversion, kind: Kind, side: int, alpha: float, draws: int
+    ) -> tuple[float, bool]:
+        """Find one end with a latent part, and say whether its cut-off had to be simulated."""
+        end = inversion.crossing(kind, side, normal_cutoff(alpha))
+        if not np.isfinite(end):
+            return end, False
+        observed = inversion.at(end)
+        unclear = few_clusters(observed) or PROFILE_CLEARANCE.unmet(self._clearance(observed))
+        if not (unclear and self.doubt(observed, Request())):
+            return end, False
+        roots = replicate(
+            observed, self.bootstrap(observed, draws), lambda c: c.statistic(kind).root
+        )
+        cutoff = float(np.quantile(np.r_[-side * roots, 0.0], 1 - alpha / 2, method="higher"))
+        return inversion.crossing(kind, side, cutoff) if cutoff > normal_cutoff(
+            alpha
+        ) else end, True
+
+    def _null_cutoffs(self, inversion: Inversion, alpha: float) -> Ends:
+        """Widen the normal cut-offs to those of the signed root when the contrast is 0."""
+        observed, cutoff = inversion.at(0.0), normal_cutoff(alpha)
+        request = Request(alpha=alpha, n_resamples=self._resamples(observed))
+        if (reference := self.choose(observed, request).reference) is None:
+            return cutoff, cutoff
+        roots = inversion.fitted.replicates(observed, request, reference)
+        high = np.quantile(roots[:, -1], 1 - alpha / 2, method="higher")
+        low = np.quantile(roots[:, 0], alpha / 2, method="lower")
+        return max(cutoff, float(high)), max(cutoff, float(-low))

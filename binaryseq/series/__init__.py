@@ -1,0 +1,19 @@
+"""Binary series in arrays, their grouping, and the predictor of their responses."""
+
+from binaryseq.series.grouping import Grouping, Runs
+from binaryseq.series.inputs import (
+    labelled,
+    new_response,
+    new_trials,
+    read_responses,
+    read_sources,
+    schemes_of,
+)
+from binaryseq.series.layout import Gaps, Layout, arrange, scatter
+from binaryseq.series.link import ABSENT, BLOCK, LOGIT, Logit, curvature, log_product
+from binaryseq.series.predictor import Linearized, Predictor
+from binaryseq.series.responses import centred, learn_coding
+from binaryseq.series.simulation import Process
+from binaryseq.series.spec import SeriesSpec, edge_notes
+from binaryseq.series.terms import Covariates, History
+from binaryseq.series.trials import Trials

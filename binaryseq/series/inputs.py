@@ -1,0 +1,137 @@
+"""Reading binary series: bare ones, their schemes' columns, and new data for a fitted model."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.basics import Array, listing, show
+from binaryseq.frames import (
+    as_frame,
+    column,
+    completed,
+    covariate_matrix,
+    left_side,
+    placed_rows,
+    rows_of,
+    sides,
+)
+from binaryseq.series.layout import Gaps
+from binaryseq.series.responses import Coding, as_series, centred, learn_coding, read_source
+from binaryseq.series.spec import SeriesSpec
+from binaryseq.series.trials import Trials
+from binaryseq.weights import WeightScheme, check_size, read_weights
+
+# Begins the name of an ``of=`` that was an array, which is data and so is kept with the data.
+GIVEN = "<array"
+
+
+def schemes_of(weights: Any, keep: Array, index: pd.Index) -> dict[str, WeightScheme]:
+    """Read the weights, and keep some rows of any ``of=`` that is an array."""
+    return {k: s.at(of=rows_of(s.of, keep, index)) for k, s in read_weights(weights).items()}
+
+
+def labelled(y: Any, *others: Any) -> pd.Series:
+    """Read a response. If it has no labels, it takes those of the first argument that does."""
+    series = as_series(y)
+    if not isinstance(y, pd.Series | pd.DataFrame):
+        for other in others:
+            if isinstance(other, pd.Series | pd.DataFrame) and len(other) == len(series):
+                return series.set_axis(other.index)
+    return series
+
+
+def read_responses(y: Any, groups: Any = None, order: Any = None, gaps: Gaps = "ignore") -> Trials:
+    """Read bare sequences, for the tests that need no model."""
+    series = labelled(y, groups, order)
+    frame = pd.DataFrame(index=series.index)
+    keep, _ = placed_rows(frame, series.isna().to_numpy(), groups=groups, order=order)
+    groups, order, series = (rows_of(part, keep, frame.index) for part in (groups, order, series))
+    return Trials.of(frame[keep], centred(series, learn_coding(series)), groups, order, gaps)
+
+
+def read_sources(
+    schemes: dict[str, WeightScheme], frame: pd.DataFrame, response: Any, x: Array, longest: int
+) -> tuple[dict[str, Array], dict[str, Coding]]:
+    """Check our own copies of the schemes against the data, and read their ``of=`` columns."""
+    sources, codings = dict[str, Array](), {}
+    for key, scheme in schemes.items():
+        check_size(scheme, longest)
+        if isinstance(scheme.of, str) and scheme.of == response:
+            schemes[key] = scheme.at(of=None)  # resamples must regenerate this history
+            continue
+        if scheme.of is None:
+            continue
+        values, coding = read_source(frame, scheme.of)
+        if np.ndim(scheme.of) and np.array_equal(values, x):
+            schemes[key] = scheme.at(of=None)
+            continue
+        sources[key], codings[key] = values, coding
+        if np.ndim(scheme.of):
+            first = next(k for k, other in sources.items() if np.array_equal(other, values))
+            schemes[key] = scheme.at(of=f"{GIVEN} of {first}>")
+    return sources, codings
+
+
+def new_trials(spec: SeriesSpec, exog: Any, endog: Any, groups: Any, order: Any) -> Trials:
+    """Read new data as the model read its own."""
+    if spec.design is not None:
+        frame = as_frame(exog) if exog is not None else pd.DataFrame(index=as_series(endog).index)
+        matrix, offset = spec.design.transform(frame)
+    else:
+        index = labelled(np.zeros(len(exog)) if endog is None else endog, exog).index
+        frame, matrix = _new_arrays(spec, exog, index)
+        offset = np.zeros(len(frame))
+
+    keys = {"groups": groups, "order": order}
+    for role, names in spec.keys.items():
+        if keys[role] is None and names is False:
+            raise ValueError(f"the model was given {role} as an array, so new data need {role}=")
+        keys[role] = names if keys[role] is None else keys[role]
+    sources = {}
+    for key, coding in spec.source_codings.items():
+        if str(spec.schemes[key].of).startswith(GIVEN):
+            raise ValueError(f"{key}: to predict for new data, give of= as the name of a column")
+        sources[key] = read_source(frame, spec.schemes[key].of, coding)[0]
+    x = centred(_any_response(spec, frame, endog), spec.coding)
+    factors = None if spec.dependence is None else spec.dependence.transform(frame)[0]
+    keep, _ = placed_rows(frame, x == 0, **keys)
+    x, groups, order, matrix, offset, factors = (
+        rows_of(part, keep, frame.index) for part in (x, *keys.values(), matrix, offset, factors)
+    )
+    trials = Trials.of(rows_of(frame, keep, frame.index), x, groups, order, spec.gaps)
+    return trials.including(matrix, offset, factors, {k: v[keep] for k, v in sources.items()})
+
+
+def _new_arrays(spec: SeriesSpec, exog: Any, index: pd.Index) -> tuple[pd.DataFrame, Array]:
+    wanted = spec.covariates[spec.added_intercept :]
+    if isinstance(exog, pd.DataFrame) and set(wanted) <= set(exog.columns):
+        exog = exog[wanted]
+    matrix, names = covariate_matrix(exog, pd.DataFrame(index=index), "exog")
+    unnamed = names == [f"x{j + 1}" for j in range(len(wanted))]
+    if names != wanted and not unnamed:
+        raise ValueError(f"exog must have the columns [{listing(wanted)}]; got [{listing(names)}]")
+    frame = pd.DataFrame(matrix, index=index, columns=wanted)
+    return frame, np.column_stack([np.ones((len(index), int(spec.added_intercept))), matrix])
+
+
+def new_response(spec: SeriesSpec, frame: pd.DataFrame) -> pd.Series:
+    """Evaluate the left side of the model's formula on new data."""
+    assert spec.formula is not None
+    left, scope = sides(spec.formula)[0], completed(spec.scope, spec.formula)
+    return left_side(spec.rule or left, frame, scope).response()
+
+
+def _any_response(spec: SeriesSpec, frame: pd.DataFrame, endog: Any) -> pd.Series:
+    if endog is not None:
+        return column(frame, labelled(endog, frame), "endog")
+    if spec.formula is not None and (spec.response in frame or not spec.response.isidentifier()):
+        return new_response(spec, frame)
+    if len(spec.source_codings) == len(spec.schemes):
+        return pd.Series(np.nan, index=frame.index)
+    raise ValueError(
+        f"a prediction depends on the earlier responses, so new data need {show(spec.response)} "
+        "(as a column, or endog=); use NaN for trials that have not happened yet"
+    )

@@ -1,0 +1,104 @@
+"""The link from a predictor to a response: the log-likelihood's derivatives, and its noise.
+
+Throughout, `design` is (size, k, trials), and `eta` and `y` are (size, trials). A trial that is
+not in the likelihood has y = 0 and eta = `ABSENT`, so it adds nothing to any sum.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from binaryseq.basics import Array
+from binaryseq.inference.fitting import Derivatives
+
+ABSENT = -700.0
+# Array elements that fit in the cache.
+BLOCK = 40_000
+
+
+def log_product(factors: Array) -> Array:
+    """Sum logarithms along the last axis, taking one for every 64 factors where that is safe."""
+    with np.errstate(over="ignore"):
+        products = np.multiply.reduceat(factors, np.arange(0, factors.shape[-1], 64), axis=-1)
+    return np.log(products if products.max() < np.inf else factors).sum(axis=-1)
+
+
+def curvature(design: Array, weights: Array) -> Array:
+    """Sum the weighted outer products of the columns."""
+    if design.shape[-2] > 4 or not design.size:
+        return (design * weights[:, None, :]) @ design.swapaxes(-1, -2)
+    # BLAS multiplies thin matrices more slowly than it takes them row by row.
+    rows = [design @ (design[..., j, :] * weights)[..., None] for j in range(design.shape[-2])]
+    return np.concatenate(rows, axis=-1)
+
+
+def _pointwise(eta: Array, y: Array) -> tuple[Array, Array, Array, Array]:
+    """Give each trial's `wrong` and `total`, residual and variance.
+
+    Its log-likelihood is ``wrong * eta - log(total)``, in which neither term is a small
+    difference of large numbers.
+    """
+    odds = np.copysign(eta, -1.0)
+    np.exp(odds if odds.min() >= ABSENT else np.maximum(odds, ABSENT), out=odds)
+    total, wrong = odds + 1.0, y - ~np.signbit(eta)
+    rarer = np.divide(odds, total, out=odds)
+    residual = np.copysign(rarer, eta)
+    residual += wrong
+    return wrong, total, residual, np.divide(rarer, total, out=rarer)
+
+
+class Logit:
+    """The logistic link."""
+
+    def trials(self, eta: Array, y: Array) -> tuple[Array, Array, Array]:
+        """Give each trial's log-likelihood, its slope in `eta`, and minus its second derivative."""
+        wrong, total, residual, variance = _pointwise(eta, y)
+        return wrong * eta - np.log(total), residual, variance
+
+    def sums(self, design: Array, eta: Array, y: Array) -> tuple[Array, Array, Array, Array]:
+        """Give the value, score, Hessian and residuals, faster than by summing `trials`."""
+        size, k, n = design.shape
+        value, score, hessian = np.zeros(size), np.zeros((size, k)), np.zeros((size, k, k))
+        residuals = np.empty((size, n))
+        for first in range(0, n, BLOCK):
+            span = slice(first, first + BLOCK)
+            z = design[:, :, span]
+            wrong, total, residual, variance = _pointwise(eta[:, span], y[:, span])
+            value += (wrong[:, None, :] @ eta[:, span, None])[:, 0, 0] - log_product(total)
+            score += (z @ residual[..., None])[..., 0]
+            hessian -= curvature(z, variance)
+            residuals[:, span] = residual
+        return value, score, hessian, residuals
+
+    def firth_penalty(self, design: Array, eta: Array, information: Array) -> Derivatives:
+        """Give half the log-determinant of the information, with its derivatives."""
+        _, _, residual, w = _pointwise(eta, np.zeros(eta.shape))
+        sizes, axes = np.linalg.eigh(information)
+        # A direction with no information at any parameter value adds only a constant.
+        sizes = np.maximum(sizes, 1e-13)
+        white = (axes / np.sqrt(sizes)[:, None, :]).transpose(0, 2, 1) @ design
+        leverage = (white**2).sum(axis=1)
+        first, second = w * (1 + 2 * residual), w * (1 - 6 * w)
+        score = (design @ (first * leverage)[..., None])[..., 0] / 2
+        across = white.transpose(0, 2, 1)
+        slopes = np.stack(
+            [
+                (white * (first * column)[:, None, :]) @ across
+                for column in design.transpose(1, 0, 2)
+            ],
+            1,
+        ).reshape(*score.shape, -1)
+        hessian = (design * (second * leverage)[:, None, :]) @ design.transpose(0, 2, 1)
+        hessian -= slopes @ slopes.transpose(0, 2, 1)
+        return np.log(sizes).sum(axis=1) / 2, score, hessian / 2
+
+    def noise(self, shape: tuple[int, int], rng: np.random.Generator) -> Array:
+        """Draw what `eta` must exceed for a response to be 1."""
+        # Single precision is three times as fast, and resolves probabilities down to 1e-7.
+        uniform = rng.random(shape, dtype=np.float32)
+        noise = uniform + np.float32(2**-25)
+        noise /= np.subtract(1, uniform, out=uniform)
+        return np.log(noise, out=noise)
+
+
+LOGIT = Logit()

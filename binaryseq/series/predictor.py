@@ -1,0 +1,188 @@
+"""The predictor of binary series: a sum of terms, then a link.
+
+It is the whole of a common-intercept sequential model, and both halves of an occupancy regression.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from binaryseq.basics import Array
+from binaryseq.inference.fitting import Block, Linear, Parameters, Scaling
+from binaryseq.series.layout import Layout
+from binaryseq.series.link import ABSENT, LOGIT, Logit
+from binaryseq.series.terms import Term
+from binaryseq.weights import Parameter
+
+
+class Linearized(NamedTuple):
+    """One data set's predictor, near some parameters.
+
+    `design` has its first derivatives. `bend` sums its second ones, weighted by residuals.
+    """
+
+    design: Array
+    eta: Array
+    bend: Callable[[Array], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """Its parameters are the terms' coefficients, and then as "tuning" those that shape them.
+
+    Attributes
+    ----------
+    x : ndarray
+        The observed responses. Those that are not `used` are the same in every resample.
+    used : ndarray
+        Which trials are in the likelihood.
+    """
+
+    layout: Layout
+    terms: tuple[Term, ...]
+    x: Array
+    used: Array
+    link: Logit = LOGIT
+
+    def __post_init__(self) -> None:
+        blocks = self._block_names
+        object.__setattr__(
+            self, "terms", tuple(sorted(self.terms, key=lambda t: blocks.index(t.block)))
+        )
+
+    @property
+    def _block_names(self) -> list[str]:
+        return list(dict.fromkeys(["covariates", "dependence", *(t.block for t in self.terms)]))
+
+    @cached_property
+    def width(self) -> int:
+        """The number of coefficients."""
+        return sum(term.width for term in self.terms)
+
+    @cached_property
+    def estimated(self) -> list[Parameter]:
+        return [parameter for term in self.terms for parameter in term.estimated.values()]
+
+    @cached_property
+    def places(self) -> list[tuple[Term, slice, slice]]:
+        """Each term, with where its coefficients lie, and where its tuning parameters do."""
+        found, first, own = [], 0, self.width
+        for term in self.terms:
+            width, count = term.width, len(term.estimated)
+            found.append((term, slice(first, first + width), slice(own, own + count)))
+            first, own = first + width, own + count
+        return found
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        sizes = {n: sum(t.width for t in self.terms if t.block == n) for n in self._block_names}
+        lower, upper = [p.lower for p in self.estimated], [p.upper for p in self.estimated]
+        blocks = {name: Block(size) for name, size in sizes.items()}
+        return Parameters(blocks | {"tuning": Block(len(lower), lower, upper)})
+
+    @cached_property
+    def offset(self) -> Array:
+        return np.where(self.used, sum(term.offset for term in self.terms), ABSENT)
+
+    @cached_property
+    def nobs(self) -> int:
+        return int(self.used.sum())
+
+    @property
+    def remembers(self) -> bool:
+        """Whether any term is one of dependence."""
+        return any(term.block == "dependence" for term in self.terms)
+
+    @cached_property
+    def memory(self) -> float:
+        return max(term.memory() for term in self.terms)
+
+    def check(self) -> None:
+        for term in self.terms:
+            term.check()
+
+    def strata(self) -> list[Array] | None:
+        """Ask every term what exchanged trials must share; None if any rules permutation out."""
+        found: list[Array] = []
+        for term in self.terms:
+            if (more := term.strata()) is None:
+                return None
+            found += more
+        return found
+
+    def design(self, x: Array, block: str | None = None) -> Array:
+        """Give the (size, k, trials) columns for a batch of responses: all, or those of a block."""
+        parts = [t.columns(x) for t in self.terms if t.width and block in (None, t.block)]
+        parts = [np.broadcast_to(part, (len(x), *part.shape[1:])) for part in parts]
+        if len(parts) == 1:
+            return parts[0]
+        design = np.empty((len(x), sum(part.shape[1] for part in parts), len(self.used)))
+        return np.concatenate(parts, axis=1, out=design) if parts else design
+
+    @cached_property
+    def covariates(self) -> Array:
+        return self.design(self.x[None], "covariates")[0]
+
+    def eta(self, coefs: Array) -> Array:
+        """Give the observed data's predictor under fixed weights, at one point or a batch."""
+        return coefs @ self.design(self.x[None])[0] + self.offset
+
+    def regressors(self) -> Array:
+        """Give the observed (k, trials) columns, with the tuning parameters at typical values."""
+        return self.at(np.array([p.typical for p in self.estimated])).design(self.x[None])[0]
+
+    def at(self, values: Array) -> Predictor:
+        """Set the tuning parameters. NaN leaves one free."""
+        if not len(values):
+            return self
+        values = np.r_[np.zeros(self.width), values]
+        return replace(self, terms=tuple(term.at(values[own]) for term, _, own in self.places))
+
+    def linearized(self, x: Array, params: Array) -> Linearized:
+        design = self.at(params[self.parameters["tuning"]]).design(x[None])[0]
+        eta, size = params[: self.width] @ design + self.offset, self.parameters.size
+        shaped = [
+            (w, own, *t.derivatives(x, params[own])) for t, w, own in self.places if t.estimated
+        ]
+
+        def bend(residuals: Array) -> Array:
+            total = np.zeros((size, size))
+            for where, own, first, second in shaped:
+                total[own, where] = cross = first @ residuals
+                total[where, own], total[own, own] = cross.T, second @ residuals @ params[where]
+            return total
+
+        slopes = [params[where] @ first for where, _, first, _ in shaped]
+        return Linearized(np.concatenate([design, *slopes]), eta, bend)
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        """Working coordinates, in which the first term's columns are orthonormal."""
+        columns = self.regressors() if self.used.all() else self.regressors()[:, self.used]
+        return Scaling.of(columns.T, self.terms[0].width) + Scaling.identity(len(self.estimated))
+
+    def scaled(self, scaling: Scaling | None = None) -> Predictor:
+        """Move to working coordinates, or stay in the user's; unused trials get zero columns."""
+        outward = np.eye(self.width) if scaling is None else scaling.outward
+        terms = (
+            t.scaled(outward[w][:, outward[w].any(axis=0)], self.used) for t, w, _ in self.places
+        )
+        return replace(self, terms=tuple(terms))
+
+    def select(self, trials: Array | slice, layout: Layout) -> Predictor:
+        """Keep these trials, which are to have this layout."""
+        terms = tuple(term.select(trials, layout) for term in self.terms)
+        return Predictor(layout, terms, self.x[trials], self.used[trials], self.link)
+
+    def linear(self, positions: Array) -> list[Linear]:
+        """Describe the predictor, whose parameters lie at `positions`, for a check of nesting."""
+        design, offset = self.regressors().T[self.used], self.offset[self.used]
+        return [
+            Linear(positions[: self.width], design, offset),
+            Linear.free(positions[self.width :]),
+        ]

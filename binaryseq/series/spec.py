@@ -1,0 +1,122 @@
+"""The description of binary series, which is all that reading new ones needs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from binaryseq.basics import Array
+from binaryseq.frames import Design, rebuilt, restore_scope, scope_state
+from binaryseq.inference.fitting import Block, Finding, Parameters
+from binaryseq.series.layout import Gaps
+from binaryseq.series.responses import Coding
+from binaryseq.weights import WeightScheme, restore_scheme, scheme_state
+
+_Self = TypeVar("_Self", bound="SeriesSpec")
+
+
+@dataclass(frozen=True, eq=False)
+class SeriesSpec:
+    """How a table becomes trials and a predictor: those of a sequential model, or a site's visits.
+
+    Attributes
+    ----------
+    covariates : list of str
+        Their names. With arrays, `added_intercept` says whether the first was supplied by us.
+    formula : str or None
+        The user's formula; `scope` holds the outside names that its left side uses.
+    source_codings : dict
+        The coding of each ``of=`` column.
+    keys : dict
+        ``groups`` and ``order``: the names of their columns, None if not given, or False if they
+        were arrays, which new data must then supply again.
+    rule : str or None
+        The left side of the formula, as new data are to evaluate it.
+    skipped : str
+        A note on the rows that were not trials, if any.
+    """
+
+    response: str
+    coding: Coding
+    covariates: list[str]
+    schemes: dict[str, WeightScheme]
+    source_codings: dict[str, Coding]
+    keys: dict[str, Any]
+    gaps: Gaps
+    nobs: int
+    missing: int
+    sequences: int
+    longest: int
+    added_intercept: bool = False
+    formula: str | None = None
+    scope: dict[str, Any] = field(default_factory=dict)
+    design: Design | None = None
+    dependence: Design | None = None
+    spans_constant: bool = False
+    rule: str | None = None
+    skipped: str = ""
+
+    @property
+    def constant(self) -> bool:
+        """Whether there is an intercept, or columns that add up to one."""
+        return self.spans_constant or "Intercept" in self.covariates
+
+    @property
+    def blocks(self) -> dict[str, Block]:
+        """The user's parameters of the predictor."""
+        keys, terms = list(self.schemes), None if self.design is None else self.design.term_names
+        dependence = Block.named(keys)
+        if (varying := self.dependence) is not None:
+            parts = varying.names, varying.term_names
+            dependence = Block.named(*([f"{k}:{n}" for k in keys for n in part] for part in parts))
+        own = [
+            (name if keys == ["b"] else f"{key}.{name}", p.lower, p.upper)
+            for key, scheme in self.schemes.items()
+            for name, p in scheme.estimated.items()
+        ]
+        names, lower, upper = zip(*own, strict=True) if own else ((), (), ())
+        return {
+            "covariates": Block.named(self.covariates, terms or ()),
+            "dependence": dependence,
+            "tuning": Block.named(names, lower=lower, upper=upper),
+        }
+
+    def require_same_tuning(self, other: SeriesSpec) -> None:
+        own, theirs = (
+            [repr(s) for s in spec.schemes.values() if s.estimated] for spec in (self, other)
+        )
+        if own != theirs:
+            raise ValueError(
+                "one model estimates parameters of its weights, so nesting cannot be checked; "
+                "state the hypothesis instead, as in lr_test('decay = 0.9')"
+            )
+
+    @property
+    def weights(self) -> str:
+        """The schemes, in words."""
+        return ", ".join(
+            repr(s) if key == "b" else f"{key}: {s!r}" for key, s in self.schemes.items()
+        )
+
+    def state(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__} | {
+            "schemes": {key: scheme_state(s, self.longest) for key, s in self.schemes.items()},
+            "scope": scope_state(self.scope),
+            "design": self.design and self.design.state(),
+            "dependence": self.dependence and self.dependence.state(),
+        }
+
+    @classmethod
+    def restore(cls: type[_Self], state: dict[str, Any]) -> _Self:
+        parts = {n: state[n] and Design.restore(state[n]) for n in ("design", "dependence")}
+        parts["schemes"] = {key: restore_scheme(s) for key, s in state["schemes"].items()}
+        return rebuilt(cls, state, scope=restore_scope(state["scope"]), **parts)
+
+
+def edge_notes(parameters: Parameters, values: Array) -> list[Finding]:
+    """Name the tuning parameters that `values` put at an end of their range."""
+    return [
+        (None, f"{parameters.names[j]} is at the edge of its range, so it has no standard error.")
+        for j in parameters.positions("tuning")
+        if parameters.held(values)[j]
+    ]

@@ -1,0 +1,211 @@
+"""The terms that add up to a linear predictor: covariates, offsets and histories."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from binaryseq.basics import Array
+from binaryseq.series.layout import Layout
+from binaryseq.weights import Binder, Parameter, delayed, scheme_derivatives
+
+
+class Feedback(NamedTuple):
+    """How a term follows simulated responses: one slope, or each trial's, on a history."""
+
+    weights: Binder
+    slope: Array
+
+
+class Term(ABC):
+    """Some columns of the design, each with a coefficient in the parameter `block`."""
+
+    block = "covariates"
+    # What the term adds to the predictor without a coefficient.
+    offset: Array | float = 0.0
+
+    @property
+    @abstractmethod
+    def width(self) -> int: ...
+
+    @abstractmethod
+    def columns(self, x: Array) -> Array:
+        """Give the (size or 1, width, trials) regressors, for a batch of centred responses."""
+
+    @abstractmethod
+    def scaled(self, outward: Array, used: Array) -> Term:
+        """Give the term whose columns are ``outward.T @ columns``, and 0 where not `used`."""
+
+    @abstractmethod
+    def select(self, trials: Array | slice, layout: Layout) -> Term:
+        """Keep these trials, which are to have this layout."""
+
+    def strata(self) -> list[Array] | None:
+        """List what two trials must share to be exchanged when there is no dependence.
+
+        None, the default, rules permutation out.
+        """
+        return None
+
+    def feedback(self, coefs: Array) -> Feedback | None:
+        """Say how the columns follow the responses; None if they do not."""
+        return None
+
+    def check(self) -> None:  # noqa: B027
+        """Refuse, when the model is built, a term that could not be evaluated."""
+
+    def memory(self) -> float:
+        """Measure over how many trials the responses' own effect is correlated."""
+        return 1.0
+
+    @property
+    def estimated(self) -> dict[str, Parameter]:
+        """Parameters that shape the columns. A term that has any defines the next two methods."""
+        return {}
+
+    def at(self, values: Array) -> Term:
+        """Set those parameters. NaN leaves one free."""
+        return self
+
+    def derivatives(self, x: Array, values: Array) -> tuple[Array, Array]:
+        """Differentiate one data set's columns in them: (m, width, trials) and (m, m, ...)."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Covariates(Term):
+    """Given (width, trials) columns, and an offset."""
+
+    values: Array
+    offset: Array | float = 0.0
+
+    @property
+    def width(self) -> int:
+        return len(self.values)
+
+    def columns(self, x: Array) -> Array:
+        return self.values[None]
+
+    def scaled(self, outward: Array, used: Array) -> Covariates:
+        values = outward.T @ self.values
+        values *= used
+        return replace(self, values=values)
+
+    def select(self, trials: Array | slice, layout: Layout) -> Covariates:
+        return replace(self, values=self.values[:, trials], offset=_some(self.offset, trials))
+
+    def strata(self) -> list[Array] | None:
+        return [*self.values, np.broadcast_to(self.offset, self.values.shape[1])]
+
+
+@dataclass(frozen=True, eq=False)
+class History(Term):
+    """A scheme's sum over earlier trials, which starts afresh in each sequence of `layout`.
+
+    Attributes
+    ----------
+    source : ndarray or None
+        The column whose history is taken; None for the response.
+    factors : ndarray
+        (width, trials or 1): the history is multiplied by each row, and by `used`.
+    """
+
+    weights: Binder
+    layout: Layout
+    source: Array | None = None
+    factors: Array = field(default_factory=lambda: np.ones((1, 1)))
+    used: Array | bool = True
+
+    block = "dependence"
+
+    @property
+    def width(self) -> int:
+        return len(self.factors)
+
+    def lagged(self, x: Array) -> Array:
+        """Give S[i - 1] at each trial i, for a batch of centred responses."""
+        x = x if self.source is None else self.source[None]
+        result = np.empty(x.shape)
+        for part in self.layout.rectangles:
+            target = part.of(result)
+            target[..., 0] = 0.0
+            target[..., 1:] = self.weights(part.length).history(part.of(x))[..., :-1]
+        return result
+
+    def lagged_derivatives(self, x: Array, values: Array) -> Array:
+        """Stack the first derivatives of `lagged` on the second ones, (1 + m, m, ..., trials)."""
+        x, named = x if self.source is None else self.source, self._named(values)
+        parts = []
+        for part in self.layout.rectangles:
+            first, second = scheme_derivatives(self.weights.scheme, named, part.of(x))
+            both = delayed(np.concatenate([first[None], second]), 1)
+            parts.append(both.reshape(*both.shape[:-2], -1))
+        return np.concatenate(parts, axis=-1)
+
+    def _spread(self, lagged: Array) -> Array:
+        lagged = lagged[..., None, :]
+        return np.multiply(
+            lagged, self.factors * self.used, out=lagged if self.width == 1 else None
+        )
+
+    def columns(self, x: Array) -> Array:
+        return self._spread(self.lagged(x))
+
+    def scaled(self, outward: Array, used: Array) -> History:
+        return replace(self, factors=outward.T @ self.factors, used=True if used.all() else used)
+
+    def select(self, trials: Array | slice, layout: Layout) -> History:
+        parts = (_some(part, trials) for part in (self.source, self.factors, self.used))
+        return History(self.weights, layout, *parts)
+
+    def strata(self) -> list[Array] | None:
+        return []  # without dependence the term is not there
+
+    def feedback(self, coefs: Array) -> Feedback | None:
+        return Feedback(self.weights, coefs @ self.factors) if self.source is None else None
+
+    def check(self) -> None:
+        self.at(np.array([p.typical for p in self.estimated.values()])).weights(self.layout.longest)
+
+    def memory(self) -> float:
+        """Give ``2 sum(rho**2) - 1`` over all lags, for random responses.
+
+        That is 1 for the last trial, about 19 for a decay of 0.9, and of the order of the length
+        for cumulative weights. Parameters to be estimated are tried at both ends of their grids.
+        """
+        n, longest = self.layout.longest, 1.0
+        draws = int(np.clip(400_000 // n, 2, 200))
+        probe = np.random.default_rng(0).integers(2, size=(draws, n)) - 0.5
+        ends = {tuple(p.grid[end] for p in self.estimated.values()) for end in (0, -1)}
+        for values in ends if self.source is None else ():
+            history = self.at(np.array(values)).weights(n).history(probe)
+            if (power := (np.abs(np.fft.fft(history)) ** 2).mean(axis=0)).any():
+                ratio = (power**2).mean() / power.mean() ** 2 / (1 + 1 / draws)
+                longest = max(longest, 2 * ratio - 1)
+        return longest
+
+    @cached_property
+    def estimated(self) -> dict[str, Parameter]:
+        return self.weights.scheme.estimated
+
+    def _named(self, values: Array) -> dict[str, float]:
+        pairs = zip(self.estimated, values.tolist(), strict=True)
+        return {name: value for name, value in pairs if not math.isnan(value)}
+
+    def at(self, values: Array) -> History:
+        named = self._named(values)
+        return replace(self, weights=Binder(self.weights.scheme.at(**named))) if named else self
+
+    def derivatives(self, x: Array, values: Array) -> tuple[Array, Array]:
+        both = self._spread(self.lagged_derivatives(x, values))
+        return both[0], both[1:]
+
+
+def _some(values: Any, trials: Array | slice) -> Any:
+    """Keep some trials of an array, unless it is one value for all."""
+    return values[..., trials] if np.shape(values)[-1:] > (1,) else values

@@ -1,0 +1,176 @@
+"""Binary series with their covariates, validated once into flat arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.basics import Array
+from binaryseq.frames import column, group_codes, index_state, key_columns, restore_index
+from binaryseq.series.layout import Gaps, Layout, arrange, scatter
+from binaryseq.series.predictor import Predictor
+from binaryseq.series.terms import Covariates, History
+from binaryseq.weights import Binder, WeightScheme
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """Sequences laid end to end. Apart from `index` and `position`, arrays are in that order.
+
+    Attributes
+    ----------
+    index, position
+        The label of each input row, and its place here.
+    labels : Index
+        The sequences, sorted. `sequence` gives, for each sequence of the layout, its label.
+    x : ndarray
+        Responses as +1/2 and -1/2, and 0 where missing.
+    known : ndarray
+        Where all covariates are present.
+    covariates, factors : ndarray
+        (k, trials), 0 where not known. `factors` multiply the history.
+    sources : dict
+        For each scheme with ``of=``, that column.
+    """
+
+    index: pd.Index
+    position: Array
+    lengths: Array
+    labels: pd.Index
+    sequence: Array
+    x: Array
+    known: Array
+    covariates: Array
+    offset: Array
+    factors: Array | None = None
+    sources: dict[str, Array] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        x: Array,
+        groups: Any = None,
+        order: Any = None,
+        gaps: Gaps = "ignore",
+        unit: str = "sequence",
+    ) -> Trials:
+        """Arrange centred responses, one for each row of `frame`, with no covariates yet."""
+        codes, labels = np.zeros(len(frame), dtype=np.int64), pd.Index(["all"], name="sequence")
+        if groups is not None:
+            role = "groups" if unit == "sequence" else unit
+            codes, labels = group_codes(key_columns(frame, groups, role), role)
+        times = None if order is None else column(frame, order, "order")
+        layout, position, sequence = arrange(codes, labels, times, gaps, unit)
+        n = layout.total
+        arrays = scatter(x, position, n), np.ones(n, dtype=bool), np.empty((0, n)), np.zeros(n)
+        return cls(frame.index, position, layout.lengths, labels, sequence, *arrays)
+
+    def including(
+        self, covariates: Array, offset: Array, factors: Array | None, sources: dict[str, Array]
+    ) -> Trials:
+        """Add values given for each row, with NaN where they are missing."""
+        complete = ~np.isnan(covariates).any(axis=1) & ~np.isnan(offset)
+        if factors is not None:
+            complete &= ~np.isnan(factors).any(axis=1)
+        places: Array | slice = self.position[complete]
+        if np.array_equal(self.position[complete], np.arange(len(self.x))):
+            places = slice(None)  # rows that are already in order are copied much faster
+
+        def flat(values: Array) -> Array:
+            result = np.zeros((*values.shape[1:], len(self.x)), dtype=values.dtype)
+            result[..., places] = (values if complete.all() else values[complete]).T
+            return result
+
+        return replace(
+            self,
+            known=flat(complete),
+            covariates=flat(covariates),
+            offset=flat(offset),
+            factors=None if factors is None else flat(factors),
+            sources={key: scatter(v, self.position, len(self.x)) for key, v in sources.items()},
+        )
+
+    def require_neighbours(self, gaps: Gaps) -> None:
+        """Refuse an order, such as weekly dates, by which every trial follows a missed one."""
+        if gaps != "missing":
+            return
+        places = np.sort(self.position)
+        steps = np.diff(places)[np.diff(self.layout.owner[places]) == 0]
+        if len(steps) and steps.min() > 1:
+            raise ValueError(
+                "gaps='missing' counts in steps of 1, or of one day, but no two rows are closer "
+                f"than {steps.min():,}, so each would follow a missed one. Give order= the number "
+                "of the trial or week, or use gaps='ignore'"
+            )
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.lengths)
+
+    @cached_property
+    def used(self) -> Array:
+        """Which trials are in the likelihood."""
+        return self.known & (self.x != 0)
+
+    @cached_property
+    def row_codes(self) -> Array:
+        """The sequence of each input row, as a position in `labels`."""
+        return self.sequence[self.layout.owner[self.position]]
+
+    @cached_property
+    def places(self) -> Array:
+        """The place in the layout of each of `labels`: the inverse of `sequence`."""
+        return np.argsort(self.sequence)
+
+    def by_row(self, x: Array) -> Array:
+        """Turn centred responses into 0, 1 and NaN, in the order of the input rows."""
+        return np.where(x == 0, np.nan, x + 0.5)[..., self.position]
+
+    def fingerprint(self) -> list[Array]:
+        """Identify the rows in the likelihood by label and response, in whatever order."""
+        used = self.used[self.position]
+        labels = pd.util.hash_pandas_object(self.index[used], index=False).to_numpy()
+        return [np.sort(labels + (self.x[self.position][used] > 0))]
+
+    @property
+    def constant(self) -> bool:
+        values = self.x[self.used]
+        return bool(values.min() == values.max())
+
+    def histories(self, schemes: Mapping[str, WeightScheme]) -> dict[str, History]:
+        factors = np.ones((1, 1)) if self.factors is None else self.factors
+        return {
+            key: History(Binder(scheme), self.layout, self.sources.get(key), factors)
+            for key, scheme in schemes.items()
+        }
+
+    def predictor(self, schemes: Mapping[str, WeightScheme]) -> Predictor:
+        terms = Covariates(self.covariates, self.offset), *self.histories(schemes).values()
+        return Predictor(self.layout, terms, self.x, self.used)
+
+    def logits(self, schemes: Mapping[str, WeightScheme], params: Array) -> tuple[Array, Array]:
+        """Give those of all `known` trials, forecasts too, with their (trials, k) gradients."""
+        design, eta, _ = replace(self.predictor(schemes), used=self.known).linearized(
+            self.x, params
+        )
+        return eta, design.T
+
+    def exog(self, predictor: Predictor) -> Array:
+        """Give the regressors in the order of the input rows."""
+        if predictor.estimated:
+            raise ValueError("the history columns depend on parameters that are to be estimated")
+        return np.where(self.known, predictor.regressors(), np.nan).T[self.position]
+
+    def state(self) -> dict[str, Any]:
+        plain = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return plain | {"index": index_state(self.index), "labels": index_state(self.labels)}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Trials:
+        return cls(**state | {name: restore_index(state[name]) for name in ("index", "labels")})

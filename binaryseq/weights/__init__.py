@@ -1,0 +1,17 @@
+"""Weight schemes: their interface, and the built-in ones."""
+
+from binaryseq.weights.binding import Binder, Bound, scheme_derivatives
+from binaryseq.weights.builtin import (
+    Cumulative,
+    Exponential,
+    Kernel,
+    Lag,
+    LastTrial,
+    Streak,
+    WeightFunction,
+    WeightMatrix,
+    Window,
+    delayed,
+)
+from binaryseq.weights.reading import check_size, read_weights, restore_scheme, scheme_state
+from binaryseq.weights.scheme import Parameter, WeightScheme

@@ -1,0 +1,134 @@
+"""A scheme made ready for sequences of some length: its history, steps and derivatives."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+
+from binaryseq.basics import Array, SizeLimitError
+from binaryseq.weights import builtin
+from binaryseq.weights.scheme import WeightScheme, apply_matrix, checked_matrix
+
+DENSE_LIMIT = 5_000
+
+
+class Bound:
+    """A scheme made ready for sequences of length `n`, with its matrix built at most once.
+
+    A subclass that redefines `matrix` must not inherit a faster `history` or `step` that means
+    something else, so the most derived definition wins.
+    """
+
+    def __init__(self, scheme: WeightScheme, n: int) -> None:
+        self.scheme, self.n = scheme, n
+        order = type(scheme).__mro__
+        depth = {
+            name: next(i for i, kind in enumerate(order) if name in vars(kind))
+            for name in ("matrix", "history", "step", "derivatives")
+        }
+        defined = min(depth["matrix"], depth["history"])
+        self.analytic = depth["derivatives"] <= defined
+        self.history: Callable[[Array], Array] = scheme.history
+        self.step: Callable[[Array, int, Array], Array] = self._step_by_history
+        if depth["matrix"] < depth["history"] or order[depth["history"]] is WeightScheme:
+            if n > DENSE_LIMIT and not scheme.sparse:
+                raise SizeLimitError(
+                    f"{scheme!r} needs a dense {n:,} x {n:,} matrix, and the limit is "
+                    f"{DENSE_LIMIT:,} trials a sequence; override history(x), or return a sparse "
+                    "matrix and set sparse = True"
+                )
+            self._matrix = checked_matrix(scheme.matrix(n), n, repr(scheme))
+            self.history, self.step = partial(apply_matrix, self._matrix), self._step_by_matrix
+        elif order[depth["history"]].__module__ != builtin.__name__:
+            self.history = self._checked_history()
+        if depth["step"] <= defined and order[depth["step"]] is not WeightScheme:
+            self.step = scheme.step
+
+    def _step_by_matrix(self, x: Array, i: int, previous: Array) -> Array:
+        if isinstance(self._matrix, np.ndarray):
+            return self._matrix[i, : i + 1] @ x[: i + 1]
+        row = slice(*self._matrix.indptr[i : i + 2])
+        return self._matrix.data[row] @ x[self._matrix.indices[row]]
+
+    def _step_by_history(self, x: Array, i: int, previous: Array) -> Array:
+        return self.history(x.T)[:, i]
+
+    def _one_by_one(self, x: Array) -> Array:
+        rows = [self.scheme.history(row.copy()) for row in x.reshape(-1, self.n)]
+        if np.shape(rows[0]) != (self.n,):
+            raise ValueError(f"{self.scheme!r}: history(x) must return one value for each trial")
+        return np.array(rows, dtype=float).reshape(x.shape)
+
+    def _all_at_once(self, x: Array) -> Array:
+        flat = x.reshape(-1, self.n).copy()
+        return np.asarray(self.scheme.history(flat), dtype=float).reshape(x.shape)
+
+    def _checked_history(self) -> Callable[[Array], Array]:
+        """Try a user's `history`: it must not look ahead, and may handle one sequence only."""
+        probe = np.random.default_rng(0).integers(2, size=(6, self.n)) - 0.5
+        cuts = np.linspace(1, self.n - 1, 3).astype(int)
+        for row, cut in enumerate(cuts):
+            probe[row + 3] = np.r_[probe[row, :cut], -probe[row, cut:]]
+        values = self._one_by_one(probe)
+        if not np.isfinite(values).all():
+            raise ValueError(f"{self.scheme!r}: history(x) gave a missing or infinite value")
+        for row, cut in enumerate(cuts):
+            if not np.allclose(values[row, :cut], values[row + 3, :cut]):
+                raise ValueError(
+                    f"{self.scheme!r}: history(x) looks ahead into the future; S[i] may depend "
+                    "on x[: i + 1] only"
+                )
+        try:
+            batched = np.allclose(self._all_at_once(probe), values)
+        except (ValueError, TypeError, IndexError):  # written for one sequence
+            batched = False
+        return self._all_at_once if batched else self._one_by_one
+
+
+class Binder:
+    """A scheme, with its `Bound` for each length that has been asked for."""
+
+    def __init__(self, scheme: WeightScheme) -> None:
+        self.scheme, self._bound = scheme, dict[int, Bound]()
+
+    def __call__(self, n: int) -> Bound:
+        if n not in self._bound:
+            self._bound[n] = Bound(self.scheme, n)
+        return self._bound[n]
+
+
+def scheme_derivatives(
+    scheme: WeightScheme, values: Mapping[str, float], x: Array
+) -> tuple[Array, Array]:
+    """Differentiate the history in the estimated parameters, (m, ...) and (m, m, ...)."""
+    n, ranges = x.shape[-1], scheme.estimated
+    bound = Bound(scheme.at(**values), n)
+    exact = bound.scheme.derivatives(x) if bound.analytic else None
+    if exact is not None:
+        return exact
+
+    # Central differences about a point moved, if need be, so that no step leaves the range.
+    lower, upper = np.array([(p.lower, p.upper) for p in ranges.values()]).T
+    point, width = np.array([values[name] for name in ranges]), 2e-5 * (upper - lower)
+    centre = np.clip(point, lower + 2 * width, upper - 2 * width)
+
+    def at(shift: Array) -> Array:
+        moved = dict(zip(ranges, (centre + shift * width).tolist(), strict=True))
+        return Bound(scheme.at(**moved), n).history(x)
+
+    unit, middle = np.eye(len(point)), at(np.zeros(len(point)))
+    first, second = np.empty((len(point), *x.shape)), np.empty((len(point),) * 2 + x.shape)
+    for j, axis in enumerate(unit):
+        up, down = at(axis), at(-axis)
+        first[j], second[j, j] = (
+            (up - down) / (2 * width[j]),
+            (up + down - 2 * middle) / width[j] ** 2,
+        )
+    for j, m in itertools.combinations(range(len(point)), 2):
+        both, apart = unit[j] + unit[m], unit[j] - unit[m]
+        mixed = at(both) + at(-both) - at(apart) - at(-apart)
+        second[j, m] = second[m, j] = mixed / (4 * width[j] * width[m])
+    return first + np.tensordot(point - centre, second, 1), second

@@ -1,0 +1,205 @@
+"""The built-in weight schemes. Saved files name them by their class."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from binaryseq.basics import Array, check_count, listing
+from binaryseq.weights.scheme import Parameter, WeightScheme, checked_matrix
+
+
+def delayed(x: Array, steps: int) -> Array:
+    """Shift along the last axis, with zeros first."""
+    shifted = np.zeros_like(x, dtype=float)
+    shifted[..., steps:] = x[..., : max(x.shape[-1] - steps, 0)]
+    return shifted
+
+
+class Cumulative(WeightScheme):
+    """All earlier responses count equally.
+
+    >>> Cumulative().history(np.array([0.5, 0.5, -0.5]))
+    array([0.5, 1. , 0.5])
+    """
+
+    def history(self, x: Array) -> Array:
+        return np.cumsum(x, axis=-1)
+
+    def step(self, x: Array, i: int, previous: Array) -> Array:
+        return previous + x[i]
+
+
+class LastTrial(WeightScheme):
+    """Only the previous response counts, so b is the log odds ratio of a Markov chain.
+
+    >>> LastTrial().matrix(2)
+    array([[1., 0.],
+           [0., 1.]])
+    """
+
+    def history(self, x: Array) -> Array:
+        return x
+
+    def step(self, x: Array, i: int, previous: Array) -> Array:
+        return x[i]
+
+
+class _Span(WeightScheme):
+    """A scheme that looks `k` trials back."""
+
+    def __init__(self, k: int, *, of: Any = None) -> None:
+        check_count("k", k)
+        self.k = int(k)
+        super().__init__(of=of)
+
+
+class Lag(_Span):
+    """Only the response `k` trials back counts. ``Lag(1)`` is `LastTrial`.
+
+    >>> Lag(2).history(np.array([0.5, -0.5, -0.5]))
+    array([ 0. ,  0.5, -0.5])
+    """
+
+    def history(self, x: Array) -> Array:
+        return delayed(x, self.k - 1)
+
+    def step(self, x: Array, i: int, previous: Array) -> Array:
+        return x[i + 1 - self.k] if i + 1 >= self.k else previous
+
+
+class Window(_Span):
+    """The sum of the last `k` responses.
+
+    >>> Window(2).history(np.array([0.5, 0.5, -0.5]))
+    array([0.5, 1. , 0. ])
+    """
+
+    def history(self, x: Array) -> Array:
+        total = np.cumsum(x, axis=-1)
+        return total - delayed(total, self.k)
+
+    def step(self, x: Array, i: int, previous: Array) -> Array:
+        return previous + (x[i] - x[i - self.k] if i >= self.k else x[i])
+
+
+class Streak(_Span):
+    """+1/2 after `k` ones in a row, -1/2 after `k` zeros, and otherwise 0.
+
+    A missing response ends a streak. The scheme is not linear, so it has no matrix.
+
+    >>> Streak(2).history(np.array([0.5, 0.5, -0.5, -0.5]))
+    array([ 0. ,  0.5,  0. , -0.5])
+    """
+
+    def matrix(self, n: int) -> Any:
+        raise TypeError("Streak is not linear in the responses, so it has no weight matrix")
+
+    def history(self, x: Array) -> Array:
+        return self._verdict(Window(self.k).history(np.sign(x)))
+
+    def step(self, x: Array, i: int, previous: Array) -> Array:
+        return self._verdict(np.sign(x[max(i + 1 - self.k, 0) : i + 1]).sum(axis=0))
+
+    def _verdict(self, balance: Array) -> Array:
+        return np.where(np.abs(balance) == self.k, np.sign(balance) / 2, 0.0)
+
+
+class Exponential(WeightScheme):
+    """A response m trials before the last has weight ``decay ** m``.
+
+    A decay of 0 is `LastTrial` and 1 is `Cumulative`. Without one, it is estimated.
+
+    >>> Exponential(0.5).history(np.array([0.5, 0.5, -0.5]))
+    array([ 0.5  ,  0.75 , -0.125])
+    """
+
+    parameters: ClassVar[Mapping[str, Parameter]] = {
+        "decay": Parameter(0.0, 1.0, (0.0, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 1.0))
+    }
+
+    def __init__(self, decay: float | None = None, *, of: Any = None) -> None:
+        if decay is not None and not 0 <= decay <= 1:
+            raise ValueError(f"decay must be between 0 and 1; got {decay!r}")
+        self.decay = None if decay is None else float(decay)
+        super().__init__(of=of)
+
+    def history(self, x: Array) -> Array:
+        from scipy.signal import lfilter  # slow to import
+
+        if self.decay is None:
+            raise ValueError("the decay is still to be estimated; use Exponential(decay)")
+        return lfilter([1.0], [1.0, -self.decay], x, axis=-1)
+
+    def step(self, x: Array, i: int, previous: Array) -> Array:
+        return previous * (self.decay or 0.0) + x[i]
+
+    def derivatives(self, x: Array) -> tuple[Array, Array]:
+        first = self.history(delayed(self.history(x), 1))
+        return first[None], self.history(2 * delayed(first, 1))[None, None]
+
+
+class Kernel(WeightScheme):
+    """Given weights for the last response, the one before it, and so on.
+
+    >>> Kernel([2, 1]).history(np.array([0.5, 0.5, -0.5]))
+    array([ 1. ,  1.5, -0.5])
+    """
+
+    def __init__(self, weights: Sequence[float] | Array, *, of: Any = None) -> None:
+        self.weights = np.array(weights, dtype=float)
+        if self.weights.ndim != 1 or not self.weights.any() or not np.isfinite(self.weights).all():
+            raise ValueError("a Kernel needs a list of finite weights that are not all 0")
+        super().__init__(of=of)
+
+    def history(self, x: Array) -> Array:
+        total = np.zeros(x.shape)
+        for lag, weight in enumerate(self.weights[: x.shape[-1]]):
+            total[..., lag:] += weight * x[..., : x.shape[-1] - lag]
+        return total
+
+    def step(self, x: Array, i: int, previous: Array) -> Array:
+        used = self.weights[: i + 1]
+        return used[::-1] @ x[i + 1 - len(used) : i + 1]
+
+    def __repr__(self) -> str:
+        source = f", of={self.of!r}" if isinstance(self.of, str) else ""
+        return f"Kernel([{listing(self.weights.round(4), 5)}]{source})"
+
+
+class WeightMatrix(WeightScheme):
+    """A given matrix, dense or sparse, as long as the longest sequence.
+
+    Shorter sequences use its leading rows and columns.
+
+    >>> WeightMatrix(np.tri(3)).history(np.array([0.5, 0.5, -0.5]))
+    array([0.5, 1. , 0.5])
+    """
+
+    sparse = True  # the matrix already exists, so there is nothing to refuse
+
+    def __init__(self, weights: Any, *, of: Any = None) -> None:
+        self.weights = checked_matrix(weights, None, "WeightMatrix").copy()
+        super().__init__(of=of)
+
+    def matrix(self, n: int) -> Any:
+        return self.weights[:n, :n]
+
+
+class WeightFunction(WeightScheme):
+    """The scheme of a function ``f(i, j)``, called for 0-based j <= i."""
+
+    def __init__(self, function: Callable[[int, int], float], *, of: Any = None) -> None:
+        self.function = function
+        super().__init__(of=of)
+
+    def matrix(self, n: int) -> Array:
+        weights = np.zeros((n, n))
+        for i in range(n):
+            weights[i, : i + 1] = [self.function(i, j) for j in range(i + 1)]
+        return weights
+
+    def __repr__(self) -> str:
+        return f"function {getattr(self.function, '__name__', 'f')}(i, j)"

@@ -1,0 +1,150 @@
+"""The interface of a weight scheme: how earlier responses are summed into a history."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from binaryseq.basics import Array
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A parameter of a weight scheme that is estimated with the rest of the model.
+
+    Parameters
+    ----------
+    lower, upper : float
+        Its finite range.
+    grid : sequence of float, optional
+        Values from which fits start, and over which the test of no dependence takes its
+        supremum. By default nine, evenly spaced.
+    """
+
+    lower: float
+    upper: float
+    grid: Sequence[float] = ()
+
+    def __post_init__(self) -> None:
+        if not -np.inf < self.lower < self.upper < np.inf:
+            raise ValueError("a Parameter needs finite bounds, the lower one first")
+        grid = self.grid if len(self.grid) else np.linspace(self.lower, self.upper, 9)
+        if not all(self.lower <= value <= self.upper for value in grid):
+            raise ValueError("a Parameter's grid must lie within its bounds")
+        object.__setattr__(self, "grid", tuple(map(float, grid)))
+
+    @property
+    def typical(self) -> float:
+        """The middle of the grid."""
+        return self.grid[len(self.grid) // 2]
+
+
+class WeightScheme:
+    """The base of all schemes. A custom one needs only `matrix`.
+
+    With responses coded +1/2 and -1/2, and 0 where missing, the sum formed after trial i is
+    ``S[i] = sum(W[i, j] * x[j] for j <= i)``. It predicts trial i + 1.
+
+    Parameters
+    ----------
+    of : str or array_like, optional
+        Take the history of this column instead of the response. A column with two values is
+        coded +1/2 and -1/2, like a response; any other numeric column is used as it is.
+
+    Attributes
+    ----------
+    parameters : dict of Parameter
+        Attributes to estimate. One that is missing or None on the instance is estimated; the
+        library sets it on a copy before calling `matrix` or `history`.
+    sparse : bool
+        Set it to True if `matrix` returns a sparse matrix, to lift the limit on dense ones.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from binaryseq import SequentialLogit, WeightScheme
+    >>> class RunningMean(WeightScheme):
+    ...     def matrix(self, n):
+    ...         return np.tri(n) / np.arange(1, n + 1)[:, None]
+    >>> SequentialLogit("0010011011101111", weights=RunningMean()).fit().params.index.tolist()
+    ['Intercept', 'b']
+    """
+
+    parameters: ClassVar[Mapping[str, Parameter]] = {}
+    sparse: bool = False
+    of: Any = None
+
+    def __init__(self, *, of: Any = None) -> None:
+        self.of = of
+
+    def matrix(self, n: int) -> Any:
+        """Return the n-by-n lower-triangular weights, 0-based, dense or sparse."""
+        if type(self).history is WeightScheme.history:
+            raise TypeError(f"{type(self).__name__} must define matrix(n) or history(x)")
+        return self.history(np.eye(n)).T
+
+    def history(self, x: Array) -> Array:
+        """Return S along the last axis of `x`. Override it for a fast or non-linear scheme."""
+        return apply_matrix(self.matrix(x.shape[-1]), x)
+
+    def step(self, x: Array, i: int, previous: Array) -> Array:
+        """Return S[i] for simulation, where ``x[: i + 1]`` is known and S[i - 1] is `previous`.
+
+        Here time runs along the first axis. Overriding it is optional, and only adds speed.
+        """
+        return self.history(x.T)[:, i]
+
+    def derivatives(self, x: Array) -> tuple[Array, Array] | None:
+        """Return the first and second derivatives of `history` in the estimated parameters.
+
+        Their shapes are (m, ...) and (m, m, ...). None, the default, asks for differences.
+        """
+        return None
+
+    @property
+    def estimated(self) -> dict[str, Parameter]:
+        """The parameters that are still to be estimated."""
+        return {n: p for n, p in self.parameters.items() if getattr(self, n, None) is None}
+
+    def at(self, **values: Any) -> WeightScheme:
+        """Return a copy with some attributes set."""
+        scheme = copy.copy(self)
+        vars(scheme).update(values)
+        return scheme
+
+    def __repr__(self) -> str:
+        settings = [
+            f"{name}={value:g}" if isinstance(value, float) else f"{name}={value!r}"
+            for name, value in vars(self).items()
+            if isinstance(value, int | float | str) and not name.startswith("_")
+        ]
+        return f"{type(self).__name__}({', '.join(settings)})"
+
+
+def apply_matrix(weights: Any, x: Array) -> Array:
+    flat = x.reshape(-1, x.shape[-1])
+    return np.asarray((weights @ flat.T).T).reshape(x.shape)
+
+
+def checked_matrix(weights: Any, n: int | None, owner: str) -> Any:
+    """Convert a weight matrix, and refuse one of the wrong size or that looks ahead."""
+    is_sparse = sparse.issparse(weights)
+    weights = sparse.csr_array(weights, dtype=float) if is_sparse else np.asarray(weights, float)
+    shape = weights.shape
+    if len(shape) != 2 or shape[0] != shape[1] or n not in (None, shape[0]):
+        wanted = "square" if n is None else f"{n} x {n}, the length of the sequence"
+        raise ValueError(f"{owner}: the weight matrix has shape {shape}; its size must be {wanted}")
+    if not np.isfinite(weights.data if is_sparse else weights).all():
+        raise ValueError(f"{owner}: the weight matrix has a missing or infinite entry")
+    rows, columns = (sparse.triu(weights, 1) if is_sparse else np.triu(weights, 1)).nonzero()
+    if len(rows):
+        raise ValueError(
+            f"{owner}: W[{rows[0]}, {columns[0]}] is above the diagonal, so it looks ahead into "
+            "the future; the weight matrix must be lower triangular"
+        )
+    return weights

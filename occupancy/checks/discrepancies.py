@@ -1,0 +1,164 @@
+"""Ways in which detection histories can differ from what a fitted model expects."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from binaryseq.basics import CHUNK, Array
+from binaryseq.series import Layout, Predictor
+from occupancy.detection import Detections
+from occupancy.survey import made_in_order
+
+LEAST_EXPECTED = 5
+# Surveys simulated for the expected counts of a model with weights.
+SIMULATIONS = 20
+STEP = 0.01
+
+
+def dispersion(likelihood: Detections, params: Array) -> Array:
+    """Give the score for a variance of the logit of p between sites, by a second difference."""
+    low, middle, high = (likelihood.values(params, shift) for shift in (-STEP, 0.0, STEP))
+    return (np.expm1(low - middle) + np.expm1(high - middle)).sum(axis=1) / STEP**2
+
+
+def compact(likelihood: Detections, times: Array | None) -> tuple[Detections, Array]:
+    """Leave the missed visits out, so that how they were stored cannot change a resample."""
+    predictor, layout, units = likelihood.predictor, likelihood.predictor.layout, likelihood.units
+    rows, times, _ = made_in_order(layout.owner, times, predictor.used)
+    made = layout.sums(predictor.used).astype(int)[units]
+    ranking = np.argsort(made, kind="stable")
+    place = np.zeros(len(layout.lengths), dtype=int)
+    place[units[ranking]] = np.arange(len(made))
+    order = np.argsort(place[layout.owner[rows]], kind="stable")
+    kept = likelihood.select(units[ranking], rows[order], Layout(made[ranking]), place[units])
+    return kept, times[order]
+
+
+class Histories:
+    """The sites' histories in time order, in cohorts that were visited on the same occasions."""
+
+    def __init__(self, predictor: Predictor, times: Array | None) -> None:
+        owner = predictor.layout.owner
+        self.visits, _, self.occasion = made_in_order(owner, times, predictor.used)
+        self.sites, self.first, self.site = np.unique(
+            owner[self.visits], return_index=True, return_inverse=True
+        )
+        self.number = np.arange(len(self.site)) - self.first[self.site]
+        self.longest = int(self.number.max()) + 1
+        # Sums of random numbers tell sets of occasions apart, however many there are.
+        self._marks = np.random.default_rng(0).random(self.occasion.max() + 1)[self.occasion]
+        self.cohort = self._kinds(np.ones(len(self.site)))
+
+    def _kinds(self, chosen: Array) -> Array:
+        return pd.factorize(np.bincount(self.site, self._marks * chosen))[0]
+
+    def distinct(self, y: Array) -> tuple[Array, Array]:
+        """Give a site with each history that occurs, cohort by cohort, and the history's count."""
+        keys = self.cohort * len(self.sites) + self._kinds(y[self.visits])
+        return np.unique(keys, return_index=True, return_counts=True)[1:]
+
+    def counts(self, likelihood: Detections, row: int, params: Array) -> tuple[Array, Array]:
+        """Give the observed and expected counts of the `distinct` histories, then of all others."""
+        x, (examples, observed) = likelihood.x[row], self.distinct(likelihood.y[row])
+        cohort = self.cohort[examples]
+        turn = np.arange(len(examples)) - np.searchsorted(cohort, cohort)
+        # In each turn, every site takes the next history of its cohort, while there is one.
+        taken = np.tile(examples[turn == 0], (turn.max() + 1, 1))
+        taken[turn, cohort] = examples
+        sums, step = [], max(1, CHUNK // likelihood.cost)
+        for start in range(0, len(taken), step):
+            sources = self.first[taken[start : start + step]][:, self.cohort[self.site]]
+            batch = np.tile(x, (len(sources), 1))
+            batch[:, self.visits] = x[self.visits][sources + self.number]
+            values = likelihood.like(batch).values(params)
+            sums += [np.bincount(self.cohort, part) for part in np.exp(values[:, self.sites])]
+        expected = np.array(sums)[turn, cohort]
+        return np.r_[observed, 0], np.r_[expected, max(len(self.sites) - expected.sum(), 0.0)]
+
+    def pearson(self, likelihood: Detections, params: Array) -> Array:
+        """Give MacKenzie and Bailey's statistic; histories that never occur make one cell."""
+        parts = (self.counts(likelihood, row, point) for row, point in enumerate(params))
+        return np.array([((o - e) ** 2 / np.maximum(e, 1e-300))[e > 0].sum() for o, e in parts])
+
+    def table(self, likelihood: Detections, params: Array) -> pd.DataFrame:
+        y = likelihood.y[0]
+        marks = np.full((len(self.sites), self.occasion.max() + 1), "-")
+        marks[self.site, self.occasion] = np.where(y[self.visits], "1", "0")
+        labels = ["".join(row) for row in marks[self.distinct(y)[0]]]
+        observed, expected = self.counts(likelihood, 0, params[0])
+        table = pd.DataFrame({"observed": observed, "expected": expected}, [*labels, "all others"])
+        return table.sort_index()
+
+    def repeats(self, y: Array) -> tuple[Array, Array]:
+        """Count the detections that the site's next visit repeats, and those expected by chance.
+
+        That is given each site's total, so differences between sites do not show in it.
+        """
+        y = y[:, self.visits]
+        totals = np.add.reduceat(y, self.first, axis=1)
+        observed = (y[:, 1:] * y[:, :-1]) @ (self.number[1:] > 0)
+        return observed, (totals * (totals - 1)) @ (1 / np.bincount(self.site))
+
+
+class Frequencies:
+    """Classes of the number of detections at a site, merged until each expects enough sites."""
+
+    def __init__(self, likelihood: Detections, params: Array) -> None:
+        predictor = likelihood.predictor
+        self.most = int(predictor.layout.sums(predictor.used).max())
+        self.edges = np.arange(self.most + 1)
+        expected, edges, held = self.counts(likelihood, params)[1][0], [0, 1], 0.0
+        for count in range(1, self.most):
+            held += expected[count]
+            if held >= LEAST_EXPECTED and expected[count + 1 :].sum() >= LEAST_EXPECTED:
+                edges, held = [*edges, count + 1], 0.0
+        self.edges = np.array(edges)
+
+    def labels(self) -> list[str]:
+        ends = zip(self.edges, [*self.edges[1:] - 1, self.most], strict=True)
+        return [
+            f"{low} detections" if low == high else f"{low}-{high} detections" for low, high in ends
+        ]
+
+    def table(self, likelihood: Detections, params: Array) -> pd.DataFrame:
+        observed, expected = self.counts(likelihood, params)
+        return pd.DataFrame({"observed": observed[0], "expected": expected[0]}, self.labels())
+
+    def pearson(self, likelihood: Detections, params: Array) -> Array:
+        observed, expected = self.counts(likelihood, params)
+        return ((observed - expected) ** 2 / np.maximum(expected, 1e-9)).sum(axis=1)
+
+    def _tally(self, likelihood: Detections, x: Array) -> Array:
+        predictor = likelihood.predictor
+        totals = predictor.layout.sums((x > 0) & predictor.used)[:, likelihood.units]
+        kind = np.searchsorted(self.edges, totals, side="right") - 1
+        kind += len(self.edges) * np.arange(len(x))[:, None]
+        return np.bincount(kind.ravel(), minlength=len(x) * len(self.edges)).reshape(len(x), -1)
+
+    def counts(self, likelihood: Detections, params: Array) -> tuple[Array, Array]:
+        predictor, observed = likelihood.predictor, self._tally(likelihood, likelihood.x)
+        if predictor.remembers:  # no recursion serves every scheme
+            draws = (
+                likelihood.simulate(point, SIMULATIONS, np.random.default_rng(0))
+                for point in params
+            )
+            return observed, np.array([self._tally(likelihood, x).mean(axis=0) for x in draws])
+        p = special.expit(predictor.eta(params[:, : predictor.width]))
+        layout, top = predictor.layout, int(self.edges[-1])
+        chances = np.zeros((top, len(layout.lengths), len(params)))
+        chances[0], p = 1.0, np.ascontiguousarray(p.T)
+        for j in range(layout.longest):  # add a visit at the sites that have one
+            first = np.searchsorted(layout.lengths, j, side="right")
+            live = chances[: j + 2, first:]
+            moved = live * p[layout.starts[first:] + j]
+            live -= moved
+            live[1:] += moved[:-1]
+        psi = special.expit(likelihood.latent.sites.eta(likelihood.own(params)["psi"])).T[
+            likelihood.units
+        ]
+        expected = (chances[:, likelihood.units] * psi).sum(axis=1)
+        expected[0] += (1 - psi).sum(axis=0)
+        below = np.add.reduceat(expected, self.edges[:-1]).T
+        return observed, np.column_stack([below, len(psi) - below.sum(axis=1)])

@@ -1,0 +1,141 @@
+"""Goodness of fit for both occupancy models, by parametric bootstrap."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.basics import Array, SizeLimitError, check_option
+from binaryseq.inference.testing import GoodnessOfFit, NullDistribution, Request, tails
+from occupancy.checks.discrepancies import Frequencies, Histories, compact, dispersion
+from occupancy.detection import Detections
+
+Discrepancy: TypeAlias = Literal[
+    "auto", "mackenzie-bailey", "heterogeneity", "clumping", "frequencies", "combined"
+]
+Fits: TypeAlias = tuple[Detections, Array]
+
+# MacKenzie and Bailey's statistic is the default up to this many visits a site. Past that, the
+# rarest history decides it, and its c-hat means little.
+LONGEST = 12
+# Its work in one resample is distinct histories times visits. Past the first limit the default
+# does without it, unless sites have at most SHORT visits; past the second it is refused.
+SHORT, WORK, WORK_LIMIT = 8, 2_000_000, 2_000_000_000
+
+_MEANINGS = {
+    "heterogeneity": "the squared z-score of the variation in p between sites, which clumping can "
+    "raise too",
+    "clumping": "the squared z-score of the detections that the next visit repeats, given each "
+    "site's total",
+    "frequencies": "Pearson's statistic for the sites' numbers of detections",
+    "combined": "the sum of these",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """What is checked.
+
+    Attributes
+    ----------
+    fitted : pair
+        The visits, and the estimates as a batch of one.
+    refitted : callable
+        From those visits, a range of resamples and a generator to such pairs, for simulated
+        surveys.
+    times : ndarray or None
+        The time of each visit, in the likelihood's order.
+    ordered : bool
+        False if only each site's number of detections is known.
+    """
+
+    fitted: Fits
+    refitted: Callable[[Detections, range, np.random.Generator], Iterable[Fits]]
+    times: Array | None
+    ordered: bool = True
+
+
+def _choose(subject: Subject, wanted: Discrepancy, longest: int, work: int) -> str:
+    check_option("statistic", wanted, Discrepancy)
+    if not subject.ordered and wanted in ("mackenzie-bailey", "clumping"):
+        raise ValueError(f"{wanted!r} needs the result of each visit, and there are only counts")
+    if wanted == "auto":
+        usable = longest <= SHORT or (longest <= LONGEST and work <= WORK)
+        return (
+            "mackenzie-bailey" if usable and subject.ordered and work <= WORK_LIMIT else "combined"
+        )
+    if wanted == "mackenzie-bailey" and work > WORK_LIMIT:
+        raise SizeLimitError(
+            f"MacKenzie and Bailey's statistic is limited to {WORK_LIMIT:,} distinct histories "
+            f"times visits, and there are {work:,}; use statistic='combined'"
+        )
+    return wanted
+
+
+def goodness_of_fit(subject: Subject, wanted: Discrepancy, request: Request) -> GoodnessOfFit:
+    (likelihood, params), times = subject.fitted, subject.times
+    if not likelihood.y.any():
+        raise ValueError("there are no detections, and so no fit to check")
+    by_row = times is None and np.ptp(likelihood.predictor.layout.lengths) > 0
+    if not likelihood.predictor.remembers:
+        likelihood, times = compact(likelihood, times)
+    histories = Histories(likelihood.predictor, times)
+    most = np.bincount(histories.cohort[histories.distinct(likelihood.y[0])[0]]).max()
+    name = _choose(subject, wanted, histories.longest, int(most) * len(histories.visits))
+    whole = name == "mackenzie-bailey"
+    cells = histories if whole else Frequencies(likelihood, params)
+
+    def measure(batch: Detections, fits: Array) -> Array:
+        excess = np.subtract(*histories.repeats(batch.y))
+        return np.column_stack([dispersion(batch, fits), excess, cells.pearson(batch, fits)])
+
+    def task(items: range, rng: np.random.Generator) -> list[Array]:
+        return [measure(*fits) for fits in subject.refitted(likelihood, items, rng)]
+
+    parts = request.run(task, likelihood.cost, "Resampling")
+    # The observed data come first. They help to set the scale, and so rank like any simulation.
+    values = np.vstack([measure(likelihood, params), *(part for some in parts for part in some)])
+    centred = values[:, :2] - values[:, :2].mean(axis=0)
+    squares = centred**2 / np.maximum((centred**2).mean(axis=0), 1e-6)
+    found = dict(zip(["heterogeneity", "clumping"][: 1 + subject.ordered], squares.T, strict=False))
+    found[name if whole else "frequencies"] = values[:, 2]
+    if not whole:
+        found["combined"] = np.sum(list(found.values()), axis=0)
+    columns = ["statistic", "pvalue", "c_hat"]
+    statistics = pd.DataFrame(map(_verdict, found.values()), list(found), columns)
+
+    notes = [f"{kind.capitalize()}: {_MEANINGS[kind]}." for kind in found if kind in _MEANINGS]
+    if wanted == "auto" and subject.ordered and not whole:
+        notes.append(
+            f"Sites have up to {histories.longest} visits, too many here for MacKenzie and "
+            "Bailey's statistic; statistic='mackenzie-bailey' gives it anyway."
+        )
+    if whole and by_row:
+        notes.append("Occasions are each site's rows in turn; if some are absent, give order=.")
+    table, (value, pvalue, c_hat) = cells.table(likelihood, params), statistics.loc[name].tolist()
+    return GoodnessOfFit(
+        name="MacKenzie-Bailey goodness of fit" if whole else f"Goodness of fit ({name} statistic)",
+        null="the fitted model explains the detection histories",
+        statistic=value,
+        pvalue=pvalue,
+        df=len(table),
+        alpha=request.alpha,
+        method="resample",
+        source=f"{len(values) - 1:,} simulations, each refitted",
+        notes=tuple(notes),
+        table=table,
+        c_hat=c_hat,
+        statistics=statistics,
+        _distribution=lambda: NullDistribution(f"{name} statistic", value, found[name][1:]),
+    )
+
+
+def _verdict(values: Array) -> list[float]:
+    """Give the first value, its p-value among the others, and its ratio to their mean."""
+    mean = values[1:].mean() if len(values) > 1 else 0.0
+    pvalue = tails(values[:1, None], values[1:, None], False)[1][0]
+    return [values[0], pvalue, values[0] / mean if mean > 1e-6 else np.nan]

@@ -1,0 +1,163 @@
+"""Summing a site's unseen visits out of its likelihood, forwards and then backwards.
+
+Bit i of a state is the result of the i-th latest unseen visit. A site's visits are cut into
+stretches within which the state is constant. The first stretch opens with a draw from the steady
+state, and each later one with a missed visit. Arrays are (size, [k,] states, cells or stretches).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from binaryseq.basics import Array
+from binaryseq.series import LOGIT
+
+# The logit of an unseen visit is held within this, so that every state stays possible.
+CERTAIN = 40.0
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The visits whose history is in doubt, in order, with a head before each stretch of them.
+
+    Attributes
+    ----------
+    site, visit : ndarray
+        For each cell. The visit of a site's first head is the site's first.
+    seen : ndarray
+        Which cells are visits that were made; the others are heads.
+    """
+
+    site: Array
+    visit: Array
+    seen: Array
+
+    @cached_property
+    def heads(self) -> Array:
+        return np.flatnonzero(~self.seen)
+
+    @cached_property
+    def firsts(self) -> Array:
+        """Each site's first stretch."""
+        return np.flatnonzero(np.diff(self.site[self.heads], prepend=-1))
+
+    @cached_property
+    def steps(self) -> list[Array]:
+        """The sites' first stretches, then their second ones, and so on."""
+        rank = np.arange(len(self.heads)) - self.firsts[self.site[self.heads]]
+        return np.split(np.argsort(rank, kind="stable"), np.cumsum(np.bincount(rank))[:-1])
+
+
+def _pushed(miss: Array, hit: Array) -> Array:
+    """Move weights on each state's next miss and next hit to the states that these lead to."""
+    half, moved = miss.shape[-2] // 2, np.empty(miss.shape)
+    moved[..., 0::2, :] = miss[..., :half, :] + miss[..., half:, :]
+    moved[..., 1::2, :] = hit[..., :half, :] + hit[..., half:, :]
+    return moved
+
+
+def _ahead(values: Array) -> tuple[Array, Array]:
+    """Give the values at the state after a miss, and at the state after a hit."""
+    after = 2 * np.arange(values.shape[-2]) % values.shape[-2]
+    return values[..., after, :], values[..., after + 1, :]
+
+
+def steady_state(eta: Array) -> tuple[Array, Array]:
+    """Give the steady state of each site, and the (size, sites, states, states) inverse behind it.
+
+    With P the transitions and c any constant, ``pi (I - P + c) = c``. The diagonal is summed from
+    the rest of its row and c is of its size, so that a chain which hardly moves loses no digits.
+    """
+    shape = eta.shape
+    eta, states = np.clip(eta, -CERTAIN, CERTAIN).swapaxes(-1, -2), np.arange(eta.shape[-2])
+    if (eta == eta[..., :1, :]).all():  # as without covariates
+        eta = eta[..., :1, :]
+    system = np.zeros((*eta.shape, len(states)))
+    system[..., states, 2 * states % len(states)] = -special.expit(-eta)
+    system[..., states, 2 * states % len(states) + 1] = -special.expit(eta)
+    system[..., states, states] = 0.0
+    leaving = -system.sum(axis=-1)
+    constant = leaving.mean(axis=-1, keepdims=True)
+    system[..., states, states] = leaving + 1e-13 * constant
+    inverse = np.linalg.inv(system + constant[..., None])
+    steady = np.maximum(inverse.sum(axis=-2) * constant, 1e-100)
+    steady /= steady.sum(axis=-1, keepdims=True)
+    return np.broadcast_to(steady.swapaxes(-1, -2), shape), inverse
+
+
+def _outer(left: Array, right: Array, weights: Array) -> Array:
+    shape = *left.shape[:2], -1
+    return (left * weights[:, None]).reshape(shape) @ right.reshape(shape).swapaxes(1, 2)
+
+
+class Chain:
+    """The log-likelihood `value` of each site's cells if it is occupied, and its `slopes`."""
+
+    def __init__(self, cells: Cells, design: Array, eta: Array, y: Array) -> None:
+        self.cells, self.design, heads = cells, design, cells.heads
+        values, residual, variance = LOGIT.trials(eta, y)
+        self.residual, self.variance = residual * cells.seen, variance * cells.seen
+        logs = np.add.reduceat(values * cells.seen, heads, axis=-1)
+        top = logs.max(axis=1)
+        self.fit = np.exp(np.maximum(logs - top[:, None], -100.0))
+        self.scores = np.add.reduceat(design * self.residual[:, None], heads, axis=-1)
+        self.opening, opening_eta = design[..., heads], np.clip(eta[..., heads], -CERTAIN, CERTAIN)
+        self.p, self.q = special.expit(opening_eta), special.expit(-opening_eta)
+
+        # The chances of the states, with their slopes: before each head, after it, and at the end.
+        self.before, self.after, end = np.empty((3, *logs.shape))
+        self.before_slope, self.after_slope, end_slope = np.empty((3, *self.scores.shape))
+        for rank, at in enumerate(cells.steps):
+            p, q = self.p[..., at], self.q[..., at]
+            if rank:
+                before, slope = end[..., at - 1], end_slope[..., at - 1]
+            else:
+                before, self.inverse = steady_state(opening_eta[..., at])
+            shift = (before * p * q)[:, None] * self.opening[..., at]
+            if rank:
+                after = _pushed(before * q, before * p)
+                after_slope = _pushed(slope * q[:, None] - shift, slope * p[:, None] + shift)
+            else:
+                moved = _pushed(-shift, shift).transpose(0, 3, 1, 2) @ self.inverse
+                after, after_slope = before, (slope := moved.transpose(0, 2, 3, 1))
+            mass = (after * self.fit[..., at]).sum(axis=1)
+            top[:, at] += np.log(mass)
+            self.fit[..., at] = fit = self.fit[..., at] / mass[:, None]
+            end[..., at] = after * fit
+            grown = after_slope + after[:, None] * self.scores[..., at]
+            end_slope[..., at] = grown * fit[:, None]
+            self.before[..., at], self.before_slope[..., at] = before, slope
+            self.after[..., at], self.after_slope[..., at] = after, after_slope
+        self.value = np.add.reduceat(top, cells.firsts, axis=-1)
+        self.slopes = end_slope[..., np.r_[cells.firsts[1:], len(heads)] - 1].sum(axis=2)
+
+    def weighed(self, weights: Array) -> tuple[Array, Array]:
+        """Sum minus the sites' Hessians with these weights; also give each cell's residual."""
+        cells = self.cells
+        # The slope of the likelihood in each state's chance after a head, and in a hit at it.
+        worth, gain = self.fit.copy(), np.empty(self.fit.shape)
+        for at in cells.steps[:0:-1]:
+            miss, hit = _ahead(worth[..., at])
+            worth[..., at - 1] *= self.q[..., at] * miss + self.p[..., at] * hit
+            gain[..., at] = hit - miss
+        lasting = self.inverse @ worth[..., cells.firsts].swapaxes(1, 2)[..., None]
+        miss, hit = _ahead(lasting[..., 0].swapaxes(1, 2))
+        gain[..., cells.firsts] = hit - miss
+
+        by_stretch = weights[:, None, cells.site[cells.heads]]
+        worth *= by_stretch
+        gain *= by_stretch * self.p * self.q
+        posterior = worth * self.after
+        by_cell = posterior[..., np.cumsum(~cells.seen) - 1]
+        residuals, variance = by_cell * self.residual, by_cell * self.variance
+        residuals[..., cells.heads] = gain * self.before
+        variance[..., cells.heads] = gain * self.before * (self.p - self.q)
+        cross = _outer(self.after_slope, self.scores, worth)
+        cross += _outer(self.before_slope, self.opening, gain)
+        information = _outer(self.design, self.design, variance) - cross - cross.swapaxes(1, 2)
+        information -= _outer(self.scores, self.scores, posterior)
+        return information + _outer(self.slopes, self.slopes, weights), residuals

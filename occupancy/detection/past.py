@@ -1,0 +1,142 @@
+"""What ``start="running"`` assumes of the visits that nobody made: earlier ones, and missed ones.
+
+The likelihood sums over the results of the last few such visits, which are a site's *state*.
+Older ones are filled in from the state. That is exact for a scheme that looks back no further.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from binaryseq.basics import Array, listing
+from binaryseq.series import Trials
+from binaryseq.weights import Bound, Kernel, WeightFunction, WeightMatrix, WeightScheme
+
+Start: TypeAlias = Literal["running", "fresh", None]
+
+# Unseen visits in the state, for a scheme whose memory ends, fades, or is still to be estimated.
+DEPTH = {"ends": 4, "fades": 3, "estimated": 2}
+# A memory that ends within this many visits is followed to its end, and any other as far as REACH.
+SPAN, REACH = 32, 200
+# For a fading memory, how fast older visits turn from the state's rate to the survey's.
+FADING = 0.85
+# The share of a steady history that may come from further back than REACH.
+FORGOTTEN = 0.2
+
+
+@dataclass(frozen=True)
+class Past:
+    """How each scheme's history is continued back from a site's first visit.
+
+    Attributes
+    ----------
+    depth : int
+        Unseen visits in the state.
+    spans : list
+        How far back each scheme looks: 0 if its memory fades, and None if it starts afresh.
+    levels : list of float
+        The usual value of the column whose history it takes.
+    """
+
+    depth: int
+    spans: list[int | None]
+    levels: list[float]
+
+    @property
+    def lead(self) -> int:
+        """The earlier visits that are written out before each site's own."""
+        return max([self.depth, *(span for span in self.spans if span)])
+
+    @property
+    def results(self) -> Array:
+        """(states, depth): the centred result that each bit of a state stands for."""
+        return (np.arange(2**self.depth)[:, None] >> np.arange(self.depth) & 1) - 0.5
+
+    def earlier(self, level: float) -> Array:
+        """Fill in REACH visits before the first, for a fading memory, oldest first."""
+        share = FADING ** np.arange(REACH - self.depth, 0, -1)
+        older = level + share * (self.results.mean(axis=1, keepdims=True) - level)
+        return np.hstack([older, self.results])
+
+
+def read_past(
+    schemes: dict[str, WeightScheme], visits: Trials, start: Start
+) -> tuple[Past | None, dict[str, WeightScheme]]:
+    """Give the past of a running process, if there is to be one, and the schemes to use."""
+    if start == "fresh" or not schemes:
+        return None, schemes
+    steady = {key: _as_kernel(scheme, visits.layout.longest) for key, scheme in schemes.items()}
+    spans = {key: _span(scheme) for key, scheme in steady.items()}
+    own = [key for key in schemes if key not in visits.sources]
+    if restless := [schemes[key] for key in own if spans[key] is None]:
+        if start is None:
+            return None, schemes
+        raise ValueError(
+            f"start='running' needs weights that forget the distant past and are the same at every "
+            f"visit, and {listing(restless)} has no steady state; use start='fresh'"
+        )
+    if own and visits.layout.longest < 3:
+        raise ValueError(
+            "with two visits a site, clumped detections cannot be told from low occupancy, so "
+            "weights= needs three or more; start='fresh' fits them by assuming that the first "
+            "visit lies halfway between a hit and a miss"
+        )
+    depth = max([1, *(_depth(steady[key], spans[key]) for key in own)])
+    levels = [_level(visits, key) for key in schemes]
+    return Past(depth, list(spans.values()), levels), steady
+
+
+def _depth(scheme: WeightScheme, span: int | None) -> int:
+    return min(span, DEPTH["ends"]) if span else DEPTH["estimated" if scheme.estimated else "fades"]
+
+
+def _level(visits: Trials, key: str) -> float:
+    if key in visits.sources:
+        return float(visits.sources[key][visits.used].mean())
+    # The rate at occupied sites, leaving out the one detection by which each is known to be so.
+    made, seen = (visits.layout.sums(visits.used & part) for part in (True, visits.x > 0))
+    return float((seen - 1)[seen > 0].sum() / max((made - 1)[seen > 0].sum(), 1) - 0.5)
+
+
+def _as_kernel(scheme: WeightScheme, n: int) -> WeightScheme:
+    """Restate given weights by lag, if that is all they depend on, to reach before visit 1."""
+    if not isinstance(scheme, WeightMatrix | WeightFunction):
+        return scheme
+    if isinstance(scheme, WeightFunction):
+        with suppress(ValueError, LookupError):  # written for the length of these data alone
+            scheme.function(REACH - 1, 0)
+            n = max(n, REACH)
+    history, probe = Bound(scheme, n).history, np.random.default_rng(0).normal(size=(2, n))
+    weights = history(np.eye(1, n))[0]
+    if not weights.any():
+        return scheme
+    kernel = Kernel(np.trim_zeros(weights, "b"), of=scheme.of)
+    # Weights that are still strong at the last lag, as cumulative ones are, may never end.
+    ends = abs(weights[-1]) < np.abs(weights).max() / 2
+    return kernel if ends and np.allclose(kernel.history(probe), history(probe)) else scheme
+
+
+def _span(scheme: WeightScheme) -> int | None:
+    """Find out, by trying it, how far back a scheme looks; see `Past.spans`."""
+    if isinstance(scheme, WeightMatrix | WeightFunction):
+        return None
+    typical = scheme.at(**{n: p.typical for n, p in scheme.estimated.items()})
+    probe = np.random.default_rng(0).integers(2, size=(8, 2 * REACH + 1)) - 0.5
+    probe[:3], probe[2, -REACH:] = [[0.5], [-0.5], [0.5]], -0.5
+    try:
+        whole, recent = (Bound(typical, n).history for n in (probe.shape[1], REACH))
+    except (ValueError, IndexError):  # written for the length of these data alone
+        return None
+    last = whole(probe)[:, -1]
+    distant = np.abs(last - recent(probe[:, -REACH:])[:, -1]).max()
+    if distant > FORGOTTEN * np.abs(last).max():
+        return None
+    flips = 1 - 2 * np.eye(REACH)[::-1, None, :]
+    influence = np.abs(recent(probe[:, -REACH:] * flips) - recent(probe[:, -REACH:]))[..., -1]
+    influence = influence.max(axis=1) / max(influence.max(), 1e-300)
+    span = int(np.flatnonzero(influence > 1e-10).max(initial=0)) + 1
+    return span if span <= SPAN and influence[span - 1] > 1e-4 and not scheme.estimated else 0

@@ -1,0 +1,218 @@
+"""The occupancy likelihood when detections were under way before the first visit.
+
+The design has a column for each visit, as for a fresh start, and then one for each state at each
+of the `Cells`, where the history is in doubt. A visit counts in one place or the other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from binaryseq.basics import Array, SizeLimitError
+from binaryseq.inference.fitting import Scaling
+from binaryseq.latent import EachSequence, Latent, Logits, Marginal, Own, sequence_sums
+from binaryseq.series import ABSENT, Covariates, History, Layout, Predictor, Process, Trials
+from occupancy.detection.chain import Cells, Chain, steady_state
+from occupancy.detection.past import REACH, Past
+
+# Visits times states, in one data set.
+STATE_LIMIT = 40_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Unseen(Latent):
+    """Sums over the visits before the first, and missed ones. No parameter moves where they lie.
+
+    Attributes
+    ----------
+    layout : Layout
+        The sites, each with `Past.lead` earlier visits; `place` is where the real visits lie in it.
+    bit : ndarray
+        For each place, the bit of a filling that gives its result, or -1. Bits take turns, so the
+        latest unseen visits always have one each, and older ones repeat them.
+    fillings : ndarray
+        (states, cells): the filling in which the latest unseen visits have each state's results.
+    rows : ndarray
+        (c + 1, visits): the covariates and offset, with the site's means where they are unknown.
+    fixed : Covariates
+        Those of the whole design.
+    """
+
+    past: Past
+    layout: Layout
+    place: Array
+    bit: Array
+    cells: Cells
+    fillings: Array
+    rows: Array
+    fixed: Covariates
+
+    @classmethod
+    def of(cls, predictor: Predictor, past: Past, known: Array) -> Unseen:
+        """`known` is like `rows`, with NaN where they are unknown."""
+        layout, used, depth = predictor.layout, predictor.used, past.depth
+        owner, n, states = layout.owner, layout.total, np.arange(2**past.depth)
+        if n * len(states) > STATE_LIMIT:
+            raise SizeLimitError(
+                f"start='running' with these weights is limited to {STATE_LIMIT // len(states):,} "
+                f"visits, missed ones included; got {n:,}"
+            )
+        visit, first = np.arange(n), layout.starts[owner]
+        last = np.maximum.reduceat(visit * used, layout.starts)
+        missed = (predictor.x == 0) & (visit < last[owner])
+        count = np.cumsum(missed) - missed
+        count -= count[first]
+        longer, place = Layout(layout.lengths + past.lead), visit + past.lead * (owner + 1)
+        bit = (np.arange(longer.total) - longer.starts[longer.owner] - past.lead) % depth
+        bit[place] = np.where(missed, count % depth, -1)
+
+        terms = zip(past.spans, _histories(predictor), strict=True)
+        reach = max([0, *(span or n for span, term in terms if term.source is None)])
+        latest = np.maximum(
+            np.maximum.accumulate(np.r_[-1, np.where(missed, visit, -1)[:-1]]), first - 1
+        )
+        doubtful = used & (visit - latest <= reach)
+        members = np.r_[layout.starts, np.flatnonzero(missed | doubtful)]
+        ranking = np.argsort(members, kind="stable")
+        members, opens = members[ranking], ranking < len(layout.starts)
+        cells = Cells(owner[members], members, doubtful[members] & ~opens)
+        turned = sum(
+            (states[:, None] >> i & 1) << (np.arange(depth) - 1 - i) % depth for i in range(depth)
+        )
+
+        means = layout.sums(np.where(used, known, 0.0)) / np.maximum(layout.sums(used), 1)
+        rows = np.where(np.isnan(known), means[:, owner], known)
+        tiled = np.tile(np.where(opens, means[:, cells.site], rows[:, members]), len(states))
+        covariates = np.hstack([predictor.covariates, tiled[:-1]])
+        offset = np.r_[np.where(doubtful, ABSENT, predictor.offset), tiled[-1]]
+        fillings = np.asarray(turned)[:, count[members] % depth]
+        return cls(past, longer, place, bit, cells, fillings, rows, Covariates(covariates, offset))
+
+    def select(self, predictor: Predictor, sequences: Array, trials: Array) -> Unseen:
+        return self.of(predictor, self.past, self.rows[:, trials])
+
+    def _widened(self, predictor: Predictor) -> list[_Widened]:
+        pasts = zip(_histories(predictor), self.past.spans, self.past.levels, strict=True)
+        return [
+            _Widened(t.weights, t.layout, t.source, t.factors, unseen=self, span=span, level=level)
+            for t, span, level in pasts
+        ]
+
+    def expand(self, predictor: Predictor) -> Predictor:
+        every = np.ones(self.fixed.values.shape[1], dtype=bool)
+        return replace(predictor, terms=(self.fixed, *self._widened(predictor)), used=every)
+
+    def _by_state(self, values: Array) -> Array:
+        return values[..., len(self.place) :].reshape(*values.shape[:-1], *self.fillings.shape)
+
+    def integrate(self, logits: Logits) -> Iterator[Marginal]:
+        design, eta, y, _, predictor = logits
+        n, cells = len(self.place), self.cells
+        arrays = design[..., :n], eta[:, :n], y * (np.asarray(self.fixed.offset)[:n] > ABSENT)
+        value, score, sure = sequence_sums(predictor.layout, predictor.link, *arrays)
+        by_cell = y[:, None, cells.visit] * cells.seen
+        chain = Chain(cells, self._by_state(design), self._by_state(eta), by_cell)
+
+        def information(weights: Array) -> tuple[Array, Array]:
+            (one, residuals), (other, rest) = sure(weights), chain.weighed(weights)
+            return one + other, np.hstack([residuals, rest.reshape(len(rest), -1)])
+
+        yield Marginal(
+            slice(None), slice(None), value + chain.value, score + chain.slopes, information
+        )
+
+    def simulate(self, process: Process, own: Own, size: int, rng: np.random.Generator) -> Array:
+        predictor, coefs, layout = process.predictor, process.coefs, process.predictor.layout
+        whole, opening = self.expand(predictor), self.cells.heads[self.cells.firsts]
+        chances = np.cumsum(steady_state(self._by_state(whole.eta(coefs))[:, opening])[0], axis=0)
+        state = (rng.random((size, 1, len(opening))) > chances[:-1]).sum(axis=1)
+        filling, visits = self.fillings[:, 0][state], np.arange(layout.total)
+
+        cut = rng.logistic(size=(size, layout.total))
+        cut -= np.r_[coefs[predictor.parameters["covariates"]], 1.0] @ self.rows
+        for term, where, _ in whole.places:
+            if isinstance(term, _Widened) and term.source is not None:
+                cut -= coefs[where] @ term.columns(predictor.x[None])[0, :, : layout.total]
+            elif isinstance(term, _Widened) and not term.span:
+                distant = term.distant(History.lagged)[filling[:, layout.owner], visits]
+                cut -= coefs[where] @ term.factors * distant
+        given = (predictor.x != 0) & ~predictor.used
+        cut[:, given] = -np.inf * predictor.x[given]
+        cuts = -np.inf * self.past.results[filling[:, self.layout.owner], self.bit]
+        cuts[:, self.place] = cut
+        return process.respond(cuts, self.layout)[:, self.place] * (predictor.x != 0)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Widened(History):
+    """A history at every column of the design. `span` and `level` are its own from `Past`."""
+
+    unseen: Unseen
+    span: int | None
+    level: float
+
+    def _on(self, layout: Layout) -> History:
+        return History(self.weights, layout)
+
+    def _filled(self, x: Array) -> Array:
+        """Write the column out with its unseen values, (..., fillings, places)."""
+        unseen, source = self.unseen, self.source
+        if source is None:
+            values = np.tile(unseen.past.results[:, unseen.bit], (*x.shape[:-1], 1, 1))
+            real = unseen.bit[unseen.place] < 0
+            values[..., unseen.place[real]] = x[..., None, real]
+            return values
+        values = np.full((1, unseen.layout.total), self.level)
+        two_valued = np.isin(source, (-0.5, 0, 0.5)).all()  # then 0 is a missing value
+        values[0, unseen.place] = np.where(two_valued & (source == 0), self.level, source)
+        return values
+
+    def distant(self, lagged: Callable[[History, Array], Array]) -> Array:
+        """Give what a fading memory holds beyond the filled places, (..., fillings, visits)."""
+        past, layout, n = self.unseen.past, self.layout, self.layout.longest
+        start = self._filled(np.zeros(layout.total))[:, : past.lead]
+        earlier = (
+            past.earlier(self.level) if self.source is None else np.full((1, REACH), self.level)
+        )
+        whole, near = (
+            lagged(self._on(Layout(np.array([part.shape[1] + n]))), np.pad(part, ((0, 0), (0, n))))
+            for part in (earlier, start)
+        )
+        visit = np.arange(layout.total) - layout.starts[layout.owner]
+        return (whole[..., -n:] - near[..., -n:])[..., visit]
+
+    def _widen(self, lagged: Callable[[History, Array], Array], x: Array) -> Array:
+        unseen, source = self.unseen, self.source
+        if self.span is None and source is not None:
+            values = lagged(self._on(self.layout), source[None])
+        else:
+            values = lagged(self._on(unseen.layout), self._filled(x))[..., unseen.place]
+            if not self.span:
+                values += self.distant(lagged)
+        cells = values[..., unseen.fillings * (source is None), unseen.cells.visit]
+        return np.concatenate([values[..., 0, :], cells.reshape(*cells.shape[:-2], -1)], axis=-1)
+
+    def lagged(self, x: Array) -> Array:
+        return np.atleast_2d(self._widen(History.lagged, x))
+
+    def lagged_derivatives(self, x: Array, values: Array) -> Array:
+        return self._widen(lambda term, column: term.lagged_derivatives(column, values), x)
+
+
+def _histories(predictor: Predictor) -> list[History]:
+    return [term for term in predictor.terms if isinstance(term, History)]
+
+
+def at_occupied_sites(
+    visits: Trials, predictor: Predictor, past: Past | None, scaling: Scaling | None = None
+) -> tuple[Predictor, Latent]:
+    """Give the predictor in working coordinates, and the latent part for how the sites start."""
+    working = predictor.scaled(scaling)
+    if past is None:
+        return working, EachSequence(visits.layout)
+    known = replace(predictor, used=visits.known).scaled(scaling)
+    rows = np.where(visits.known, np.vstack([known.covariates, known.offset]), np.nan)
+    return working, Unseen.of(working, past, rows)

@@ -1,0 +1,143 @@
+"""The search for the global maximum of the occupancy regression.
+
+Sparse data can be explained as a rare species that is easy to see, as a common one that is hard
+to see, or by a step in a covariate beyond which the species is absent. Each is a mode.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import special
+
+from binaryseq.basics import Array
+from binaryseq.inference.fitting import Constraint, Fit, newton
+from binaryseq.latent import FAR, Series
+from binaryseq.series import Predictor
+
+# Starts times visits for one round of the search.
+BUDGET = 60_000
+# With fewer detected sites than this, steps often beat the smooth modes.
+SPARSE = 30
+# Larger data sets are first searched on this many sites.
+SCREEN = 2500
+
+
+def site_and_visit_logits(
+    likelihood: Series, sites: Predictor, params: Array
+) -> tuple[Array, Array]:
+    """Give those of psi and of p, for the first data set."""
+    predictor = likelihood.predictor
+    by_visit = params[: predictor.width] @ likelihood.design[0, :, : len(predictor.x)]
+    return sites.eta(
+        params[likelihood.parameters["psi"]]
+    ), by_visit * predictor.used + predictor.offset
+
+
+def search(likelihood: Series, sites: Predictor, constraint: Constraint, hint: Array | None) -> Fit:
+    levels = _levels(likelihood, sites)
+    if hint is not None:  # resamples, which are many and start near their answer
+        largest = np.maximum(np.abs(hint).max(axis=-1, keepdims=True), 1e-9)
+        near = hint * np.minimum(1.0, 3 / largest)
+        return likelihood.climb(constraint, [near, *levels[1:]])
+    if likelihood.size > 1:
+        return likelihood.climb(constraint, levels)
+    if len(sites.x) <= 2 * SCREEN:
+        return _thorough(likelihood, sites, constraint, levels)
+    fit = likelihood.climb(constraint, _screened(likelihood, constraint, levels))
+    by_site, by_visit = site_and_visit_logits(likelihood, sites, fit.params[0])
+    if np.abs(np.r_[by_site[sites.used], by_visit[likelihood.predictor.used]]).max() < FAR:
+        return fit
+    return likelihood.climb(constraint, [fit.params, *levels])
+
+
+def _levels(likelihood: Series, sites: Predictor) -> list[Array]:
+    """Give starts without covariate effects: balanced, rare and easy, common and hard."""
+    predictor, layout, where = (
+        likelihood.predictor,
+        likelihood.predictor.layout,
+        likelihood.parameters,
+    )
+    visits, counts = layout.sums(predictor.used), layout.sums(likelihood.y)
+    seen, detections = counts > 0, counts.sum(axis=1) + 0.5
+    naive = (seen.sum(axis=1) + 0.5) / (sites.nobs + 1)
+    easy, hard = detections / (seen @ visits + 1), detections / (visits.sum() + 1)
+    # The columns are orthonormal, so a regression on them is a product.
+    x, z = sites.covariates / sites.nobs, predictor.covariates
+    one_p = z.sum(axis=1) / likelihood.nobs  # the columns are 0 at visits that are not used
+    offset_p = z @ predictor.offset / likelihood.nobs
+
+    def start(psi: Array, p: Array) -> Array:
+        params = np.zeros((likelihood.size, likelihood.k))
+        params[:, where["covariates"]] = special.logit(p)[:, None] * one_p - offset_p
+        params[:, where["psi"]] = special.logit(psi)[:, None] * x.sum(axis=1) - x @ sites.offset
+        return params
+
+    middle = (1 + 2 * naive) / 3
+    pairs = (middle, np.sqrt(easy * hard)), (naive, easy), (0.95 + 0.04 * naive, hard)
+    return [start(*pair) for pair in pairs]
+
+
+def _thorough(
+    likelihood: Series, sites: Predictor, constraint: Constraint, levels: list[Array]
+) -> Fit:
+    """Try a few starts of each kind, and many more if the data are sparse or the fit diverges."""
+    visits, y, rng = likelihood.predictor, likelihood.y[0], np.random.default_rng(0)
+    most = BUDGET // likelihood.cost if likelihood.k > 2 else 0
+    seen = visits.layout.sums(y) > 0
+    halves = (levels[2], "psi", sites, seen), (levels[0], "covariates", visits, y > 0)
+
+    def varied(count: int) -> list[Array]:
+        found = []
+        for base, block, half, hits in halves:
+            for step in _steps(half.covariates[:, half.used], hits[half.used], count // 8, rng):
+                found.append(base.copy())
+                found[-1][:, likelihood.parameters[block]] = step
+        scales = np.resize([0.7, 1.5, 3.0, 6.0], max(count - len(found) - 3, 0))
+        return found + [
+            levels[j % 3] + rng.normal(0, scale, likelihood.k) for j, scale in enumerate(scales)
+        ]
+
+    fit = likelihood.climb(constraint, levels + varied(min(most, 16)))
+    if most <= 16 or (seen.sum() >= SPARSE and np.abs(fit.params).max() < FAR):
+        return fit
+    return likelihood.climb(constraint, [fit.params, *varied(min(most, 96))])
+
+
+def _steps(columns: Array, hits: Array, count: int, rng: np.random.Generator) -> list[Array]:
+    """Give coefficients for probabilities that fall to 0 just past the outermost detection.
+
+    The `count` steps that cut off the most sites or visits are each given at two steepnesses.
+    """
+    constant = columns.mean(axis=1)
+    if not count or len(columns) < 2 or not hits.any() or constant @ constant < 0.999:
+        return []
+    tries = 2 if len(columns) == 2 else max(min(500 * count, 400_000 // len(hits)), 2)
+    directions = rng.normal(size=(tries, len(columns)))
+    directions -= np.outer(directions @ constant, constant)
+    directions[1] = -directions[0]
+    heights = (directions / np.linalg.norm(directions, axis=1, keepdims=True)) @ columns
+    edge = heights[:, hits].min(axis=1, keepdims=True)
+    beyond = heights < edge - 1e-9
+    gap = edge[:, 0] - np.where(beyond, heights, edge - 1).max(axis=1)
+    left, found = np.lexsort((-gap, -beyond.sum(axis=1))), list[Array]()
+    while len(left) and len(found) < 2 * count:
+        j = left[0]
+        step = columns @ (heights[j] - edge[j] + gap[j] / 2) / len(hits)
+        found += [5 * step, 6 / max(gap[j], 1e-4) * step]
+        left = left[(beyond[left] & ~beyond[j]).any(axis=1)]  # those that cut off something new
+    return found
+
+
+def _screened(likelihood: Series, constraint: Constraint, levels: list[Array]) -> list[Array]:
+    """Give the distinct good modes of a sample of the sites."""
+    count = len(likelihood.predictor.layout.lengths)
+    part = likelihood.take(np.sort(np.random.default_rng(0).choice(count, SCREEN, replace=False)))
+    starts, rows = constraint.project(np.vstack(levels)), np.zeros(len(levels), dtype=int)
+    fit = newton(
+        part.evaluate, starts, rows, constraint=constraint, bounds=None, nobs=part.nobs, enough=1e-6
+    )
+    good = fit.value > fit.value.max() - 5
+    modes = fit.params[good][np.unique(fit.value[good].round(2), return_index=True)[1]]
+    # A rare level can be missing from the sample, or be at a boundary there by chance.
+    curvatures = np.linalg.eigvalsh(-constraint.basis.T @ fit.hessian[good] @ constraint.basis)
+    return levels if curvatures.min(initial=1.0) < 0.1 else list(modes)

@@ -1,0 +1,80 @@
+"""The two-sample model's parts. Its likelihood has closed forms of its own."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from binaryseq.basics import Array, IdentificationWarning, show
+from binaryseq.inference.fitting import Constraint, Estimate, Finding, Linear, Parts, Scaling, Units
+from occupancy.twosample.inputs import SAMPLES, Data, Spec
+from occupancy.twosample.pairs import EQUAL, Pairs, Samples, Sites
+from occupancy.twosample.totals import Totals
+
+
+class TwoSampleParts(Parts[Spec, Data]):
+    spec_class, data_class = Spec, Data
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        return Scaling.identity(4)
+
+    @cached_property
+    def likelihood(self) -> Pairs:
+        spec, detail = self.spec, None
+        if self.data.counts is not None:
+            sample, visits, counts = self.data.by_site("the likelihood")
+            detail = Sites(sample, np.searchsorted(spec.visits, visits)), counts[None]
+        totals = Totals.of(spec.sites, spec.detected, spec.detections, spec.visits)
+        return Pairs(Samples(totals), np.array([[0], [1]]), spec.sites, detail)
+
+    def vector(self, params: Any) -> Array:
+        vector = super().vector(params)
+        if ((vector < 0) | (vector > 1)).any():
+            raise ValueError("the parameters are probabilities, and must lie between 0 and 1")
+        return vector
+
+    def clusters(self, groups: Any) -> Array:
+        data, count = self.data, len(self.data.by_site("cov_type='cluster'")[0])
+        units = Units(np.asarray(data.row_site), data.labels, np.arange(count))
+        return units.clusters(self.table(data.index), groups)
+
+    def default_null(self) -> Constraint:
+        return EQUAL
+
+    @cached_property
+    def _unidentified(self) -> dict[int, str]:
+        """Say why a sample cannot separate psi from p."""
+        spec = self.spec
+        return {
+            j: f"sample {show(spec.labels[j])} has "
+            + ("a single visit to every site" if spec.detections[j] else "no detections")
+            + ", so its psi and p are not identified"
+            for j in np.flatnonzero(~self.likelihood.identified[:, 0]).tolist()
+        }
+
+    def undefined(self, hypothesis: Constraint) -> str | None:
+        involved = [hypothesis.involves(self.parameters[block]) for block in SAMPLES]
+        return "; ".join(why for j, why in self._unidentified.items() if involved[j]) or None
+
+    def findings(self, estimate: Estimate) -> list[Finding]:
+        findings: list[Finding] = [
+            (IdentificationWarning, f"{why[0].upper()}{why[1:]}, and tests of them are undefined.")
+            for why in self._unidentified.values()
+        ]
+        for j in np.flatnonzero(estimate.point == 1):
+            how = ["its standard error uses the expected information", "it has no standard error"][
+                j % 2
+            ]
+            if j // 2 not in self._unidentified:
+                findings.append((None, f"{self.names[j]} = 1 is on the boundary; {how}."))
+        notes = self.spec.unvisited, self.spec.skipped, self.spec.counts
+        return findings + [(None, note) for note in notes if note]
+
+    def linear(self, other: TwoSampleParts) -> list[Linear]:
+        return [Linear.free(np.arange(4))]
+
+    def fingerprint(self) -> list[Array]:
+        return [self.spec.visits, self.spec.sites, self.spec.detected, self.spec.detections]

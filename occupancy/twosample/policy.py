@@ -1,0 +1,114 @@
+"""How two samples' tests and intervals are calibrated. The manual has the evidence."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from binaryseq.basics import Array, Kind, UnreliableTestWarning, show, warn
+from binaryseq.inference.fitting import Constraint
+from binaryseq.inference.testing import (
+    Comparison,
+    Fitted,
+    Interval,
+    Policy,
+    Reference,
+    Request,
+    Threshold,
+    bootstrap,
+    profile_interval,
+)
+from occupancy.twosample.pairs import is_equality
+from occupancy.twosample.parts import TwoSampleParts
+from occupancy.twosample.rates import enumerated_size
+from occupancy.twosample.totals import Totals
+
+
+class Needs(NamedTuple):
+    """What a sample must expect under the null. Repeats are detections after a site's first."""
+
+    unoccupied: Threshold
+    occupied: Threshold
+    repeats: Threshold
+
+    @classmethod
+    def of(cls, *least: float) -> Needs:
+        return cls(
+            *map(Threshold, least, ("unoccupied sites", "occupied sites", "repeat detections"))
+        )
+
+    def unmet(
+        self, unoccupied: float, occupied: float, repeats: float, times: float = 1
+    ) -> str | None:
+        pairs = zip(self, (unoccupied, occupied, repeats), strict=True)
+        return next(
+            filter(None, (need.unmet(count, times) for need, count in pairs if need.least)), None
+        )
+
+
+# For two-sided tests of equal occupancy.
+EXPECTED_NEEDS = Needs.of(0, 0, 0)
+LR_NEEDS = Needs.of(7, 0, 0)
+WALD_NEEDS = Needs.of(9, 15, 15)
+OBSERVED_NEEDS = Needs.of(15, 25, 40)
+# One-sided tests feel the skewness too, and other hypotheses have not been mapped.
+OTHER_NEEDS = Needs.of(20, 40, 60)
+
+
+def needs(request: Request, mapped: bool = True) -> Needs:
+    if not mapped or request.alternative != "two-sided":
+        return OTHER_NEEDS
+    if request.kind == "score":
+        return EXPECTED_NEEDS if request.information == "expected" else OBSERVED_NEEDS
+    return LR_NEEDS if request.kind == "lr" else WALD_NEEDS
+
+
+class TwoSamplePolicy(Policy[TwoSampleParts]):
+    def shortage(self, observed: Comparison, request: Request) -> str | None:
+        spec, (psi, p) = self.parts.spec, observed.restricted.params.reshape(2, 2).T
+        sites, expected = spec.sites.sum(axis=1), Totals.expected(spec.sites, psi, p, spec.visits)
+        counts = sites * (1 - psi), sites * psi, expected.detections - expected.detected
+        return needs(request, is_equality(observed.null)).unmet(*map(min, counts))
+
+    def bootstrap(self, observed: Comparison, total: int) -> Reference:
+        likelihood = self.parts.likelihood
+        source = likelihood if observed.setting.clusters is None else likelihood.by_site()
+        return bootstrap(source, observed.restricted.params[0], total)
+
+    def size(self, observed: Comparison, request: Request) -> float:
+        plain = observed.setting.clusters is None and is_equality(observed.null)
+        size = enumerated_size(self.parts.likelihood, observed, request) if plain else None
+        return super().size(observed, request) if size is None else size
+
+    def notes(self, observed: Comparison, request: Request) -> list[str]:
+        spec = self.parts.spec
+        sites, detected = spec.sites.sum(axis=1), spec.detected.sum(axis=1)
+        saturated = (sites - detected <= np.maximum(0.05 * sites, 1)) & (detected > 0.85 * sites)
+        if request.information != "observed" or not saturated.any():
+            return []
+        note = (
+            f"Sample {show(spec.labels[int(np.argmax(saturated))])} has detections at nearly "
+            "every site. The observed information is unreliable there, and its chi-square test "
+            "rejects far too often; prefer the expected information."
+        )
+        warn(note, UnreliableTestWarning)
+        return [note]
+
+    def reported_test(
+        self, fitted: Fitted, null: Constraint, alpha: float
+    ) -> Request | tuple[float, str]:
+        if self.parts.undefined(null) is not None:
+            return np.nan, ""
+        if is_equality(null):
+            return Request("score", alpha=alpha)
+        if (side := self.parts.open_side(null)) == "greater" and (null.matrix >= 0).all():
+            return 0.0, "one detection rules it out"
+        kind: Kind = "lr" if fitted.clusters is None else "wald"
+        if kind == "wald" and not fitted.interior(null.matrix[0]):
+            return np.nan, ""
+        return Request(kind, method="asymptotic" if side else "auto", alpha=alpha)
+
+    def interval(self, fitted: Fitted, contrast: Array, alpha: float) -> Interval:
+        find = profile_interval if fitted.clusters is None else super().interval
+        return find(fitted, contrast, alpha)

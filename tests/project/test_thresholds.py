@@ -1,0 +1,64 @@
+"""Each threshold of method="auto" has a study cell on either side, which it alone decides."""
+
+import importlib
+import pkgutil
+from contextlib import contextmanager
+
+import pytest
+
+import binaryseq
+import occupancy
+from binaryseq.inference.testing import Threshold
+from occupancy.twosample.policy import Needs
+from tests.studies import thresholds
+from tests.studies.common import stream
+
+pytestmark = pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
+
+
+def defined():
+    found = {}
+    for package in (binaryseq, occupancy):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            for name, value in vars(importlib.import_module(module.name)).items():
+                fields = value._asdict() if isinstance(value, Needs) else {}
+                for key, part in [(name, value), *((f"{name}.{f}", v) for f, v in fields.items())]:
+                    if isinstance(part, Threshold) and part.least:
+                        assert found.setdefault(key, part) is part, f"{key} stands twice"
+    return found
+
+
+THRESHOLDS = defined()
+
+
+@contextmanager
+def scaled(threshold, factor):
+    least = threshold.least
+    object.__setattr__(threshold, "least", least * factor)
+    try:
+        yield
+    finally:
+        object.__setattr__(threshold, "least", least)
+
+
+def test_every_threshold_has_its_cells():
+    assert set(THRESHOLDS) == set(thresholds.DESIGNS)
+
+
+@pytest.mark.parametrize("cell", thresholds.CELLS, ids=str)
+def test_a_cell_lies_on_its_side_and_within_a_factor_of_three(cell):
+    def mostly_cheap():
+        rng, votes = stream(cell), []
+        while abs(2 * sum(votes) - len(votes)) < (1 if "PROFILE" in cell.threshold else 3):
+            votes.append(cell.design(rng=rng)[0])
+        return 2 * sum(votes) > len(votes)
+
+    assert mostly_cheap() == cell.above
+    with scaled(THRESHOLDS[cell.threshold], 3 if cell.above else 1 / 3):
+        assert mostly_cheap() != cell.above
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cell", thresholds.CELLS, ids=str)
+def test_both_sides_hold_their_level(cell):
+    assert thresholds.run(cell, 2000)[1] <= 0.065
