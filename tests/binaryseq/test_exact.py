@@ -100,9 +100,9 @@ def test_many_sequences_against_enumeration():
     coins = np.array(list(itertools.product([-1, 1], repeat=14)))
     squares = (np.add.reduceat(coins, [0, 5, 11], axis=1) ** 2).sum(axis=1)
     assert balance_test(y, groups).pvalue == pytest.approx((squares >= 14).mean())
-    assert balance_test(y, groups, method="resample").pvalue == pytest.approx(
-        (squares >= 14).mean(), abs=0.02
-    )
+    resampled = balance_test(y, groups, method="resample")
+    assert resampled.method == "resample"
+    assert resampled.pvalue == pytest.approx((squares >= 14).mean(), abs=0.02)
 
 
 def test_missing_trials_stay_in_place():
@@ -134,9 +134,9 @@ def test_far_tails_keep_their_relative_accuracy():
     for part in range(1, 31):
         for total in range(part, 31):
             partitions[total] += partitions[total - part]
-    expected = sum(partitions) / math.comb(n, ones)
-    assert distributions.rank_sum_tail(30, ones, n - ones) == pytest.approx(
-        expected, rel=1e-9, abs=0
+    y = "1" * 399 + "0" * 30 + "1" + "0" * 470
+    assert wilcoxon_test(y).pvalue == pytest.approx(
+        2 * sum(partitions) / math.comb(n, ones), rel=1e-9, abs=0
     )
 
 
@@ -144,22 +144,30 @@ def test_wilcoxon_matches_scipy():
     y = np.random.default_rng(1).random(150) < np.linspace(0.2, 0.7, 150)
     expected = stats.mannwhitneyu(np.flatnonzero(y), np.flatnonzero(~y), method="exact").pvalue
     assert wilcoxon_test(y).pvalue == pytest.approx(expected, rel=1e-9, abs=0)
-    assert distributions.rank_sums(4, 6)[:6].sum() == pytest.approx(
-        distributions.rank_sum_tail(5, 4, 6)
-    )
+
+
+def test_the_distribution_of_the_rank_sum_against_enumeration():
+    y = digits("0000101011")
+    sums, counts = np.unique(arrangements(y) @ np.arange(1, 11), return_counts=True)
+    null = wilcoxon_test(y).distribution
+    assert null.values.tolist() == sums.tolist()
+    assert null.probabilities == pytest.approx(counts / 210)
 
 
 @pytest.mark.parametrize(("test", "n"), [(runs_test, 100_000), (wilcoxon_test, 3000)])
 def test_long_exact_tests_approach_the_normal(test, n):
     y = np.random.default_rng(2).integers(2, size=n)
-    assert test(y).method == "exact"
-    assert test(y).pvalue == pytest.approx(test(y, method="asymptotic").pvalue, abs=1e-3)
+    exact, normal = test(y), test(y, method="asymptotic")
+    assert (exact.method, normal.method) == ("exact", "asymptotic")
+    assert exact.pvalue == pytest.approx(normal.pvalue, abs=1e-3)
 
 
 @pytest.mark.parametrize("test", [runs_test, wilcoxon_test])
 def test_resampling_approaches_the_exact_pvalue(test):
     y = "00010111001111011110"
-    assert test(y, method="resample").pvalue == pytest.approx(test(y).pvalue, abs=0.015)
+    exact, resampled = test(y), test(y, method="resample")
+    assert (exact.method, resampled.method) == ("exact", "resample")
+    assert resampled.pvalue == pytest.approx(exact.pvalue, abs=0.015)
 
 
 def test_past_the_limits_auto_says_so_and_exact_refuses():
@@ -173,11 +181,15 @@ def test_past_the_limits_auto_says_so_and_exact_refuses():
 
 
 def test_covariates_are_permuted_within_strata():
-    data = trials(1, 60)
-    assert (
-        SequentialLogit.from_formula("y ~ stimulus", data).exact_test().name
-        == "Permutation test of U"
-    )
+    data = trials(1, 14)
+    y, left = data["y"].to_numpy(), data["stimulus"].to_numpy() < 0
+    every = arrangements(y)
+    every = every[every[:, left].sum(axis=1) == y[left].sum()]
+    rates = np.where(left, y[left].mean(), y[~left].mean())
+    seen, null = (((v - rates)[..., 1:] * (v - 0.5)[..., :-1]).sum(axis=-1) for v in (y, every))
+    test = SequentialLogit.from_formula("y ~ stimulus", data).exact_test()
+    assert test.name == "Permutation test of U"
+    assert (test.statistic, test.pvalue) == pytest.approx((seen, (null >= seen - 1e-9).mean()))
     with pytest.raises(ValueError, match="use score_test"):
         SequentialLogit.from_formula("y ~ x", data).exact_test()
 

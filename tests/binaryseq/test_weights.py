@@ -144,7 +144,11 @@ def test_the_test_with_an_estimated_decay_takes_the_supremum():
     ]
     test = builtin.score_test(n_resamples=199)
     assert test.statistic == pytest.approx(max(one.statistic for one in each))
-    assert test.pvalue >= min(one.pvalue for one in each)
+    # One seed gives every decay the same permutations, and each counts with its largest root.
+    null = np.max([one.distribution.values for one in each], axis=0)
+    seen = max(one.distribution.observed for one in each)
+    assert_allclose(test.distribution.values, null, atol=1e-7)
+    assert test.pvalue == pytest.approx(2 * (1 + (null >= seen).sum()) / 200)
     assert custom.score_test(n_resamples=199).pvalue == test.pvalue
     assert_allclose([custom.params, custom.bse], [builtin.params, builtin.bse], rtol=1e-4)
 

@@ -159,8 +159,9 @@ def test_independence_holds_its_level_when_p_varies_by_visit():
             .independence_test(alternative="greater", n_resamples=39)
             .pvalue
         )
+    assert not np.isnan(pvalues).any()
     assert np.mean(np.array(pvalues) <= 0.05) <= 0.065
-    assert np.nanmin(pvalues) < 0.15
+    assert min(pvalues) < 0.15
 
 
 def test_independence_allows_for_a_fitted_visit_covariate():

@@ -44,7 +44,7 @@ def test_the_table_of_rejection_rates(rows):
 
 
 def test_the_table_is_the_reference():
-    keys = *rates.TESTS, "negative"
+    keys = "wald", "lr", "score_expected", "score_observed", "score_modified", "negative"
     assert_allclose(
         [[*c["psi"], c["p"][0], c["sites"], *(c[key] for key in keys)] for c in reference("power")],
         TABLE,

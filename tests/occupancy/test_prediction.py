@@ -55,7 +55,11 @@ def test_occupancy_given_the_history():
 
 def test_after_a_fresh_start_detection_follows_the_history():
     res = fit(order="visit", weights=LastTrial(), start="fresh")
-    assert_allclose(res.predict(DATA[:8], which="p"), res.predict(which="p")[:8])
+    last = (DATA["y"] - 0.5).groupby(DATA["site"]).shift(fill_value=0)
+    a, slope, b = res.params[["p:Intercept", "p:wind", "p:b"]]
+    expected = expit(a + slope * DATA["wind"] + b * last)
+    assert_allclose(res.predict(which="p"), expected)
+    assert_allclose(res.predict(DATA[:8], which="p"), expected[:8])
     assert res.predict({"wind": [0]}, which="p")[0] == pytest.approx(
         expit(res.params["p:Intercept"])
     )

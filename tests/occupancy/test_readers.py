@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from binaryseq import AmbiguousDataWarning
-from occupancy import Occupancy, SizeLimitError, read_mark, read_presence
+from occupancy import AmbiguousDataWarning, Occupancy, SizeLimitError, read_mark, read_presence
 from tests.data import public, shared
 
 NAN = np.nan

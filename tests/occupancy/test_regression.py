@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from statsmodels.tools.numdiff import approx_fprime
 
 from binaryseq import Cumulative, Exponential, LastTrial
@@ -47,8 +48,11 @@ def test_reference_values():
             assert res.bse[list(expected["bse"])].to_dict() == pytest.approx(
                 expected["bse"], rel=1e-4
             )
+            # The reference lists neither the AIC nor the infinite intercept of a boundary fit.
+            k = len({"psi:Intercept", *expected["params"]})
+            aic = expected.get("aic", 2 * k - 2 * expected["llf"])
             assert (res.llf, res.nobs, res.aic) == pytest.approx(
-                (expected["llf"], expected["nobs"], expected.get("aic", res.aic))
+                (expected["llf"], expected["nobs"], aic)
             )
         if "two_sample" in case:
             tests = (
@@ -139,7 +143,12 @@ def test_small_samples_are_resampled():
         "resample",
         "asymptotic",
     )
-    assert 0 < res.score_test(information="observed", rule="modified", n_resamples=199).size < 0.3
+    # On the same simulations, the modified rule rejects the large and the negative statistics.
+    options = {"information": "observed", "rule": "modified", "n_resamples": 199}
+    ranks = np.abs(res.score_test(method="resample", **options).distribution.values)
+    negative, large = ranks >= 30, (ranks < 30) & (np.expm1(ranks) >= stats.chi2.isf(0.05, 1))
+    assert negative.any()
+    assert res.score_test(**options).size == pytest.approx((negative | large).sum() / 199)
 
 
 def test_a_poor_start_does_not_stop_at_full_occupancy():

@@ -90,7 +90,9 @@ def test_any_kind_of_frame(kind, change):
     changed = CHANGES[change](data)
     expected, res = build(kind, data).fit(), build(kind, changed).fit()
     assert_allclose([res.params, res.bse], [expected.params, expected.bse], atol=1e-8)
-    assert_allclose(np.sort(res.predict(changed)), np.sort(expected.predict(data)), atol=1e-8)
+    found = res.predict(changed)
+    found = found.sort_index() if change == "shuffled" else found
+    assert_allclose(found, expected.predict(data), atol=1e-8)
     assert len(res.simulate()) == len(data)
 
 
@@ -99,7 +101,9 @@ def test_names_with_spaces_and_accents(kind):
     renamed = data.rename(columns={"year": "année d'étude", "x": "höhe"})
     res = build(kind, renamed, 'Q("année d\'étude") + höhe').fit()
     assert_allclose(res.predict(renamed), build(kind, data).fit().predict(data))
-    assert res.wald_test(f"{res.params.index[1]} = 0.5", method="asymptotic").pvalue >= 0
+    name = next(name for name in res.params.index if "année" in name or name == "p[a]")
+    test = res.wald_test(f"{name} = 0.5", method="asymptotic")
+    assert test.statistic == pytest.approx(((res.params[name] - 0.5) / res.bse[name]) ** 2)
 
 
 def test_functions_from_the_callers_scope(kind):
@@ -153,15 +157,15 @@ def test_every_inherited_name_is_right_or_refuses(kind, tmp_path):
     )
 
     refused = {
-        "hessian_factor",
-        "expandparams",
-        "reduceparams",
-        "get_nlfun",
-        "t_test_pairwise",
-        "initialize",
-    }
-    for name in refused | ({"bootstrap"} if kind == "sequential" else set()):
-        with pytest.raises(NotImplementedError, match=r"\w+ \w+"):
+        "hessian_factor": "use hessian",
+        "expandparams": r"fit\(constraints",
+        "reduceparams": r"fit\(constraints",
+        "get_nlfun": "conf_int",
+        "t_test_pairwise": "pass them to t_test",
+        "initialize": r"fit\(constraints",
+    } | ({"bootstrap": "simulate"} if kind == "sequential" else {})
+    for name, instead in refused.items():
+        with pytest.raises(NotImplementedError, match=instead):
             getattr(res if hasattr(res, name) else model, name)(params)
 
     tested_elsewhere = {
@@ -203,6 +207,7 @@ def test_fitting_changes_neither_the_model_nor_the_data(kind):
     model.fit(constraints={model.exog_names[0]: 0.5}, cov_type="cluster")
     params = first.params
     params.iloc[0], model.endog[0] = 99, 99
+    assert_allclose(model.endog, build(kind, frame(kind)).endog)
     pd.testing.assert_frame_equal(data, frame(kind))
     data["y"] = 0
     pd.testing.assert_series_equal(model.fit().params, first.params)

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 from binaryseq import SequentialLogit
@@ -176,6 +177,8 @@ def test_other_modulators_are_taken_at_the_current_trial(stimulus, term):
     data = experiment(STIMULI[stimulus])
     data["before"] = data["correct"].shift(fill_value=True)
     res = SequentialLogit.from_formula("y ~ stimulus", data, dependence=f"~ {term}").fit()
-    assert np.isfinite(res.params).all()
+    last = (data["y"] - 0.5).shift(fill_value=0)
+    columns = np.column_stack([np.ones(len(data)), data["stimulus"], last, last * data[term]])
+    assert_allclose(res.params, sm.Logit(data["y"], columns).fit(disp=0).params, atol=1e-6)
     if (stimulus, term) == ("sides", "before"):
         assert "The dependence varies with before at the current trial." in res.summary().notes

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
-from scipy.special import expit
+from scipy.special import expit, log_expit
 
 from binaryseq import Cumulative, Exponential, IdentificationWarning, LastTrial, SequentialLogit
 from binaryseq.inference.testing.coefficients import agreeing
@@ -152,10 +152,19 @@ def test_plots_draw_the_interval_of_a_boundary_estimate():
 def test_under_separation_predictions_have_the_profile_interval():
     x = np.linspace(-2, 2, 40)
     res = SequentialLogit(x > 0, x, LastTrial(of=np.arange(40) % 2)).fit()
-    design, table = res.model.exog, res.get_prediction().conf_int()
+    columns, table = res.model.exog[:, 1:], res.get_prediction().conf_int()
+
+    def excess(logit, row):
+        """Give the deviance with one row's logit held, less the cut-off. The best fit has 0."""
+        centred = columns - columns[row]
+        best = optimize.minimize(
+            lambda slopes: -log_expit(np.sign(x) * (logit + centred @ slopes)).sum(), [1.0, 0.0]
+        )
+        return 2 * best.fun - stats.chi2.isf(0.05, 1)
+
     for row in (5, 17, 19, 20, 30):
-        ends = expit(res._coefficients.interval(design[row], 0.05, "profile")[:2])
-        assert_allclose(table.iloc[row], ends, atol=0.01)
+        end = expit(optimize.brentq(excess, -60, 60, args=(row,), xtol=1e-4))
+        assert_allclose(table.iloc[row], [end, 1] if x[row] > 0 else [0, end], atol=0.001)
     assert (table["ci_lower"] < table["ci_upper"]).all()
 
 
@@ -176,6 +185,7 @@ def test_a_clustered_sigma_of_zero_has_an_interval():
     data = trials(8, 25, b=0, sigma=0, seed=1)
     model = SequentialLogit(data["y"], groups=data["subject"])
     found = model.fit(cov_type="cluster").t_test("sigma = 0").conf_int()[0]
+    assert 0 == found[0] < found[1] < np.inf
     assert_allclose(found, model.fit().conf_int(method="profile").loc["sigma"])
 
 
@@ -208,7 +218,7 @@ def test_clusters_that_do_not_differ_measure_nothing():
     with pytest.warns(IdentificationWarning, match="clusters that do not differ"):
         res = model.fit(cov_type="cluster", cov_kwds={"groups": "copy"})
     assert res.bse.isna().all()
-    assert res.score_test().reason
+    assert "clusters that do not differ" in res.score_test().reason
 
 
 def test_few_clusters_measure_single_effects_but_not_all_at_once():

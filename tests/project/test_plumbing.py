@@ -65,9 +65,11 @@ Notebook = type("OutStream", (io.StringIO,), {"__module__": "ipykernel.iostream"
         (io.StringIO, True, 0, False),
     ],
 )
-def test_progress_shows_only_where_it_is_watched(monkeypatch, stream, wanted, delay, shown):
+def test_progress_shows_only_where_it_is_watched(
+    monkeypatch, request, stream, wanted, delay, shown
+):
     monkeypatch.setattr(progress, "DELAY", delay)
-    monkeypatch.setattr(progress, "_wanted", None)
+    request.addfinalizer(binaryseq.show_progress)
     monkeypatch.setattr(sys, "stderr", stream())
     binaryseq.show_progress(wanted)
     SequentialLogit("0001111" * 40).score_test(method="resample")

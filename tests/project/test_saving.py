@@ -6,14 +6,13 @@ import subprocess
 import sys
 from io import BytesIO
 
-import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from statsmodels.iolib.smpickle import load_pickle
 
 from binaryseq import Exponential, Kernel, MissingDataWarning, SequentialLogit
-from binaryseq.inference import DataRemovedError, storage
+from binaryseq.inference import DataRemovedError
 from tests.data import ROOT, in_dateutil_zone, trials
 from tests.project.models import KINDS, build, frame
 from tests.saved import awkward
@@ -73,7 +72,7 @@ def test_the_state_is_plain_and_numbered(kind):
     load, (state,) = res.__reduce__()
     assert (ROOT / "tests" / "saved" / f"format{state['format']}").is_dir()
     with pytest.raises(ValueError, match="upgrade"):
-        load(state | {"format": storage.FORMAT + 1})
+        load(state | {"format": state["format"] + 1})
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -82,12 +81,14 @@ def test_remove_data(kind):
     model = build(kind, data)
     res, other = model.fit(), model.fit()
     summary, predicted, size = str(res.summary()), res.predict(data), len(pickle.dumps(res))
+    pvalues, intervals = res.pvalues, res.conf_int()
     res.remove_data()
     res = pickle.loads(saved := pickle.dumps(res))
     assert len(saved) < min(size, 6000)
     assert str(res.summary()) == summary
     assert_allclose(res.predict(data), predicted)
-    assert res.pvalues.index.equals(res.conf_int().index)
+    pd.testing.assert_series_equal(res.pvalues, pvalues)
+    pd.testing.assert_frame_equal(res.conf_int(), intervals)
     for action in (res.score_test, res.simulate, res.fit):
         with pytest.raises(DataRemovedError):
             action()
@@ -98,7 +99,7 @@ def test_schemes_and_local_functions_survive():
     def twice(x):
         return 2 * x
 
-    data = trials(3, 60, decay=0.5)
+    data = trials(3, 60, sigma=2, decay=0.5)
     weights = {
         "f": lambda i, j: i - j == 4,
         "k": Kernel([0, 1, 1]),
@@ -114,7 +115,8 @@ def test_schemes_and_local_functions_survive():
     assert_allclose(loaded.predict(data), res.predict())
     with pytest.raises(ValueError, match="'twice', which could not be saved"):
         (lambda: loaded.predict(data))()
-    assert np.isfinite(loaded.random_effects).all()
+    assert res.random_effects.abs().min() > 0
+    pd.testing.assert_series_equal(loaded.random_effects, res.random_effects)
 
 
 def test_awkward_fits_of_format_1_open_as_they_were():

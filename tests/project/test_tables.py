@@ -96,7 +96,9 @@ def test_a_mark_among_ratings_is_a_missing_value(mark, terms):
     data["rating"] = (data.index % 5 + 1.0).where(data.index % 40 > 0)
     typed = data.assign(rating=[mark if np.isnan(r) else f"{r:g}" for r in data["rating"]])
     with pytest.warns(MissingDataWarning, match="row 0, 40"):
-        res, clean = (SequentialLogit.from_formula(f"y ~ {terms}", d).fit() for d in (typed, data))
+        res = SequentialLogit.from_formula(f"y ~ {terms}", typed).fit()
+    with pytest.warns(MissingDataWarning, match="row 0, 40"):
+        clean = SequentialLogit.from_formula(f"y ~ {terms}", data).fit()
     assert_allclose(res.params, clean.params)
     assert_allclose(res.predict(typed[1:9]), clean.predict(data[1:9]))
 
@@ -118,6 +120,7 @@ def test_other_text_among_numbers_is_not_a_factor(values):
 )
 def test_labels_that_differ_by_a_space_or_by_type_are_one(kind, retype):
     data = frame(kind)
+    data["site"] = pd.factorize(data["site"])[0]  # numbers, which each way of retyping changes
     typed = data.astype({"site": object, "year": object})
     for name, rows in (("site", [2, 9]), ("year", [3, 21])):
         typed.loc[rows, name] = typed.loc[rows, name].map(retype)
@@ -189,14 +192,14 @@ def test_rows_between_trials_are_skipped_and_named():
 @pytest.mark.parametrize("kind", KINDS[1:])
 def test_a_missed_visit_needs_no_date(kind):
     data = frame(kind)
-    data.loc[[1, 6], ["y", "visit"]] = np.nan
+    data.loc[[1, 13], ["y", "visit"]] = np.nan  # at a site with a detection, and at one without
     res, clean = build(kind, data).fit(), build(kind, data.dropna()).fit()
     assert res.llf == pytest.approx(clean.llf)
-    assert "Skipped 2 rows with no response and no 'visit': 1, 6." in res.notes
+    assert "Skipped 2 rows with no response and no 'visit': 1, 13." in res.notes
     which = "conditional" if kind == "regression" else "psi"
-    assert_allclose(
-        res.predict(data, which=which)[:2], clean.predict(data[:8].dropna(), which=which)[:2]
-    )
+    expected = clean.predict(data[:16].dropna(), which=which)
+    assert expected.min() < 1
+    assert_allclose(res.predict(data, which=which)[expected.index], expected)
 
 
 def test_an_order_keeps_its_categories_when_rows_are_skipped():

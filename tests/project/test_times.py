@@ -39,6 +39,10 @@ def test_order_is_by_the_instant(form):
     times = in_dateutil_zone(INSTANTS) if form == "dateutil" else ORDERS[form]
     rows = pd.DataFrame({"y": Y, "t": times}).sample(frac=1, random_state=0)
     assert runs_test(rows["y"], order=rows["t"]).statistic == 2
+    # With the trials numbered from 1, each one's history is the number of the one before.
+    numbers = rows.index.to_numpy() + 1
+    model = SequentialLogit(rows["y"], weights=LastTrial(of=numbers), order=rows["t"])
+    assert_allclose(model.exog[:, 1], numbers - 1)
 
 
 @pytest.mark.parametrize("form", ["%d.%m", "%d%m", "%d%m%Y", "%d%m%y", "%d/%m/%Y", "%m.%Y"])
