@@ -41,6 +41,7 @@ from binaryseq.series import Grouping, Predictor, Trials, edge_notes, new_trials
 
 class SequentialParts(Parts[Spec, Trials]):
     spec_class, data_class = Spec, Trials
+    likelihood: SeriesLikelihood[Latent]
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -55,13 +56,11 @@ class SequentialParts(Parts[Spec, Trials]):
     def latent(self) -> Latent:
         return RandomIntercepts(self.grouping.runs) if self.spec.random else EachTrial()
 
-    @cached_property
-    def scaling(self) -> Scaling:
-        return self.predictor.scaling + Scaling.identity(Parameters(self.latent.blocks).size)
+    def scale(self, trim: bool) -> Scaling:
+        return self.predictor.scaling(trim) + Scaling.identity(Parameters(self.latent.blocks).size)
 
-    @cached_property
-    def likelihood(self) -> SeriesLikelihood[Latent]:
-        predictor = self.predictor.scaled(self.predictor.scaling)
+    def build(self, scaling: Scaling) -> SeriesLikelihood[Latent]:
+        predictor = self.predictor.scaled(scaling.outward)
         return series_likelihood(predictor, self.latent, self.data.x[None], self.grouping.reported)
 
     @property

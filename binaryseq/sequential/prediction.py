@@ -124,6 +124,7 @@ def predictions(
     linear = design.copy()
     linear[:, spec.parameters["tuning"]] = 0.0
     limit, variance = estimate.linear(linear)[0], np.zeros(len(eta))
+    limit[np.isnan(limit) & ~estimate.loose(design)] = 0.0  # the tuning parameters make up for it
     if effects == "sequence" and sigma > 0:
         # The intercept is uncertain itself, and moves when the parameters do.
         shift, variance, pull = _effects(data, eta, design, sigma, fitted(params))

@@ -160,15 +160,15 @@ class Predictor:
         slopes = [params[where] @ first for where, _, first, _ in shaped]
         return Linearized(np.concatenate([design, *slopes]), eta, bend)
 
-    @cached_property
-    def scaling(self) -> Scaling:
-        """Working coordinates, in which the first term's columns are orthonormal."""
+    def scaling(self, trim: bool) -> Scaling:
+        """Give working coordinates, in which the first term's columns are orthonormal."""
         columns = self.regressors() if self.used.all() else self.regressors()[:, self.used]
-        return Scaling.of(columns.T, self.terms[0].width) + Scaling.identity(len(self.estimated))
+        linear = Scaling.of(columns.T, self.terms[0].width, trim)
+        return linear + Scaling.identity(len(self.estimated))
 
-    def scaled(self, scaling: Scaling | None = None) -> Predictor:
+    def scaled(self, outward: Array | None = None) -> Predictor:
         """Move to working coordinates, or stay in the user's; unused trials get zero columns."""
-        outward = np.eye(self.width) if scaling is None else scaling.outward
+        outward = np.eye(self.width) if outward is None else outward
         terms = (
             t.scaled(outward[w][:, outward[w].any(axis=0)], self.used) for t, w, _ in self.places
         )

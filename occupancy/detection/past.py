@@ -79,7 +79,8 @@ def read_past(
             f"start='running' needs weights that forget the distant past and are the same at every "
             f"visit, and {listing(restless)} has no steady state; use start='fresh'"
         )
-    if own and visits.layout.longest < 3:
+    made, owner = np.flatnonzero(visits.x), visits.layout.owner[visits.x != 0]
+    if own and (made - made[np.searchsorted(owner, owner)]).max() < 2:
         raise ValueError(
             "with two visits a site, clumped detections cannot be told from low occupancy, so "
             "weights= needs three or more; start='fresh' fits them by assuming that the first "

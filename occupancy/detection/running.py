@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from binaryseq.basics import Array, SizeLimitError
-from binaryseq.inference.fitting import Scaling
 from binaryseq.latent import EachSequence, Latent, Logits, Marginal, Own, sequence_sums
 from binaryseq.series import ABSENT, Covariates, History, Layout, Predictor, Process, Trials
 from occupancy.detection.chain import Cells, Chain, steady_state
@@ -207,12 +206,12 @@ def _histories(predictor: Predictor) -> list[History]:
 
 
 def at_occupied_sites(
-    visits: Trials, predictor: Predictor, past: Past | None, scaling: Scaling | None = None
+    visits: Trials, predictor: Predictor, past: Past | None, outward: Array | None = None
 ) -> tuple[Predictor, Latent]:
     """Give the predictor in working coordinates, and the latent part for how the sites start."""
-    working = predictor.scaled(scaling)
+    working = predictor.scaled(outward)
     if past is None:
         return working, EachSequence(visits.layout)
-    known = replace(predictor, used=visits.known).scaled(scaling)
+    known = replace(predictor, used=visits.known).scaled(outward)
     rows = np.where(visits.known, np.vstack([known.covariates, known.offset]), np.nan)
     return working, Unseen.of(working, past, rows)

@@ -61,20 +61,23 @@ def _levels(likelihood: Series, sites: Predictor) -> list[Array]:
     seen, detections = counts > 0, counts.sum(axis=1) + 0.5
     naive = (seen.sum(axis=1) + 0.5) / (sites.nobs + 1)
     easy, hard = detections / (seen @ visits + 1), detections / (visits.sum() + 1)
-    # The columns are orthonormal, so a regression on them is a product.
-    x, z = sites.covariates / sites.nobs, predictor.covariates
-    one_p = z.sum(axis=1) / likelihood.nobs  # the columns are 0 at visits that are not used
-    offset_p = z @ predictor.offset / likelihood.nobs
+    halves = {"covariates": predictor, "psi": sites}
+    # The coefficients that come nearest to a logit of 1, and to the offset.
+    nearest = {block: _regress(half.covariates, half.offset) for block, half in halves.items()}
 
     def start(psi: Array, p: Array) -> Array:
         params = np.zeros((likelihood.size, likelihood.k))
-        params[:, where["covariates"]] = special.logit(p)[:, None] * one_p - offset_p
-        params[:, where["psi"]] = special.logit(psi)[:, None] * x.sum(axis=1) - x @ sites.offset
+        for (block, (one, offset)), rate in zip(nearest.items(), (p, psi), strict=True):
+            params[:, where[block]] = special.logit(rate)[:, None] * one - offset
         return params
 
     middle = (1 + 2 * naive) / 3
     pairs = (middle, np.sqrt(easy * hard)), (naive, easy), (0.95 + 0.04 * naive, hard)
     return [start(*pair) for pair in pairs]
+
+
+def _regress(z: Array, offset: Array) -> Array:
+    return np.linalg.solve(z @ z.T, np.c_[z.sum(axis=1), z @ offset]).T
 
 
 def _thorough(

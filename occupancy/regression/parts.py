@@ -21,6 +21,7 @@ from occupancy.regression.prediction import Target, predictions
 
 class RegressionParts(Parts[Spec, Data]):
     spec_class, data_class = Spec, Data
+    likelihood: Detections
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -37,19 +38,20 @@ class RegressionParts(Parts[Spec, Data]):
     def grouping(self) -> Grouping:
         return Grouping.by_sequence(self.data.visits, shares=True, counted=self.data.used)
 
-    @cached_property
-    def scaling(self) -> Scaling:
-        order = [*self.predictor.parameters.blocks, "psi"]
-        return self.parameters.scaling(self.predictor.scaling + self.sites.scaling, order)
+    def scale(self, trim: bool) -> Scaling:
+        both = self.predictor.scaling(trim) + self.sites.scaling(trim)
+        return self.parameters.scaling(both, [*self.predictor.parameters.blocks, "psi"])
 
-    @cached_property
-    def likelihood(self) -> Detections:
-        if self.sites.scaling.collinear.all():
+    def build(self, scaling: Scaling) -> Detections:
+        of_psi, of_p = (
+            scaling.outward[j] for j in (self.parameters["psi"], self.parameters.others("psi"))
+        )
+        if not of_psi.any():
             raise ValueError("every column of the occupancy formula is 0")
         visits, past = self.data.visits, self.spec.past
-        predictor, within = at_occupied_sites(visits, self.predictor, past, self.predictor.scaling)
+        predictor, within = at_occupied_sites(visits, self.predictor, past, of_p)
         rough = None if past is None else EachSequence(visits.layout)
-        latent = Occupied(self.sites.scaled(self.sites.scaling), within, rough)
+        latent = Occupied(self.sites.scaled(of_psi), within, rough)
         return series_likelihood(predictor, latent, visits.x[None], self.grouping.reported)
 
     def predictions(self, exog: Any, which: Target, estimate: Estimate) -> Prediction:

@@ -16,13 +16,12 @@ from occupancy.twosample.totals import Totals
 
 class TwoSampleParts(Parts[Spec, Data]):
     spec_class, data_class = Spec, Data
+    likelihood: Pairs
 
-    @cached_property
-    def scaling(self) -> Scaling:
+    def scale(self, trim: bool) -> Scaling:
         return Scaling.identity(4)
 
-    @cached_property
-    def likelihood(self) -> Pairs:
+    def build(self, scaling: Scaling) -> Pairs:
         spec, detail = self.spec, None
         if self.data.counts is not None:
             sample, visits, counts = self.data.by_site("the likelihood")

@@ -19,7 +19,6 @@ from binaryseq import (
     runs_test,
     wilcoxon_test,
 )
-from binaryseq.exact import distributions
 from tests.data import arrangements, digits, trials
 
 

@@ -231,7 +231,8 @@ def test_two_samples(fitted, first, second):
 def regression_refusal(data, used, weights):
     if not used.any():
         return "no visit has both a result and all of its covariates"
-    if weights is not None and data["g"].value_counts().max() < 3:
+    made = data.groupby("g").cumcount()[data["y"].notna()].groupby(data["g"])
+    if weights is not None and (made.max() - made.min()).max() < 2:
         return "with two visits a site, clumped detections cannot be told from low occupancy"
     return None
 
@@ -245,6 +246,7 @@ def regression_refusal(data, used, weights):
 )
 @example(rows=[(1, NAN, 0), (NAN, 0, 0)], occupancy="1", detection="~ x", weights=None)
 @example(rows=[(1, 0, 0), (0, 0, 0)], occupancy="1", detection="~ 1", weights=LastTrial())
+@example(rows=[(1, 0, 0)] * 2 + [(NAN, 0, 0)], occupancy="1", detection="~ 1", weights=LastTrial())
 @example(rows=[(0, 0, 0), (0, 0, 0)], occupancy="C(g)", detection="~ 1", weights=None)
 def test_regressions(fitted, rows, occupancy, detection, weights):
     data = pd.DataFrame(rows, columns=["y", "x", "g"]).reset_index()
@@ -300,12 +302,14 @@ def test_regressions(fitted, rows, occupancy, detection, weights):
     ids=["occupancy", "sequences"],
 )
 @pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
-def test_moving_a_perfectly_fitted_outlier_further_out_changes_nothing(make, y, x, g):
+@pytest.mark.parametrize("distance", [1e5, 1e7, 1e9])
+def test_moving_a_perfectly_fitted_outlier_further_out_changes_nothing(make, y, x, g, distance):
     data = pd.DataFrame({"y": y, "x": x, "g": g})
-    near, far = (make(data.fillna(outlier)).fit() for outlier in (100, 1e5))
+    near, far = (make(data.fillna(outlier)).fit() for outlier in (100, distance))
     assert np.isfinite(near.params).all()
     assert far.llf == pytest.approx(near.llf)
     assert_allclose(far.params, near.params, atol=1e-4)
+    assert_allclose(far.bse, near.bse, atol=1e-3)
 
 
 @pytest.mark.filterwarnings("ignore::binaryseq.SeparationWarning")

@@ -112,4 +112,5 @@ class Parameters:
     def scaling(self, scaling: Scaling, order: Iterable[str]) -> Scaling:
         """Restate for these parameters a scaling whose blocks come in another `order`."""
         rows = np.argsort(self.positions(*order))
-        return Scaling(scaling.outward[rows], scaling.inward[:, rows], scaling.reach[rows])
+        parts = scaling.outward[rows], scaling.inward[:, rows], scaling.reach[rows]
+        return Scaling(*parts, scaling.outliers)

@@ -13,7 +13,7 @@ import pandas as pd
 
 from binaryseq.basics import Alternative, Array, DataRemovedError, InfeasibleError, listing
 from binaryseq.inference.fitting.constraints import Constraint, parse
-from binaryseq.inference.fitting.estimate import Estimate
+from binaryseq.inference.fitting.estimate import Estimate, Setting
 from binaryseq.inference.fitting.likelihood import Likelihood
 from binaryseq.inference.fitting.parameters import Parameters
 from binaryseq.inference.fitting.scaling import Scaling
@@ -108,15 +108,32 @@ class Parts(ABC, Generic[_Spec, _Data]):
         """Give the user's frame. A loaded model has only its `index`."""
         return pd.DataFrame(index=index) if self.frame is None else self.frame
 
-    @cached_property
     @abstractmethod
-    def likelihood(self) -> Likelihood:
-        """That of the observed data, in working coordinates."""
+    def scale(self, trim: bool) -> Scaling:
+        """Choose working coordinates; see `Scaling.of`."""
+
+    @abstractmethod
+    def build(self, scaling: Scaling) -> Likelihood:
+        """Make the likelihood of the observed data in such coordinates."""
 
     @cached_property
-    @abstractmethod
     def scaling(self) -> Scaling:
-        """The map from those to the user's parameters."""
+        # A far outlier that is fitted perfectly says nothing of its coefficient, and on the scale
+        # that it sets the other rows seem to say nothing either. Then they must set the scale.
+        if (plain := self.scale(False)).outliers and (first := self._pilot(plain)).flat.size:
+            trimmed = self.scale(True)
+            second = self._pilot(trimmed) if (trimmed.collinear == plain.collinear).all() else first
+            if second.flat.size < first.flat.size and second.llf > first.llf - 1e-6:
+                return trimmed
+        return plain
+
+    def _pilot(self, scaling: Scaling) -> Estimate:
+        likelihood, free = self.build(scaling), Constraint.none(len(scaling.inward))
+        return Estimate.of(likelihood, likelihood.maximize(free), scaling, Setting(free))
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return self.build(self.scaling)
 
     @abstractmethod
     def clusters(self, groups: Any) -> Array:

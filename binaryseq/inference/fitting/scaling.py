@@ -14,6 +14,8 @@ from binaryseq.inference.fitting.constraints import Constraint
 COLLINEAR = 1e-10
 # Rows factorised at a time, so that they stay in the cache.
 ROWS = 8192
+# A value is an outlier if it lies this many times further out than its column's usually do.
+OUTLYING = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,20 +35,25 @@ class Scaling:
     outward: Array
     inward: Array
     reach: Array
+    outliers: bool = False
 
     @classmethod
     def identity(cls, k: int) -> Scaling:
         return cls(np.eye(k), np.eye(k), np.ones(k))
 
     @classmethod
-    def of(cls, design: Array, rotate: int | None = None) -> Scaling:
+    def of(cls, design: Array, rotate: int, trim: bool = False) -> Scaling:
         """Make the first `rotate` columns orthogonal, and give all a mean square of one.
 
-        History columns are only rescaled, because each resample has its own.
+        History columns are only rescaled, because each resample has its own. With `trim`, rows
+        with outliers have no say.
         """
+        centre, far = _usual(design, rotate)
+        if trim and (bulk := (np.abs(design - centre) <= far).all(axis=1)).any():
+            design = design[bulk]
         n, k = design.shape
         reach = np.array([np.abs(column).max(initial=0.0) for column in design.T])
-        unit = np.where(reach > 0, reach, 1.0)
+        unit, outliers = np.where(reach > 0, reach, 1.0), bool((reach > np.abs(centre) + far).any())
         factor: Array = np.zeros((0, k))
         for first in range(0, n if k else 0, ROWS):
             stacked = np.vstack([factor, design[first : first + ROWS] / unit])
@@ -60,7 +67,7 @@ class Scaling:
                 kept.append(j)
 
         square = np.diag(length[kept])
-        lead = [j for j in kept if rotate is None or j < rotate]
+        lead = [j for j in kept if j < rotate]
         if lead:
             upper = np.linalg.qr(factor[:, lead], mode="r")
             square[: len(lead), : len(lead)] = upper * np.sign(np.diag(upper))[:, None]
@@ -70,13 +77,14 @@ class Scaling:
         if 0 < len(kept) < k:
             combination = np.linalg.lstsq(factor[:, kept], factor, rcond=None)[0]
         combination[:, kept] = np.eye(len(kept))
-        return cls(outward / unit[:, None], square @ combination * unit, reach)
+        return cls(outward / unit[:, None], square @ combination * unit, reach, outliers)
 
     def __add__(self, other: Scaling) -> Scaling:
         return Scaling(
             block_diag(self.outward, other.outward),
             block_diag(self.inward, other.inward),
             np.r_[self.reach, other.reach],
+            self.outliers or other.outliers,
         )
 
     @property
@@ -87,3 +95,13 @@ class Scaling:
     def working(self, constraint: Constraint) -> Constraint:
         """Restate a constraint on the user's parameters."""
         return Constraint(constraint.matrix @ self.outward, constraint.values).normalized
+
+
+def _usual(design: Array, centred: int) -> tuple[Array, Array]:
+    """Give each column's centre, which is 0 past the first few, and how far off outliers lie."""
+    sample = design[:: len(design) // 2000 + 1]
+    centre = np.sort(sample, axis=0)[(len(sample) - 1) // 2] * (
+        np.arange(sample.shape[1]) < centred
+    )
+    distances = (np.sort(column[column > 0]) for column in np.abs(sample - centre).T)
+    return centre, OUTLYING * np.array([d[len(d) // 4] if len(d) else np.inf for d in distances])
