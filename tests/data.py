@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -72,3 +73,10 @@ def in_dateutil_zone(dates):
         return pd.DatetimeIndex(dates.tz_convert("dateutil/Europe/London").tolist())
     except AttributeError:
         pytest.skip("this pandas cannot use this dateutil's zones")
+
+
+def definitions(page):
+    """Run the python blocks of a page of the manual, and give the names that they define."""
+    names = {"__name__": page.stem}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)), names)
+    return names

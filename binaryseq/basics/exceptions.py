@@ -85,5 +85,6 @@ def unavailable(reason: str) -> Callable[..., NoReturn]:
     def refuse(self: object, *args: object, **kwargs: object) -> NoReturn:
         raise NotImplementedError(reason)
 
-    refuse.__doc__ = f"Not available: {reason}."
+    ignored = "Parameters\n----------\n*args, **kwargs : any\n    Ignored."
+    refuse.__doc__ = f"Not available.\n\nThe reason: {reason}.\n\n{ignored}\n"
     return refuse

@@ -20,6 +20,7 @@ def show_progress(enabled: bool = True) -> None:
     Parameters
     ----------
     enabled : bool
+        Whether to show them.
     """
     global _wanted
     _wanted = bool(enabled)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from binaryseq.basics.options import Array, Seed, check_count
 from binaryseq.basics.progress import progress_bar
 
 T = TypeVar("T")
+Task: TypeAlias = Callable[[range, np.random.Generator], T]
+Draw: TypeAlias = Callable[[int, np.random.Generator], Array]
 
 # Numbers per chunk: enough to hide Python's overhead, few enough to keep memory flat.
 CHUNK = 1_000_000
@@ -26,14 +28,7 @@ def entropy(rng: Seed) -> list[int]:
     return [int(word) for word in generator.integers(2**32, size=4)]
 
 
-def run(
-    task: Callable[[range, np.random.Generator], T],
-    total: int,
-    cost: int,
-    rng: Seed,
-    n_jobs: int | None,
-    description: str,
-) -> list[T]:
+def run(task: Task[T], total: int, cost: int, rng: Seed, n_jobs: int | None, label: str) -> list[T]:
     """Call ``task(items, generator)`` on consecutive chunks of ``range(total)``.
 
     `cost` is the number of array elements that one item needs. Chunks and their seeds depend
@@ -53,7 +48,7 @@ def run(
     task = wrap_non_picklable_objects(task, keep_wrapper=False)
     workers, results = effective_n_jobs(n_jobs), list[T]()
     step = 1 if workers == 1 else ROUND * workers
-    with Parallel(n_jobs=n_jobs) as parallel, progress_bar(description, total) as bar:
+    with Parallel(n_jobs=n_jobs) as parallel, progress_bar(label, total) as bar:
         for first in range(0, len(chunks), step):
             some = range(len(chunks))[first : first + step]
             results += parallel(delayed(_work)(task, chunks[j], seeds[j]) for j in some)
@@ -61,20 +56,12 @@ def run(
     return results
 
 
-def simulations(
-    draw: Callable[[int, np.random.Generator], Array],
-    total: int,
-    cost: int,
-    rng: Seed,
-    n_jobs: int | None,
-) -> Array:
+def simulations(draw: Draw, total: int, cost: int, rng: Seed, n_jobs: int | None) -> Array:
     """Stack ``draw(size, generator)`` for a user who wants new data: no seed means a fresh one."""
     check_count("n_simulations", total)
     how = cost, np.random.default_rng(rng), n_jobs, "Simulating"
     return np.concatenate(run(lambda items, source: draw(len(items), source), total, *how))
 
 
-def _work(
-    task: Callable[[range, np.random.Generator], T], items: range, seed: np.random.SeedSequence
-) -> T:
+def _work(task: Task[T], items: range, seed: np.random.SeedSequence) -> T:
     return task(items, np.random.default_rng(seed))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from typing import TypeAlias
 
 import numpy as np
 from scipy import special, stats
@@ -23,6 +24,9 @@ DRIFT = (
     "This test detects a drift in the rate, in either direction, and not the sign of b, so it "
     "can disagree with score_test."
 )
+_NORMAL = "asymptotic", "normal"
+# A test's name, what its statistic is, and the function that gives it.
+About: TypeAlias = tuple[str, str, Callable[[Array], Array]]
 
 
 @dataclass(frozen=True)
@@ -82,9 +86,8 @@ def _approximate(request: Request, n: int, limit: int, name: str) -> tuple[str, 
 
 def _normal_tails(values: Array, mean: float, variance: float) -> tuple[Array, Array]:
     spread = max(np.sqrt(variance), 1e-9)
-    return special.ndtr((values + 0.5 - mean) / spread), special.ndtr(
-        (mean - values + 0.5) / spread
-    )
+    lower, upper = (values + 0.5 - mean) / spread, (mean - values + 0.5) / spread
+    return special.ndtr(lower), special.ndtr(upper)
 
 
 def runs_statistic(options: Arrangements, request: Request) -> Conditional:
@@ -97,7 +100,7 @@ def runs_statistic(options: Arrangements, request: Request) -> Conditional:
 
     about = "Runs test", "number of runs", statistic
     if request.method == "resample":
-        return _permuted(*about, options, request, sign=-1)
+        return _permuted(about, options, request, sign=-1)
     n, ones = options.sizes.astype(float), options.ones
     if (notes := _approximate(request, int(n.sum()), RUNS_LIMIT, "runs")) is not None:
         pairs = 2 * ones * (n - ones) / n
@@ -106,9 +109,7 @@ def runs_statistic(options: Arrangements, request: Request) -> Conditional:
         def approximate(values: Array) -> Array:
             return from_tails(*_normal_tails(values, *moments)[::-1], request.alternative)
 
-        return Conditional(
-            *about, approximate, lambda: _normal(*moments), "asymptotic", "normal", notes
-        )
+        return Conditional(*about, approximate, partial(_normal, *moments), *_NORMAL, notes)
 
     one = cache(distributions.runs)
     lowest, pmf = distributions.total(list(map(one, options.sizes.tolist(), ones.tolist())))
@@ -116,10 +117,8 @@ def runs_statistic(options: Arrangements, request: Request) -> Conditional:
 
     def pvalue(values: Array) -> Array:
         place = values - lowest
-        sides = (
-            many[np.clip(place, 0, len(pmf))] / many[0],
-            few[np.clip(place + 1, 0, len(pmf))] / few[-1],
-        )
+        above = many[np.clip(place, 0, len(pmf))] / many[0]
+        sides = above, few[np.clip(place + 1, 0, len(pmf))] / few[-1]
         return from_tails(*sides, request.alternative)
 
     return Conditional(*about, pvalue, lambda: (lowest + np.arange(len(pmf)), pmf))
@@ -135,14 +134,14 @@ def rank_sum_statistic(options: Arrangements, request: Request) -> Conditional:
 
     about = "Wilcoxon test", "sum of the trial numbers of the ones", statistic
     if request.method == "resample":
-        return _permuted(*about, options, request, sign=0, notes=(DRIFT,))
+        return _permuted(about, options, request, sign=0, notes=(DRIFT,))
     if (notes := _approximate(request, n, RANK_SUM_LIMIT, "Wilcoxon")) is not None:
 
         def approximate(values: Array) -> Array:
             return from_tails(*_normal_tails(values, *moments), "two-sided")
 
         return Conditional(
-            *about, approximate, lambda: _normal(*moments), "asymptotic", "normal", (DRIFT, *notes)
+            *about, approximate, partial(_normal, *moments), *_NORMAL, (DRIFT, *notes)
         )
 
     def pvalue(values: Array) -> Array:
@@ -170,37 +169,28 @@ def score_statistic(options: Arrangements, term: History, request: Request) -> C
 
     if request.method == "asymptotic":
         raise ValueError("the permutation test of U has no asymptotic form; use score_test")
-    return _permuted("Permutation test of U", "score U", statistic, options, request, sign=1)
+    return _permuted(("Permutation test of U", "score U", statistic), options, request, sign=1)
 
 
 def _permuted(
-    name: str,
-    label: str,
-    statistic: Callable[[Array], Array],
-    options: Arrangements,
-    request: Request,
-    sign: int,
-    notes: tuple[str, ...] = (),
+    about: About, options: Arrangements, request: Request, sign: int, notes: tuple[str, ...] = ()
 ) -> Conditional:
     """Refer a statistic to the arrangements. `sign` is its direction under b > 0; 0 is both."""
     listed = options.enumerable(request.method, request.n_resamples)
-    draw, total = (
-        (options.listed, int(options.count)) if listed else (options.sampled, request.n_resamples)
-    )
+    total = int(options.count) if listed else request.n_resamples
+    draw = options.listed if listed else options.sampled
     how = len(options.x), request.rng, request.n_jobs, "Permuting"
-    null = np.concatenate(run(lambda items, rng: statistic(draw(items, rng)), total, *how))
+    null = np.concatenate(run(lambda items, rng: about[2](draw(items, rng)), total, *how))
     # Ties are judged on the scale of the null distribution, whatever the units of the weights.
     centre, unit = null.mean(), (sign or 1) * max(null.std(), 1e-9 * np.abs(null).max(), 1e-300)
 
     def pvalue(values: Array) -> Array:
-        sides = tails(
-            ((values - centre) / unit)[:, None], ((null - centre) / unit)[:, None], listed
-        )
+        sides = tails((values[:, None] - centre) / unit, (null[:, None] - centre) / unit, listed)
         return from_tails(*sides, request.alternative if sign else "two-sided")
 
     source = f"all {total:,} arrangements" if listed else f"{total:,} permutations"
     method = "exact" if listed else "resample"
-    return Conditional(name, label, statistic, pvalue, lambda: (null, None), method, source, notes)
+    return Conditional(*about, pvalue, lambda: (null, None), method, source, notes)
 
 
 def balance_statistic(used: Array, layout: Layout, request: Request) -> Conditional:
@@ -222,9 +212,8 @@ def balance_statistic(used: Array, layout: Layout, request: Request) -> Conditio
     @cache
     def simulated() -> Array:
         def task(items: range, rng: np.random.Generator) -> Array:
-            return (
-                (2 * rng.binomial(lengths, 0.5, (len(items), len(lengths))) - lengths) ** 2
-            ).sum(axis=1)
+            ones = rng.binomial(lengths, 0.5, (len(items), len(lengths)))
+            return ((2 * ones - lengths) ** 2).sum(axis=1)
 
         return np.concatenate(request.run(task, len(lengths), "Simulating"))
 
@@ -239,10 +228,11 @@ def balance_statistic(used: Array, layout: Layout, request: Request) -> Conditio
             "these sequences are too many or too long for the exact balance test; "
             "method='auto' simulates it"
         )
+    source = f"{request.n_resamples:,} simulations"
     return Conditional(
         *about,
-        lambda values: tails(values[:, None], simulated()[:, None], False)[1],
+        lambda v: tails(v[:, None], simulated()[:, None], False)[1],
         null,
         "resample",
-        f"{request.n_resamples:,} simulations",
+        source,
     )

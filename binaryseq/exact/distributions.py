@@ -33,10 +33,8 @@ def runs(n: int, ones: int) -> Discrete:
         return 1, np.ones(1)
     count = np.arange(2, 2 * min(ones, zeros) + 2)
     more, fewer = (count - 1) // 2, count // 2 - 1
-    ways = np.logaddexp(
-        _log_choose(ones - 1, more) + _log_choose(zeros - 1, fewer),
-        _log_choose(ones - 1, fewer) + _log_choose(zeros - 1, more),
-    )
+    splits = (more, fewer), (fewer, more)
+    ways = np.logaddexp(*(_log_choose(ones - 1, a) + _log_choose(zeros - 1, b) for a, b in splits))
     pmf = np.exp(ways - ways.max())
     return _trimmed(2, pmf / pmf.sum())
 

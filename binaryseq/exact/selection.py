@@ -109,7 +109,6 @@ def sequence_tests(
     adjusted = table["pvalue"].to_numpy(copy=True)
     if adjust is not None:
         tested = ~np.isnan(adjusted)
-        adjusted[tested] = multipletests(
-            adjusted[tested], method="holm" if adjust == "holm" else "fdr_bh"
-        )[1]
+        method = "holm" if adjust == "holm" else "fdr_bh"
+        adjusted[tested] = multipletests(adjusted[tested], method=method)[1]
     return table.assign(pvalue_adjusted=adjusted, reject=rejects(adjusted, request.alpha))

@@ -32,14 +32,29 @@ def runs_test(
     ----------
     y : array_like or str
         Any two values or labels. If some are missing inside a sequence, U is permuted instead.
-    groups, order : array_like, optional
+    groups : array_like, optional
         As for `SequentialLogit`. The runs of several sequences are summed.
     alternative : {"greater", "less", "two-sided"}
         About b: "greater" is a tendency to repeat, which gives few runs.
+    order : array_like, optional
+        As for `SequentialLogit`.
     method : {"auto", "exact", "resample", "asymptotic"}
         "auto" is exact up to 2,000,000 trials.
-    alpha, n_resamples, rng, n_jobs
+    alpha, n_resamples, rng, n_jobs : optional
         As for `SequentialResults.score_test`.
+
+    Returns
+    -------
+    HypothesisTest
+        A constant response gives p = 1.
+
+    See Also
+    --------
+    wilcoxon_test, balance_test : The tests for cumulative weights.
+
+    References
+    ----------
+    Fidler and de Jonge (1983). Testing for independence of binary responses. KM 12, 42-48.
 
     Examples
     --------
@@ -64,8 +79,17 @@ def wilcoxon_test(
 ) -> HypothesisTest:
     """Test for cumulative dependence, by whether the ones come early or late.
 
-    The arguments are those of `runs_test`; "auto" is exact up to 10,000 trials. With several
-    sequences or missing trials, U is permuted, because each sequence drifts its own way.
+    With several sequences or missing trials, U is permuted, because each drifts its own way.
+
+    Parameters
+    ----------
+    y, groups, order, method, alpha, n_resamples, rng, n_jobs : any
+        As for `runs_test`; "auto" is exact up to 10,000 trials.
+
+    Returns
+    -------
+    HypothesisTest
+        It detects drift, and not the sign of b.
 
     Examples
     --------
@@ -92,6 +116,16 @@ def balance_test(
     For one sequence this is the two-sided binomial test of a fair coin. For several, each may
     lean its own way, so the squared excesses of ones over zeros are summed; `method` applies to
     that case. A constant response is evidence here, since the count is not conditioned on.
+
+    Parameters
+    ----------
+    y, groups, method, alpha, n_resamples, rng, n_jobs : any
+        As for `runs_test`, but `method` cannot be "asymptotic".
+
+    Returns
+    -------
+    HypothesisTest
+        Its note says what the statistic is.
 
     Examples
     --------

@@ -28,7 +28,7 @@ from binaryseq.frames.formula import (
     scope_state,
     sides,
 )
-from binaryseq.frames.labels import match, refuse_totals, unified, without_marks
+from binaryseq.frames.labels import match, refuse_totals, unified, whole_labels, without_marks
 from binaryseq.frames.plain import decode, encode, index_state, rebuilt, restore_index
 from binaryseq.frames.times import order_values, zone_of_file
 from binaryseq.frames.variables import from_numbers

@@ -186,9 +186,8 @@ def covariate_matrix(exog: Any, frame: pd.DataFrame, role: str) -> tuple[Array, 
     if exog is None:
         return np.empty((len(frame), 0)), []
     if hasattr(exog, "to_pandas"):
-        exog = (as_frame(exog) if hasattr(exog, "columns") else exog.to_pandas()).set_axis(
-            pd.RangeIndex(len(exog))
-        )
+        exog = as_frame(exog) if hasattr(exog, "columns") else exog.to_pandas()
+        exog = exog.set_axis(pd.RangeIndex(len(exog)))
     if np.ndim(exog) not in (1, 2) or len(exog) != len(frame):
         raise ValueError(f"{role} has shape {np.shape(exog)}, but there are {len(frame)} rows")
     if isinstance(exog, pd.Series | pd.DataFrame):

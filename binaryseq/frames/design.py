@@ -6,7 +6,8 @@ from collections import OrderedDict
 from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,7 @@ from binaryseq.frames.labels import without_marks
 from binaryseq.frames.plain import rebuilt
 from binaryseq.frames.variables import Variable, describe, level_codes, table
 
+Columns: TypeAlias = tuple[dict[str, pd.Series], pd.Index]
 _KEEP = patsy.NAAction(NA_types=[])
 
 
@@ -57,12 +59,14 @@ class Design:
 
     @classmethod
     def learn(
-        cls, formula: Formula, variables: dict[str, pd.Series], used: Array, index: pd.Index
+        cls, formula: Formula, used: Array, other: Columns | None = None
     ) -> tuple[Design, Array, Array]:
         """Learn levels and transforms from the `used` rows, which are complete.
 
         Also gives the matrix and offset of all rows, with NaN where they cannot be built.
+        `other` stands in for the formula's own columns and index.
         """
+        variables, index = other or (formula.variables, formula.index)
         if used.all():
             return cls._learn(formula, variables, index)
         chosen = {name: values[used] for name, values in variables.items()}
@@ -80,10 +84,8 @@ class Design:
         described = {name: describe(values, formula) for name, values in variables.items()}
         data, names = table(variables, described, len(index)), environment(formula.scope)
         with _explained(formula.text):
-            settled = [
-                patsy.Term([Factor.settled(f.code, names, data) for f in term.factors])
-                for term in formula.terms
-            ]
+            settle = partial(Factor.settled, environment=names, data=data)
+            settled = [patsy.Term([settle(f.code) for f in t.factors]) for t in formula.terms]
             (info,) = patsy.design_matrix_builders([settled], lambda: [data], names, _KEEP)
         factors = {
             factor.label: {
@@ -140,13 +142,8 @@ class Design:
     @property
     def term_names(self) -> list[str]:
         """The term to which each of `names` belongs."""
-        return [
-            term["name"]
-            for term in self.terms
-            if not _is_offset(term["name"])
-            for subterm in term["subterms"]
-            for _ in range(subterm["num_columns"])
-        ]
+        terms = (term for term in self.terms if not _is_offset(term["name"]))
+        return [t["name"] for t in terms for s in t["subterms"] for _ in range(s["num_columns"])]
 
     def familiar(self, variables: dict[str, pd.Series], wanted: Array) -> Array:
         """Narrow `wanted` to the rows whose levels the fit saw."""
@@ -154,11 +151,8 @@ class Design:
         for name, about in self.variables.items():
             if about["levels"] is not None:
                 wanted &= level_codes(variables[name], about) >= 0
-        computed = {
-            label
-            for label, about in self.factors.items()
-            if about["categories"] and Expression(label).subject is None
-        }
+        factors = (label for label, about in self.factors.items() if about["categories"])
+        computed = {label for label in factors if Expression(label).subject is None}
         if not (computed and wanted.any()):
             return wanted
         rows = np.flatnonzero(wanted)
@@ -179,9 +173,7 @@ class Design:
                 "the other rows, so it cannot be built for new data. Make it a column of the "
                 "data, or use a transform that is remembered, such as center(), scale() or bs()"
             )
-        variables = {
-            name: without_marks(column(frame, name, "new data")) for name in self.variables
-        }
+        variables = {n: without_marks(column(frame, n, "new data")) for n in self.variables}
         return self.rows(variables, ~missing_rows(variables, len(frame)), frame.index)
 
     def rows(
@@ -218,16 +210,12 @@ class Design:
             factor.memorize_passes_needed(state, environment(scope))
             for name, learned in about["transforms"].items():
                 vars(state["transforms"][name]).update(learned)
-            infos[factor] = patsy.FactorInfo(
-                factor, about["type"], state, about["num_columns"], about["categories"]
-            )
-        codings = OrderedDict(
-            (
-                patsy.Term([factors[label] for label in term["factors"]]),
-                [_subterm(subterm, factors) for subterm in term["subterms"]],
-            )
-            for term in self.terms
-        )
+            shape = about["num_columns"], about["categories"]
+            infos[factor] = patsy.FactorInfo(factor, about["type"], state, *shape)
+        codings = OrderedDict[patsy.Term, list[patsy.SubtermInfo]]()
+        for term in self.terms:
+            key = patsy.Term([factors[label] for label in term["factors"]])
+            codings[key] = [_subterm(subterm, factors) for subterm in term["subterms"]]
         return patsy.DesignInfo(self.columns, infos, codings)
 
     def state(self) -> dict[str, Any]:
@@ -265,21 +253,13 @@ def _is_offset(name: str) -> bool:
 
 
 def _subterm_state(subterm: Any) -> dict[str, Any]:
-    return {
-        "factors": [factor.label for factor in subterm.factors],
-        "contrasts": {
-            factor.label: (contrast.matrix, list(contrast.column_suffixes))
-            for factor, contrast in subterm.contrast_matrices.items()
-        },
-        "num_columns": subterm.num_columns,
-    }
+    pairs = subterm.contrast_matrices.items()
+    contrasts = {f.label: (c.matrix, list(c.column_suffixes)) for f, c in pairs}
+    factors = [factor.label for factor in subterm.factors]
+    return {"factors": factors, "contrasts": contrasts, "num_columns": subterm.num_columns}
 
 
 def _subterm(state: dict[str, Any], factors: dict[str, Factor]) -> patsy.SubtermInfo:
-    contrasts = {
-        factors[label]: patsy.ContrastMatrix(*contrast)
-        for label, contrast in state["contrasts"].items()
-    }
-    return patsy.SubtermInfo(
-        [factors[f] for f in state["factors"]], contrasts, state["num_columns"]
-    )
+    contrasts = {factors[f]: patsy.ContrastMatrix(*c) for f, c in state["contrasts"].items()}
+    used = [factors[label] for label in state["factors"]]
+    return patsy.SubtermInfo(used, contrasts, state["num_columns"])

@@ -97,12 +97,8 @@ class Expression:
     def wants_times(self, scope: Mapping[str, Any]) -> bool:
         """Whether dates and durations are handled as such, and not as numbers of days."""
         words = {node.attr for node in self._nodes if isinstance(node, ast.Attribute)}
-        compared = (
-            part
-            for node in self._nodes
-            if isinstance(node, ast.Compare)
-            for part in (node.left, *node.comparators)
-        )
+        comparisons = (node for node in self._nodes if isinstance(node, ast.Compare))
+        compared = (part for node in comparisons for part in (node.left, *node.comparators))
         times = datetime.date | datetime.timedelta | np.datetime64 | np.timedelta64
         return (
             not _TIME_WORDS.isdisjoint([*words, *self.functions])
@@ -112,11 +108,8 @@ class Expression:
 
     def namespace(self, columns: Any) -> dict[str, Any]:
         """Pick the columns that are used, under the names that `settled` gives them."""
-        return {
-            _ALIAS * (name in self.functions) + name: columns[name]
-            for name in self.values
-            if name in columns
-        }
+        used = (name for name in self.values if name in columns)
+        return {_ALIAS * (name in self.functions) + name: columns[name] for name in used}
 
     def settled(self, environment: patsy.EvalEnvironment, columns: Any) -> str:
         """Write the code with summaries of the data, such as ``x.mean()``, as their values."""
@@ -125,9 +118,8 @@ class Expression:
         def settle(node: ast.AST, called: bool = False) -> ast.AST:
             name = reference(node)
             if name is not None:
-                return (
-                    ast.Name(_ALIAS + name) if _ALIAS + name in namespace and not called else node
-                )
+                aliased = _ALIAS + name in namespace and not called
+                return ast.Name(_ALIAS + name) if aliased else node
             for field, child in ast.iter_fields(node):
                 if isinstance(child, list):
                     child[:] = [settle(c) if isinstance(c, ast.AST) else c for c in child]

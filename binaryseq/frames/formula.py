@@ -22,10 +22,8 @@ from binaryseq.frames.labels import without_marks
 from binaryseq.frames.times import as_times, time_kind
 
 _UNSAVED = object()
-_OURS = {"offset": np.asarray, "factor": patsy.builtins.C, "np": np, "pd": pd} | {
-    name: getattr(np, name)
-    for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "sin", "cos")
-}
+_OURS = {name: getattr(np, name) for name in "log log2 log10 log1p exp sqrt sin cos".split()}  # noqa: SIM905
+_OURS |= {"offset": np.asarray, "factor": patsy.builtins.C, "np": np, "pd": pd}
 _R_HABITS = {
     r"\^": "Write a power as I(x**2), and the interactions of terms as (a + b)**2",
     r"\bpoly\b": "Write poly(x, 2) as x + I(x**2); center(x) inside both keeps them apart",
@@ -91,12 +89,8 @@ class Formula:
         self.columns: dict[str, pd.Series] = {}
         for part in parts:
             self._find(part, frame, scope)
-        named = (name for part in self.expressions for name in part.values)
-        self.variables = {
-            name: without_marks(self.columns[name])
-            for name in dict.fromkeys(named)
-            if name in self.columns
-        }
+        named = dict.fromkeys(name for part in self.expressions for name in part.values)
+        self.variables = {n: without_marks(self.columns[n]) for n in named if n in self.columns}
 
     def _find(self, part: Expression, frame: pd.DataFrame, scope: Any) -> None:
         if part.code in frame.columns and re.fullmatch(r"\w+(\.\w+)+", part.code):
@@ -115,9 +109,8 @@ class Formula:
             elif name in scope:
                 value = scope[name]
                 flat = isinstance(value, list) and all(map(np.isscalar, value))
-                if (flat or isinstance(value, np.ndarray | pd.Series | pd.Categorical)) and (
-                    np.shape(value) == (len(frame),)
-                ):
+                flat |= isinstance(value, np.ndarray | pd.Series | pd.Categorical)
+                if flat and np.shape(value) == (len(frame),):
                     self.columns[name] = column(frame, value, name).rename(name)
                 else:
                     self.scope[name] = value
@@ -157,9 +150,8 @@ class Formula:
         if (name := reference(self._left.tree)) in used:
             return used[name]
         try:
-            value = environment(self.scope).eval(
-                self.rule, inner_namespace=self._left.namespace(used)
-            )
+            namespace = self._left.namespace(used)
+            value = environment(self.scope).eval(self.rule, inner_namespace=namespace)
         except Exception as error:  # the user's own expression can raise anything
             raise ValueError(
                 f"cannot evaluate the response {self.left!r}: {error}{advice(self.left)}"

@@ -62,9 +62,7 @@ def unified(values: pd.Series) -> pd.Series:
 
 
 def _warn_of_twins(texts: Array, name: Any) -> None:
-    loose = pd.Index(
-        [(text.lstrip("0") if text.isdecimal() else text).casefold() for text in texts]
-    )
+    loose = pd.Index([(t.lstrip("0") if t.isdecimal() else t).casefold() for t in texts])
     if loose.has_duplicates:
         twins = texts[loose == loose[loose.duplicated()][0]]
         warn(
@@ -101,3 +99,8 @@ def refuse_totals(values: pd.Series, role: str) -> None:
                     f"{listing(values.index[values.isin([label]).to_numpy()])}, which looks like "
                     "a sum of other rows; remove it, or rename it if it is not"
                 )
+
+
+def whole_labels(labels: Iterable[Any]) -> list[Any]:
+    """Write 1.0 as 1: a column with a missing value holds whole numbers as floats."""
+    return [int(one) if isinstance(one, float) and one.is_integer() else one for one in labels]

@@ -160,9 +160,8 @@ def _require_counting(values: pd.Series) -> None:
             width = len(form) + 2 * ("%Y" in form)
             if text.str.len().between(width - 1, width).all():
                 full, year = text.str.zfill(width), "" if "y" in form.lower() else " %Y"
-                dates = pd.to_datetime(
-                    full + " 2024" * bool(year), format=form + year, errors="coerce"
-                )
+                full += " 2024" * bool(year)
+                dates = pd.to_datetime(full, format=form + year, errors="coerce")
                 if dates.dt.year.between(1900, 2100).all() and not dates.is_monotonic_increasing:
                     odd = text
     if len(odd):

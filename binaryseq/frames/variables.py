@@ -79,11 +79,8 @@ def _require_labels(name: Any, found: list[Any], counts: Array, bare: bool) -> N
     numeric = plain | text.str.fullmatch(_NUMBER).to_numpy(dtype=bool)
     many = len(found) > 10 and numeric.mean() > 0.8
     formatted = numeric.all() and not plain.all()
-    strays = (
-        numeric.sum() > 2
-        and 0 < counts[~numeric].sum() < 0.1 * counts.sum()
-        and not text[~numeric].str.contains(r"\d").any()
-    )
+    strays = numeric.sum() > 2 and 0 < counts[~numeric].sum() < 0.1 * counts.sum()
+    strays = strays and not text[~numeric].str.contains(r"\d").any()
     if many or formatted or strays:
         raise ValueError(
             f"column {show(name)} looks numeric but is stored as text (such as "

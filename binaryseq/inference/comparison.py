@@ -25,10 +25,8 @@ def named(results: Candidates) -> dict[Any, Results[Any]]:
     if isinstance(results, Mapping):
         return dict(results)
     names = [fit._label for fit in fits]
-    return {
-        name if names.count(name) == 1 else f"{name} #{position}": fit
-        for position, (name, fit) in enumerate(zip(names, fits, strict=True), 1)
-    }
+    names = [n if names.count(n) == 1 else f"{n} #{j}" for j, n in enumerate(names, 1)]
+    return dict(zip(names, fits, strict=True))
 
 
 def compare(results: Candidates, *, criterion: Criterion = "aicc") -> pd.DataFrame:
@@ -57,11 +55,9 @@ def compare(results: Candidates, *, criterion: Criterion = "aicc") -> pd.DataFra
     """
     check_option("criterion", criterion, Criterion)
     fits = named(results)
-    table = pd.DataFrame(
-        [(fit.df_modelwc, fit.llf, fit.aic, fit.aicc, fit.bic) for fit in fits.values()],
-        index=pd.Index(list(fits), tupleize_cols=False),
-        columns=["k", "llf", "aic", "aicc", "bic"],
-    )
+    rows = [(fit.df_modelwc, fit.llf, fit.aic, fit.aicc, fit.bic) for fit in fits.values()]
+    index = pd.Index(list(fits), tupleize_cols=False)
+    table = pd.DataFrame(rows, index, ["k", "llf", "aic", "aicc", "bic"])
     if not np.isfinite(table[criterion]).any():
         raise ValueError("AICc needs more observations than parameters plus one; use 'aic'")
     table["delta"] = table[criterion] - table[criterion].min()

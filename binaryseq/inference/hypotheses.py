@@ -70,7 +70,7 @@ class Tests(Estimates[ModelT]):
         rng : int or Generator, optional
             By default a fixed seed, so the same call gives the same numbers.
         n_jobs : int, optional
-            joblib workers. The result does not depend on their number.
+            The joblib workers. The result does not depend on their number.
 
         Returns
         -------
@@ -189,9 +189,8 @@ class Tests(Estimates[ModelT]):
         root = np.copysign(np.sqrt(value), distance[0])
         pvalue = float(chi_square_pvalue(root, about["df"], request.alternative))
         note = "With a variance of your own, the p-value is not calibrated."
-        return HypothesisTest(
-            **about, statistic=float(value), pvalue=pvalue, source="chi-square", notes=(note,)
-        )
+        about.update(statistic=float(value), pvalue=pvalue, source="chi-square")
+        return HypothesisTest(**about, notes=(note,))
 
     def f_test(self, r_matrix: Any, cov_p: Any = None, invcov: Any = None) -> ContrastResults:
         """Give `wald_test` in F form.
@@ -270,15 +269,11 @@ class Tests(Estimates[ModelT]):
             members[part] = usable & np.array([part in term for term in terms])
             if not members[part].any():
                 raise ValueError(f"combine_terms: no term contains {part!r}")
-        wanted = {term: rows[part] for term, part in members.items()} | dict(
-            extra_constraints or []
-        )
+        wanted = {term: rows[part] for term, part in members.items()}
+        wanted.update(extra_constraints or [])
         tests = [_announced(self.wald_test(hypothesis)) for hypothesis in wanted.values()]
-        table = pd.DataFrame(
-            [(test.statistic, test.pvalue, test.df) for test in tests],
-            index=list(wanted),
-            columns=["statistic", "pvalue", "df_constraint"],
-        )
+        cells = [(test.statistic, test.pvalue, test.df) for test in tests]
+        table = pd.DataFrame(cells, list(wanted), ["statistic", "pvalue", "df_constraint"])
         return WaldTestResults(None, "chi2", None, table=table)
 
     t_test_pairwise = unavailable("write the pairwise contrasts out and pass them to t_test")

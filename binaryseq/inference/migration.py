@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 
 from binaryseq.frames import zone_of_file
+from binaryseq.inference.testing import HypothesisTest
+from binaryseq.report import Summary
 
 # Format 1 left arrays to NumPy, whose version 2 names modules that 1.25 keeps elsewhere.
 if np.lib.NumpyVersion(np.__version__) < "1.26.1":
@@ -20,6 +22,14 @@ if np.lib.NumpyVersion(np.__version__) < "1.26.1":
         sys.modules.setdefault(
             f"numpy._core.{_name}", importlib.import_module(f"numpy.core.{_name}")
         )
+
+# Pickled tests, summaries and powers name the modules in which release 0.1.0 had their classes.
+for _old, _new in (
+    ("binaryseq.inference.outcome", HypothesisTest.__module__),
+    ("binaryseq.inference.summary", Summary.__module__),
+    ("binaryseq.planning", "binaryseq"),
+):
+    sys.modules.setdefault(_old, sys.modules[_new])
 
 
 def from_format_1(state: Any) -> Any:

@@ -72,9 +72,8 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         self.nobs: int = spec.nobs
         self.nparams, self.k_constant = len(names), int(spec.constant)
         self.df_model, self.df_resid = self.nparams - self.k_constant, self.nobs - self.nparams
-        self.data = SimpleNamespace(
-            xnames=names, param_names=names, cov_names=names, ynames=spec.response
-        )
+        self.data = SimpleNamespace(ynames=spec.response)
+        vars(self.data).update(xnames=names, param_names=names, cov_names=names)
 
     @classmethod
     def _of(cls: type[_Self], parts: Parts[Any, Any]) -> _Self:

@@ -45,9 +45,8 @@ def as_hypothesis(large: Fitted, small: Fitted) -> Constraint:
         if np.any(np.linalg.norm(design / length @ weights - target, axis=0) > 1e-7 * size):
             raise refusal
         weights[np.abs(weights) < 1e-9 * size] = 0.0
-        embedding[np.ix_(big.positions[kept], np.r_[little.positions, -1])] = (
-            weights / length[:, None]
-        )
+        where = np.ix_(big.positions[kept], np.r_[little.positions, -1])
+        embedding[where] = weights / length[:, None]
 
     # The smaller model is the affine set `origin + span @ anything`, in working coordinates.
     inner, outer = small.parts.scaling, large.parts.scaling
@@ -55,9 +54,8 @@ def as_hypothesis(large: Fitted, small: Fitted) -> Constraint:
     mapping = outer.inward @ embedding[:, :-1] @ inner.outward
     origin = outer.inward @ embedding[:, -1] + mapping @ own.project(np.zeros(mapping.shape[1]))
     span = mapping @ own.basis
-    inside = np.allclose(maintained.project(origin), origin) and np.allclose(
-        maintained.matrix @ span, 0, atol=1e-7
-    )
+    inside = np.allclose(maintained.project(origin), origin)
+    inside &= np.allclose(maintained.matrix @ span, 0, atol=1e-7)
     rows = null_space(np.vstack([span.T, maintained.matrix]), 1e-7).T
     if not (inside and len(rows)):
         raise refusal

@@ -56,9 +56,7 @@ class Region:
         """Choose widely spread directions that move these rows off their boundaries."""
         assert prediction.gradient is not None
         logit, gradient = prediction.logit[rows], prediction.gradient[rows]
-        wanted = np.unique(
-            np.vstack([gradient[logit < np.inf], -gradient[logit > -np.inf]]), axis=0
-        )
+        wanted = np.unique(np.r_[gradient[logit < np.inf], -gradient[logit > -np.inf]], axis=0)
         if len(wanted) <= DIRECTIONS:
             return wanted
         unit = wanted @ self.estimate.outward

@@ -2,7 +2,7 @@
 
 from binaryseq.latent.intercepts import RandomIntercepts
 from binaryseq.latent.likelihood import FAR, Latent, Logits, Own, Series, SeriesLikelihood
-from binaryseq.latent.marginal import Marginal, Weigher, louis
+from binaryseq.latent.marginal import Marginal, Weigher, louis, over_nodes
 from binaryseq.latent.observed import EachSequence, EachTrial, sequence_sums
 from binaryseq.latent.quadrature import CLIP, SIGMA_LIMIT, modes
 from binaryseq.latent.tuned import series_likelihood

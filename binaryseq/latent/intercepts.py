@@ -57,12 +57,10 @@ class RandomIntercepts(Latent):
         for groups, trials, posterior, scores in self._posteriors(logits):
             shape = len(logits.eta), groups.stop - groups.start, *scores.shape[1:]
             complete = partial(
-                _complete, posterior, logits.design[:, :, trials], logits.y[:, trials]
+                _complete, posterior, logits.design[..., trials], logits.y[:, trials]
             )
-            nodes = (
-                scores.reshape(shape).transpose(0, 3, 1, 2),
-                posterior.weights.reshape(shape[:3]),
-            )
+            weights = posterior.weights.reshape(shape[:3])
+            nodes = scores.reshape(shape).transpose(0, 3, 1, 2), weights
             value = posterior.value.reshape(shape[:2])
             yield Marginal(groups, trials, value, *over_nodes(complete, *nodes))
 
@@ -120,15 +118,12 @@ class RandomIntercepts(Latent):
         rows = np.flatnonzero(flat.value >= fit.value - 1e-9)
         if not len(rows):
             return fit
-        return fit.replacing(
-            rows, Fit(edge[rows], *likelihood.evaluate(edge[rows], rows), flat.converged[rows])
-        )
+        at_edge = Fit(edge[rows], *likelihood.evaluate(edge[rows], rows), flat.converged[rows])
+        return fit.replacing(rows, at_edge)
 
     def simulate(self, process: Process, own: Own, size: int, rng: np.random.Generator) -> Array:
         lengths = self.runs.layout.lengths
-        intercepts = rng.standard_normal((size, len(lengths))) * (
-            own["sigma"] * process.orientation
-        )
+        intercepts = rng.normal(size=(size, len(lengths))) * own["sigma"] * process.orientation
         cuts = process.cuts(size, rng)
         cuts[:, self.runs.trials(slice(None))] -= intercepts.repeat(lengths, axis=1)
         return process.respond(cuts)
@@ -136,11 +131,8 @@ class RandomIntercepts(Latent):
 
 def _complete(posterior: Posterior, design: Array, y: Array, weights: Array) -> tuple[Array, Array]:
     """Give the mean information were the intercepts seen, and the mean residuals."""
-    (miss, variances), (size, k, _), weights = (
-        posterior.moments(),
-        design.shape,
-        weights.reshape(-1, 1),
-    )
+    (miss, variances), (size, k, _) = posterior.moments(), design.shape
+    weights = weights.reshape(-1, 1)
     plain, by_u, by_square = ((variances[:, j] * weights).reshape(size, -1) for j in range(3))
     information = np.empty((size, k + 1, k + 1))
     information[:, :k, :k], information[:, k, k] = curvature(design, plain), by_square.sum(axis=1)

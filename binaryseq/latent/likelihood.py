@@ -192,9 +192,7 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
         """Give each unit's log-likelihood in the latent part's order, with `shift` added to eta."""
         blocks = self.logits(np.broadcast_to(params, (self.size, self.k)))
         bare = (part._replace(design=part.design[:, :0], eta=part.eta + shift) for part in blocks)
-        return np.vstack(
-            [np.hstack([p.value for p in self.latent.integrate(part)]) for part in bare]
-        )
+        return np.vstack([np.hstack([p.value for p in self.latent.integrate(b)]) for b in bare])
 
     def linear_information(self, fit: Fit) -> Array:
         """Give minus the Hessian, less the part that the predictor's own curvature adds."""
@@ -238,7 +236,7 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
             return joined(map(add_penalty, self.logits(params, rows)))
 
         start, rows = constraint.project(np.zeros((self.size, self.k))), np.arange(self.size)
-        fit = newton(objective, start, rows, constraint=constraint, bounds=None, nobs=self.nobs)
+        fit = newton(objective, start, rows, constraint, None, self.nobs)
         return replace(self.at(fit.params), converged=fit.converged)
 
     def process(self, params: Array) -> Process:

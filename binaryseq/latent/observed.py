@@ -27,9 +27,8 @@ class EachTrial(Latent):
         def information(weights: Array) -> tuple[Array, Array]:
             return curvature(logits.design, weights * variance), weights * residual
 
-        yield Marginal(
-            slice(None), slice(None), value, logits.design * residual[:, None], information
-        )
+        score = logits.design * residual[:, None]
+        yield Marginal(slice(None), slice(None), value, score, information)
 
     def derivatives(self, logits: Logits) -> tuple[Array, ...]:
         return logits.predictor.link.sums(logits.design, logits.eta, logits.y)
@@ -62,11 +61,10 @@ class EachSequence(Latent):
         ]
 
     def integrate(self, logits: Logits) -> Iterator[Marginal]:
+        link = logits.predictor.link
         for sequences, trials, layout in self.pieces:
             arrays = (part[..., trials] for part in (logits.design, logits.eta, logits.y))
-            yield Marginal(
-                sequences, trials, *sequence_sums(layout, logits.predictor.link, *arrays)
-            )
+            yield Marginal(sequences, trials, *sequence_sums(layout, link, *arrays))
 
     def select(self, predictor: Predictor, sequences: Array, trials: Array) -> EachSequence:
         return EachSequence(predictor.layout)

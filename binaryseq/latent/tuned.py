@@ -44,10 +44,8 @@ class Tuned(SeriesLikelihood[_Latent]):
 
     def fixed(self, params: Array) -> Iterator[tuple[SeriesLikelihood[_Latent], Array]]:
         for row, point in enumerate(params):
-            yield (
-                self._at(point[self.parameters["tuning"]], slice(row, row + 1)),
-                point[None, self._rest],
-            )
+            fixed = self._at(point[self.parameters["tuning"]], slice(row, row + 1))
+            yield fixed, point[None, self._rest]
 
     def _linearized(self, params: Array, rows: Array | None) -> Iterator[tuple[Logits, Linearized]]:
         for point, row in zip(params, range(self.size) if rows is None else rows, strict=True):
@@ -73,9 +71,8 @@ class Tuned(SeriesLikelihood[_Latent]):
         # The latent part knows the directions that leave the tuning parameters alone.
         own, rest = self.parameters["tuning"], self._rest
         flat, free = ((part @ null_space(part[own], 1e-6))[rest] for part in (flat, free))
-        return np.eye(self.k)[:, rest] @ self._at(params[own]).undetermined(
-            params[rest], flat, free
-        )
+        lost = self._at(params[own]).undetermined(params[rest], flat, free)
+        return np.eye(self.k)[:, rest] @ lost
 
     def null_fit(self, fit: Fit) -> NullFit | None:
         """`fit` is that of the first section."""
@@ -97,9 +94,8 @@ class Tuned(SeriesLikelihood[_Latent]):
             point[:, rest], point[:, own] = fit.params, setting
             values.append(fit.value)
         best = np.argsort(-np.array(values), axis=0, kind="stable")[: 3 if start is None else 1]
-        return self.canonical(
-            self.climb(constraint, [points[j, np.arange(self.size)] for j in best])
-        )
+        starts = [points[choice, np.arange(self.size)] for choice in best]
+        return self.canonical(self.climb(constraint, starts))
 
     def _hidden(self, null: Constraint) -> list[tuple[Parameter, bool]]:
         """Say, of each tuning parameter, whether `null` removes its term from the model."""
@@ -113,9 +109,7 @@ class Tuned(SeriesLikelihood[_Latent]):
         ranges = self._hidden(null)
         hidden = self.parameters.positions("tuning")[[gone for _, gone in ranges]]
         grids = [p.grid if gone else [np.nan] for p, gone in ranges]
+        kept = np.delete(np.arange(self.k), hidden)
         for values in itertools.product(*grids) if len(hidden) else ():
             section = self.predictor.at(np.array(values)), self.latent, self.x, self.units
-            yield (
-                series_likelihood(*section, self.enough, self.null),
-                np.delete(np.arange(self.k), hidden),
-            )
+            yield series_likelihood(*section, self.enough, self.null), kept

@@ -11,6 +11,8 @@ from binaryseq.basics import Array
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+else:
+    Axes = Figure = Any
 
 
 def canvas(ax: Axes | None) -> tuple[Figure, Axes]:

@@ -16,17 +16,11 @@ from statsmodels.iolib.table import SimpleTable
 
 WIDTH = 78
 _FORMULA = re.compile(r"(?!-([\d.]+(e[-+]\d+)?)?\Z)\s*[-=+@]")
+_SIGNS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater"}
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after a line break they would be read as options
-    | {
-        character: f"\\text{name}{{}}"
-        for character, name in zip(
-            "\\~^<>|",
-            ["backslash", "asciitilde", "asciicircum", "less", "greater", "bar"],
-            strict=True,
-        )
-    }
+    | {character: f"\\text{name}{{}}" for character, name in (_SIGNS | {"|": "bar"}).items()}
 )
 
 
@@ -84,19 +78,13 @@ class Table:
     def lines(self) -> list[str]:
         rows = self.cells
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "   ".join(
-                cell.ljust(width) if side == "l" else cell.rjust(width)
-                for cell, width, side in zip(row, widths, self.align, strict=True)
-            ).rstrip()
-            for row in rows
-        ]
+        sides = [{"l": "<", "r": ">"}[side] for side in self.align]
+        lines = ["   ".join(map("{:{}{}}".format, row, sides, widths)).rstrip() for row in rows]
         if self.align != "ll":
             return lines
         indent = " " * (widths[0] + 3)
-        return [
-            part for line in lines for part in textwrap.wrap(line, WIDTH, subsequent_indent=indent)
-        ]
+        wrapper = textwrap.TextWrapper(WIDTH, subsequent_indent=indent)
+        return [part for line in lines for part in wrapper.wrap(line)]
 
     def as_html(self) -> str:
         def line(row: list[str], tag: str) -> str:

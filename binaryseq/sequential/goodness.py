@@ -34,10 +34,9 @@ def run_counts(x: Array, layout: Layout) -> Array:
 
 def autocorrelations(residuals: Array, layout: Layout, lags: int) -> Array:
     """Correlate residuals within sequences at lags 1 to `lags`."""
-    sums = [
-        (residuals[:, lag:] * residuals[:, :-lag]) @ (layout.owner[lag:] == layout.owner[:-lag])
-        for lag in range(1, lags + 1)
-    ]
+    pairs = [(slice(lag, None), slice(-lag)) for lag in range(1, lags + 1)]
+    owner = layout.owner
+    sums = [(residuals[:, a] * residuals[:, b]) @ (owner[a] == owner[b]) for a, b in pairs]
     return np.column_stack(sums) / np.maximum((residuals**2).sum(axis=1, keepdims=True), 1e-6)
 
 
@@ -45,7 +44,7 @@ def check(likelihood: Series, fitted: Fitted, lags: int, request: Request) -> Go
     layout, alpha, start = likelihood.predictor.layout, request.alpha, fitted.fit.params
     if layout.longest < 2:
         raise ValueError("goodness of fit needs a sequence of two or more trials")
-    lags, truth, maintained = min(lags, layout.longest - 1), fitted.point, fitted.setting.maintained
+    lags, truth, null = min(lags, layout.longest - 1), fitted.point, fitted.setting.maintained
 
     def features(batch: Series, params: Array) -> Array:
         residuals = batch.residuals(params)
@@ -53,9 +52,7 @@ def check(likelihood: Series, fitted: Fitted, lags: int, request: Request) -> Go
 
     def task(items: range, rng: np.random.Generator) -> Array:
         batch = likelihood.resample(truth, len(items), rng)
-        return (
-            features(batch, batch.maximize(maintained, start[0]).params) if batch.size else seen[:0]
-        )
+        return features(batch, batch.maximize(null, start[0]).params) if batch.size else seen[:0]
 
     seen = features(likelihood, start)
     simulated = np.concatenate(request.run(task, likelihood.cost, "Resampling"))
@@ -67,20 +64,12 @@ def check(likelihood: Series, fitted: Fitted, lags: int, request: Request) -> Go
     # A value outside these two order statistics is one whose p-value rejects.
     ranked = np.sort(np.vstack([simulated, np.full((2, seen.shape[1]), [[-np.inf], [np.inf]])]), 0)
     beyond = int(alpha / 2 * len(everything) + 1e-9)
-    table = pd.DataFrame(
-        {
-            "observed": seen[0],
-            "expected": everything.mean(axis=0),
-            "lower": ranked[beyond],
-            "upper": ranked[-1 - beyond],
-            "pvalue": [
-                from_tails(*tails(seen[:, [j]], simulated[:, [j]], False), "two-sided")[0]
-                for j in range(seen.shape[1])
-            ],
-        },
-        index=[f"runs of {name}" for name in RUN_CLASSES]
-        + [f"autocorrelation {lag}" for lag in range(1, lags + 1)],
-    )
+    sides = (tails(seen[:, [j]], simulated[:, [j]], False) for j in range(seen.shape[1]))
+    names = [f"runs of {name}" for name in RUN_CLASSES]
+    names += [f"autocorrelation {lag}" for lag in range(1, lags + 1)]
+    table = pd.DataFrame({"observed": seen[0], "expected": everything.mean(axis=0)}, names)
+    table["lower"], table["upper"] = ranked[beyond], ranked[-1 - beyond]
+    table["pvalue"] = [from_tails(*pair, "two-sided")[0] for pair in sides]
     value = float(distances[0, 0])
     return GoodnessOfFit(
         name="Goodness of fit",

@@ -14,7 +14,6 @@ from binaryseq.frames import (
     Design,
     Formula,
     as_frame,
-    column_names,
     covariate_matrix,
     missing_rows,
     needs_intercept,
@@ -125,18 +124,15 @@ def _read(
 
     about: dict[str, Any] = {"skipped": skipped}
     if isinstance(covariates, Formula):
-        design, matrix, offset = Design.learn(covariates, covariates.variables, used, frame.index)
+        design, matrix, offset = Design.learn(covariates, used)
         names = design.names
-        about.update(
-            formula=covariates.text, scope=covariates.scope, design=design, rule=covariates.rule
-        )
+        about.update(formula=covariates.text, scope=covariates.scope, rule=covariates.rule)
+        about["design"] = design
     else:
         (matrix, names, about["added_intercept"]), offset = covariates, np.zeros(n)
     factors = None
     if varying is not None:
-        about["dependence"], factors, _ = Design.learn(
-            varying, varying.variables, used, frame.index
-        )
+        about["dependence"], factors, _ = Design.learn(varying, used)
         if not factors.shape[1]:
             raise ValueError(f"dependence={options.dependence!r} has no terms")
         columns = dict(zip(about["dependence"].names, factors[used].T, strict=True))
@@ -147,21 +143,8 @@ def _read(
 
     sources, codings = read_sources(schemes, frame, response.name, x, trials.layout.longest)
     trials = trials.including(matrix, offset, factors, sources)
-    sequences = np.count_nonzero(trials.layout.sums(trials.used))
-    spec = Spec(
-        response=str(response.name),
-        coding=coding,
-        covariates=names,
-        schemes=schemes,
-        source_codings=codings,
-        keys={role: column_names(getattr(options, role), frame) for role in ("groups", "order")},
-        gaps=options.gaps,
-        random=bool(options.intercepts == "random" and sequences > 1),
-        nobs=int(used.sum()),
-        missing=int(np.count_nonzero(trials.x == 0)),
-        sequences=int(sequences),
-        longest=trials.layout.longest,
-        spans_constant="Intercept" in names or not needs_intercept(matrix[used]),
-        **about,
-    )
-    return spec, trials, frame
+    about.update(response=str(response.name), coding=coding, covariates=names, gaps=options.gaps)
+    about.update(schemes=schemes, source_codings=codings)
+    about["random"] = options.intercepts == "random" and trials.sequences > 1
+    about["spans_constant"] = "Intercept" in names or not needs_intercept(matrix[used])
+    return Spec.of(trials, frame, options.groups, options.order, **about), trials, frame

@@ -85,9 +85,8 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         dependence: str | None = None,
     ) -> None:
         options = Options(weights, groups, intercepts, order, gaps, success, dependence)
-        super().__init__(
-            SequentialParts(*inputs.from_arrays(y, exog, options, dependence and caller_scope()))
-        )
+        given = inputs.from_arrays(y, exog, options, dependence and caller_scope())
+        super().__init__(SequentialParts(*given))
         self.parts.predictor.check()
 
     @classmethod
@@ -132,9 +131,8 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         ['Intercept', 'far', 'b']
         """
         options = Options(weights, groups, intercepts, order, gaps, success, dependence)
-        parts = SequentialParts(
-            *inputs.from_formula(formula, data, options, caller_scope(eval_env))
-        )
+        given = inputs.from_formula(formula, data, options, caller_scope(eval_env))
+        parts = SequentialParts(*given)
         parts.predictor.check()
         return cls._of(parts)
 
@@ -173,10 +171,8 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
             A value for each trial.
         """
         parts, fitted = self.parts, partial(own_intercepts, self.parts)
-        data, estimate = (
-            parts.trials(exog, endog, groups, order),
-            Estimate.exact(parts.vector(params)),
-        )
+        data = parts.trials(exog, endog, groups, order)
+        estimate = Estimate.exact(parts.vector(params))
         return predictions(parts.spec, data, fitted, effects, estimate).predicted
 
     def exact_test(

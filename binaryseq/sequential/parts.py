@@ -46,7 +46,7 @@ class SequentialParts(Parts[Spec, Trials]):
     @cached_property
     def predictor(self) -> Predictor:
         """In the user's units."""
-        return self.data.predictor(self.spec.schemes)
+        return self.spec.predictor(self.data)
 
     @cached_property
     def grouping(self) -> Grouping:
@@ -66,7 +66,7 @@ class SequentialParts(Parts[Spec, Trials]):
     @property
     def pooled(self) -> bool:
         """Whether several sequences are taken to have one rate."""
-        return self.spec.sequences > 1 and not self.spec.random
+        return self.spec.sequences > 1 and self.grouping.shared is None
 
     def trials(self, exog: Any, endog: Any, groups: Any, order: Any) -> Trials:
         """Read new data, or give the model's own if there are none."""
@@ -149,8 +149,8 @@ class SequentialParts(Parts[Spec, Trials]):
 
     def linear(self, other: SequentialParts) -> list[Linear]:
         self.spec.require_same_tuning(other.spec)
+        own = self.predictor.linear(self.parameters.positions(*self.spec.blocks))
         sigma = self.parameters.positions("sigma")
-        own = self.predictor.linear(self.parameters.others("sigma"))
         return [*own, Linear(sigma, np.ones((1, len(sigma))))]
 
     def fingerprint(self) -> list[Array]:

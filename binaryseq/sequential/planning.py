@@ -21,7 +21,7 @@ from binaryseq.basics import (
     run,
 )
 from binaryseq.exact import balance_statistic, prepare
-from binaryseq.inference.testing import Fitted, Procedure, Request, rejects
+from binaryseq.inference.testing import Fitted, Procedure, Request, rejects, resamples_for
 from binaryseq.latent import EachTrial, RandomIntercepts
 from binaryseq.sequential.model import SequentialLogit
 from binaryseq.sequential.parts import SequentialParts
@@ -86,23 +86,31 @@ def power(
     weights : WeightScheme
         The true weights, which "score", "lr", "wald" and "exact" also use.
     test : {"score", "lr", "wald", "exact", "runs", "wilcoxon", "balance"}
+        A test of the model, or one of the paper's.
     sequences : int
+        How many.
     sigma : float
         The standard deviation of the sequences' intercepts.
     alternative : {"two-sided", "greater", "less"}, optional
         By default the test's own: "two-sided" for the first three, "greater" for the others.
     method : {"auto", "asymptotic", "exact", "resample"}
         How the test gets its p-value.
+    alpha : float
+        The level of the test.
     n_simulations : int, optional
         By default 10,000 for one sequence and 1,000 for several, whose tests use 199
         permutations each.
-    rng, n_jobs
+    rng, n_jobs : optional
         As for `SequentialResults.score_test`.
 
     Returns
     -------
     Power
         A float, with ``std_error`` and ``method``.
+
+    See Also
+    --------
+    required_trials : The number of trials for a given power.
 
     Examples
     --------
@@ -123,22 +131,18 @@ def power(
     fitted = test in _KINDS
     if test in ("wilcoxon", "balance") and alternative not in (None, "greater"):
         raise ValueError(f"the {test} test has only the alternative b > 0, 'greater'")
-    request = Request(
-        _KINDS.get(test, "score"),
-        alternative=alternative or ("two-sided" if fitted else "greater"),
-        method=method,
-        alpha=alpha,
-        n_resamples=9999 if sequences == 1 else max(199, int(np.ceil(10 / alpha)) - 1),
-    )
+    side = alternative or ("two-sided" if fitted else "greater")
+    request = Request(_KINDS.get(test, "score"), side, method, alpha)
+    if sequences > 1:
+        request = replace(request, n_resamples=max(199, resamples_for(alpha)))
     groups = np.arange(sequences).repeat(n)
     parts = SequentialLogit(np.arange(len(groups)) % 2, None, schemes[0], groups).parts
     truth = parts.predictor
 
     if sequences == 1 and n <= EXACT_LIMIT and not sigma and n_simulations is None:
         x = (np.arange(2**n)[:, None] >> np.arange(n) & 1) - 0.5
-        chances = np.exp(
-            special.log_expit(2 * x * (np.array([a, b]) @ truth.design(x))).sum(axis=1)
-        )
+        eta = np.array([a, b]) @ truth.design(x)
+        chances = np.exp(special.log_expit(2 * x * eta).sum(axis=1))
         return Power(chances @ _decide(parts, x, test, request))
 
     total = (10_000 if sequences == 1 else 1000) if n_simulations is None else n_simulations
@@ -171,10 +175,8 @@ def _decide(design: SequentialParts, x: Array, test: Test, request: Request) -> 
         rows = np.flatnonzero(classes == label)
         parts = SequentialParts(spec, replace(data, x=x[rows[0]]))
         if test in _KINDS:
-            procedure, batch = (
-                Procedure(SequentialPolicy(parts), Fitted(parts)),
-                parts.likelihood.like(x[rows]),
-            )
+            procedure = Procedure(SequentialPolicy(parts), Fitted(parts))
+            batch = parts.likelihood.like(x[rows])
             rejected[rows] = procedure.rejects(parts.default_null(), request, batch)
         else:
             plan = prepare(parts.predictor, term, request)
@@ -193,8 +195,19 @@ def required_trials(
 ) -> int:
     """Find how many trials each sequence needs for a target power, by bisection.
 
-    `options` go to `binaryseq.power`. Power is simulated, and is jagged in n for a discrete
-    test, so the answer is good to a few percent.
+    Parameters
+    ----------
+    a, b, weights, test : any
+        As for `binaryseq.power`.
+    power : float
+        The target.
+    **options : any
+        The other arguments of `binaryseq.power`.
+
+    Returns
+    -------
+    int
+        Good to a few percent: power is simulated, and is jagged in n for a discrete test.
 
     Examples
     --------

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from binaryseq.basics import listing, show
-from binaryseq.report import canvas, literal
+from binaryseq.report import Axes, Figure, canvas, literal
 from binaryseq.sequential.inputs import Spec
 from binaryseq.series import Trials
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 def plot_kernel(table: pd.DataFrame, alpha: float, ax: Axes | None) -> Figure:
@@ -26,11 +22,8 @@ def plot_kernel(table: pd.DataFrame, alpha: float, ax: Axes | None) -> Figure:
     for number, (name, curve) in enumerate(curves):
         lag = curve["lag"] + 0.12 * (number - (len(curves) - 1) / 2)
         (line,) = ax.plot(lag, curve["effect"], "o-", label=literal(name))
-        ax.vlines(
-            lag,
-            *curve[["lower", "upper"]].clip(-2 * reach, 2 * reach).to_numpy().T,
-            color=line.get_color(),
-        )
+        bars = curve[["lower", "upper"]].clip(-2 * reach, 2 * reach).to_numpy().T
+        ax.vlines(lag, *bars, color=line.get_color())
     if np.isinf(ends).any():  # an infinite end runs off the axes
         ax.set_ylim(-reach, reach)
     ax.locator_params(axis="x", integer=True)
@@ -54,9 +47,8 @@ def plot_sequence(
     figure, ax = canvas(ax)
     ax.plot(trial[x != 0], x[x != 0] + 0.5, "|", color="black", markersize=10, label="response")
     ax.plot(trial, fitted[inside], drawstyle="steps-mid", linewidth=1, label="fitted probability")
-    ax.set(
-        xlabel="trial", ylabel=literal(f"P({spec.response} = {spec.coding[1]})"), ylim=(-0.06, 1.22)
-    )
+    label = literal(f"P({spec.response} = {spec.coding[1]})")
+    ax.set(xlabel="trial", ylabel=label, ylim=(-0.06, 1.22))
     ax.set_yticks([0, 0.25, 0.5, 0.75, 1])
     if len(labels) > 1:
         ax.set_title(literal(f"sequence {labels[code]}"))

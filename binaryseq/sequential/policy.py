@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -52,14 +52,12 @@ class SequentialPolicy(Policy[SequentialParts]):
 
     def shortage(self, observed: Comparison, request: Request) -> str | None:
         spec, memory = self.parts.spec, self.parts.predictor.memory
-        variance = (
-            self.parts.likelihood.residuals(observed.restricted.params) ** 2
-        ).sum() / spec.nobs
+        variance = np.square(self.parts.likelihood.residuals(observed.restricted.params)).sum()
+        variance /= spec.nobs
         times = memory * np.sqrt(len(observed.hypothesis))
-        return EFFECTIVE_TRIALS.unmet(spec.nobs * (4 * variance) ** 2, times) or (
-            SEQUENCE_LENGTH.unmet(spec.nobs / spec.sequences, memory)
-            and CLEARANCE.unmet(self._clearance(observed))
-        )
+        short = SEQUENCE_LENGTH.unmet(spec.nobs / spec.sequences, memory)
+        few = EFFECTIVE_TRIALS.unmet(spec.nobs * (4 * variance) ** 2, times)
+        return few or (short and CLEARANCE.unmet(self._clearance(observed)))
 
     def _clearance(self, observed: Comparison) -> float:
         """Give the least of the latent part's parameters in standard errors; infinite if none."""
@@ -73,10 +71,8 @@ class SequentialPolicy(Policy[SequentialParts]):
 
     def _exchanges(self, observed: Comparison) -> Arrangements | None:
         """Give the arrangements, if the null removes all dependence and says nothing else."""
-        parameters, maintained = (
-            self.parts.likelihood.parameters,
-            observed.setting.maintained.matrix,
-        )
+        parameters = self.parts.likelihood.parameters
+        maintained = observed.setting.maintained.matrix
         b, others = parameters["dependence"], parameters.others("dependence")
         mixed = (maintained[:, b].any(axis=1) & maintained[:, others].any(axis=1)).any()
         plain = observed.null.zeroes(b) and not observed.hypothesis.involves(others) and not mixed
@@ -111,9 +107,8 @@ class SequentialPolicy(Policy[SequentialParts]):
         found = []
         if request.kind == "score":
             used = request.information == "expected" and not observed.sections
-            found = self.parts.latent.notes(
-                self.parts.likelihood, observed.restricted if used else None
-            )
+            fit = observed.restricted if used else None
+            found = self.parts.latent.notes(self.parts.likelihood, fit)
         if observed.sections:
             found.append(
                 "The weights' own parameters are not identified under the null, so the statistic "
@@ -134,9 +129,8 @@ class SequentialPolicy(Policy[SequentialParts]):
         parts, sections = self.parts, len(observed.sections)
         cost = max(sections, 1) * parts.spec.nobs
         if not self._roomy(self._exchanges(observed)):
-            cost *= (
-                TUNED_EFFORT if parts.predictor.estimated and not sections else parts.latent.effort
-            )
+            tuned = parts.predictor.estimated and not sections
+            cost *= TUNED_EFFORT if tuned else parts.latent.effort
             cost *= parts.parameters.blocks["dependence"].size ** 2
         return 9999 if cost <= BUDGET else 999
 
@@ -154,13 +148,12 @@ class SequentialPolicy(Policy[SequentialParts]):
 
     def interval(self, fitted: Fitted, contrast: Array, alpha: float) -> Interval:
         parameters, robust = self.parts.parameters, fitted.clusters is not None
+        bounded = contrast[parameters.others("covariates")].any()
         if contrast[parameters["dependence"]].any():
             inversion = Inversion(fitted, contrast)
             if np.isfinite(inversion.value) or not robust:
                 return self._dependence(inversion, alpha)
-        elif contrast[parameters.others("covariates")].any() and not (
-            robust and fitted.interior(contrast)
-        ):
+        elif bounded and not (robust and fitted.interior(contrast)):
             lower, upper, how = profile_interval(fitted, contrast, alpha)
             weight = contrast[parameters["sigma"]].sum()
             return lower, np.inf if weight > 0 and upper == weight * SIGMA_LIMIT else upper, how
@@ -175,16 +168,12 @@ class SequentialPolicy(Policy[SequentialParts]):
             return *inversion.asymptotic(kind, cutoffs), f"{how}, cut-offs from the resampled null"
         if parts.latent.blocks:
             draws = max(399 if parts.spec.nobs <= 3000 else 199, int(10 / alpha) - 1)
-            (lower, low), (upper, high) = (
-                self._end(inversion, kind, side, alpha, draws) for side in (-1, 1)
-            )
+            find = partial(self._end, inversion, kind, alpha, draws)
+            (lower, low), (upper, high) = find(-1), find(1)
             return lower, upper, f"{how}, cut-off from {draws} simulations" if low or high else how
-        if np.isfinite(inversion.value) and not self.doubt(
-            inversion.at(inversion.value), Request()
-        ):
-            return *inversion.asymptotic(
-                "score", (cutoff, cutoff)
-            ), "inverted score test, chi-square"
+        if np.isfinite(value := inversion.value) and not self.doubt(inversion.at(value), Request()):
+            ends = inversion.asymptotic("score", (cutoff, cutoff))
+            return *ends, "inverted score test, chi-square"
         draws = max(999, int(20 / alpha) - 1)
         ends = inversion.simulated(alpha, self._far(inversion), draws)
         return *ends, f"inverted score test, {draws:,} simulations at each value"
@@ -199,23 +188,20 @@ class SequentialPolicy(Policy[SequentialParts]):
         return max(15 * inversion.unit, 5 * float(weights @ (1 / steps[steps > 0])))
 
     def _end(
-        self, inversion: Inversion, kind: Kind, side: int, alpha: float, draws: int
+        self, inversion: Inversion, kind: Kind, alpha: float, draws: int, side: int
     ) -> tuple[float, bool]:
         """Find one end with a latent part, and say whether its cut-off had to be simulated."""
-        end = inversion.crossing(kind, side, normal_cutoff(alpha))
+        end = inversion.crossing(kind, side, normal := normal_cutoff(alpha))
         if not np.isfinite(end):
             return end, False
         observed = inversion.at(end)
         unclear = few_clusters(observed) or PROFILE_CLEARANCE.unmet(self._clearance(observed))
         if not (unclear and self.doubt(observed, Request())):
             return end, False
-        roots = replicate(
-            observed, self.bootstrap(observed, draws), lambda c: c.statistic(kind).root
-        )
+        reference = self.bootstrap(observed, draws)
+        roots = replicate(observed, reference, lambda batch: batch.statistic(kind).root)
         cutoff = float(np.quantile(np.r_[-side * roots, 0.0], 1 - alpha / 2, method="higher"))
-        return inversion.crossing(kind, side, cutoff) if cutoff > normal_cutoff(
-            alpha
-        ) else end, True
+        return inversion.crossing(kind, side, cutoff) if cutoff > normal else end, True
 
     def _null_cutoffs(self, inversion: Inversion, alpha: float) -> Ends:
         """Widen the normal cut-offs to those of the signed root when the contrast is 0."""

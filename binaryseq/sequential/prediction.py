@@ -49,21 +49,22 @@ class Shifts:
         return rebuilt(cls, state, labels=restore_index(state["labels"]))
 
 
+# From parameters to the intercepts of the model's own sequences, if they are known.
+Source: TypeAlias = Callable[[Array], Shifts | None]
+
+
 def _logits(spec: Spec, data: Trials, params: Array) -> tuple[Array, Array, float]:
     """Give those of a typical sequence, their (trials, k) gradients, and sigma or 0."""
-    own, design = spec.parameters.others("sigma"), np.zeros((len(params), len(data.x))).T
-    eta, design[:, own] = data.logits(spec.schemes, params[own])
-    return eta, design, float(params[spec.parameters["sigma"]].sum())
+    sigma = float(params[spec.parameters["sigma"]].sum())
+    return *spec.logits(data, spec.parameters, params), sigma
 
 
 def own_intercepts(parts: SequentialParts, params: Array) -> Shifts:
     """Find the posterior mode of each of the model's own sequences."""
     data, (eta, design, sigma) = parts.data, _logits(parts.spec, parts.data, params)
     odds, ones = np.exp(np.clip(eta, -CLIP, CLIP)) * data.used, data.used & (data.x > 0)
-    found = [
-        modes(part.of(odds), part.of(ones).sum(axis=1), np.full(len(part.of(odds)), sigma), 1e-9)[0]
-        for part in data.layout.rectangles
-    ]
+    blocks = ((part.of(odds), part.of(ones).sum(axis=1)) for part in data.layout.rectangles)
+    found = [modes(block, count, np.full(len(block), sigma), 1e-9)[0] for block, count in blocks]
     layout, shift = data.layout, sigma * np.concatenate(found)
     weight = _variance(eta + shift[layout.owner]) * data.used
     variance, pull = sigma**2 / (1 + sigma**2 * layout.sums(weight)), layout.sums(design.T * weight)
@@ -111,13 +112,9 @@ def _effects(
 
 
 def predictions(
-    spec: Spec,
-    data: Trials,
-    fitted: Callable[[Array], Shifts | None],
-    effects: Effects,
-    estimate: Estimate,
+    spec: Spec, data: Trials, fitted: Source, effects: Effects, estimate: Estimate
 ) -> Prediction:
-    """Predict each trial of `data`. ``fitted(params)`` gives the model's own intercepts."""
+    """Predict each trial of `data`."""
     check_option("effects", effects, Effects)
     params = estimate.finite
     eta, design, sigma = _logits(spec, data, params)

@@ -23,15 +23,12 @@ from binaryseq.basics import (
 from binaryseq.exact import Adjustment, chosen_term, sequence_tests
 from binaryseq.inference import Prediction, Region, Results
 from binaryseq.inference.testing import GoodnessOfFit, HypothesisTest, Request
-from binaryseq.report import Summary, Table
+from binaryseq.report import Axes, Figure, Summary, Table
 from binaryseq.sequential import goodness, plots
 from binaryseq.sequential.lags import lag_effects
 from binaryseq.sequential.prediction import Effects, Shifts, own_intercepts, predictions
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
     from binaryseq.sequential.model import SequentialLogit  # noqa: F401
 
 
@@ -84,9 +81,8 @@ class SequentialResults(Results["SequentialLogit"]):
         >>> res.predict(endog=[0, 1, None]).round(2).tolist()
         [0.49, 0.25, 0.73]
         """
-        return self.get_prediction(
-            exog, endog=endog, groups=groups, order=order, effects=effects
-        ).predicted
+        found = self.get_prediction(exog, endog=endog, groups=groups, order=order, effects=effects)
+        return found.predicted
 
     def get_prediction(
         self,

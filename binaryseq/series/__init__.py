@@ -15,5 +15,5 @@ from binaryseq.series.predictor import Linearized, Predictor
 from binaryseq.series.responses import centred, learn_coding
 from binaryseq.series.simulation import Process
 from binaryseq.series.spec import SeriesSpec, edge_notes
-from binaryseq.series.terms import Covariates, History
+from binaryseq.series.terms import Covariates, Feedback, History, Term
 from binaryseq.series.trials import Trials

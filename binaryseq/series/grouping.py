@@ -53,9 +53,8 @@ class Grouping:
     def by_sequence(cls, trials: Trials, shares: bool, counted: Array | None = None) -> Grouping:
         """Make each sequence independent, and if it `shares` anything, a group of its own."""
         counted = np.ones(len(trials.labels), dtype=bool) if counted is None else counted
-        return cls(
-            trials, trials.sequence, trials.sequence if shares else None, trials.labels, counted
-        )
+        shared = trials.sequence if shares else None
+        return cls(trials, trials.sequence, shared, trials.labels, counted)
 
     @cached_property
     def runs(self) -> Runs:
@@ -81,11 +80,8 @@ class Grouping:
         trials = self.trials
         sequence = trials.layout.owner[trials.position]
         if self.shared is None:
-            group, labels, counted = (
-                np.arange(len(sequence)),
-                trials.index,
-                trials.used[trials.position],
-            )
+            group, labels = np.arange(len(sequence)), trials.index
+            counted = trials.used[trials.position]
         else:
             group, labels, counted = self.shared[sequence], self.labels, self.counted
         independent = constant_within(self.independent[sequence], group)[0][counted]

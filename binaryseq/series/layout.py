@@ -55,14 +55,10 @@ class Layout:
 
     @cached_property
     def rectangles(self) -> list[Rectangle]:
-        lengths, firsts, counts = (
-            part.tolist() for part in np.unique(self.lengths, return_index=True, return_counts=True)
-        )
+        found = np.unique(self.lengths, return_index=True, return_counts=True)
         return [
             Rectangle(slice(start, start + count * length), slice(first, first + count), length)
-            for length, first, count, start in zip(
-                lengths, firsts, counts, self.starts[firsts].tolist(), strict=True
-            )
+            for length, first, count, start in np.c_[(*found, self.starts[found[1]])].tolist()
         ]
 
     def sums(self, values: Array) -> Array:

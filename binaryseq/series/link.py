@@ -81,13 +81,9 @@ class Logit:
         first, second = w * (1 + 2 * residual), w * (1 - 6 * w)
         score = (design @ (first * leverage)[..., None])[..., 0] / 2
         across = white.transpose(0, 2, 1)
-        slopes = np.stack(
-            [
-                (white * (first * column)[:, None, :]) @ across
-                for column in design.transpose(1, 0, 2)
-            ],
-            1,
-        ).reshape(*score.shape, -1)
+        columns = design.transpose(1, 0, 2)
+        slopes = np.stack([(white * (first * z)[:, None, :]) @ across for z in columns], 1)
+        slopes = slopes.reshape(*score.shape, -1)
         hessian = (design * (second * leverage)[:, None, :]) @ design.transpose(0, 2, 1)
         hessian -= slopes @ slopes.transpose(0, 2, 1)
         return np.log(sizes).sum(axis=1) / 2, score, hessian / 2

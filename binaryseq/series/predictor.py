@@ -51,9 +51,8 @@ class Predictor:
 
     def __post_init__(self) -> None:
         blocks = self._block_names
-        object.__setattr__(
-            self, "terms", tuple(sorted(self.terms, key=lambda t: blocks.index(t.block)))
-        )
+        ordered = sorted(self.terms, key=lambda term: blocks.index(term.block))
+        object.__setattr__(self, "terms", tuple(ordered))
 
     @property
     def _block_names(self) -> list[str]:
@@ -146,9 +145,8 @@ class Predictor:
     def linearized(self, x: Array, params: Array) -> Linearized:
         design = self.at(params[self.parameters["tuning"]]).design(x[None])[0]
         eta, size = params[: self.width] @ design + self.offset, self.parameters.size
-        shaped = [
-            (w, own, *t.derivatives(x, params[own])) for t, w, own in self.places if t.estimated
-        ]
+        tuned = (place for place in self.places if place[0].estimated)
+        shaped = [(where, own, *term.derivatives(x, params[own])) for term, where, own in tuned]
 
         def bend(residuals: Array) -> Array:
             total = np.zeros((size, size))
@@ -169,9 +167,8 @@ class Predictor:
     def scaled(self, outward: Array | None = None) -> Predictor:
         """Move to working coordinates, or stay in the user's; unused trials get zero columns."""
         outward = np.eye(self.width) if outward is None else outward
-        terms = (
-            t.scaled(outward[w][:, outward[w].any(axis=0)], self.used) for t, w, _ in self.places
-        )
+        rows = ((term, outward[where]) for term, where, _ in self.places)
+        terms = (term.scaled(own[:, own.any(axis=0)], self.used) for term, own in rows)
         return replace(self, terms=tuple(terms))
 
     def select(self, trials: Array | slice, layout: Layout) -> Predictor:
@@ -182,7 +179,5 @@ class Predictor:
     def linear(self, positions: Array) -> list[Linear]:
         """Describe the predictor, whose parameters lie at `positions`, for a check of nesting."""
         design, offset = self.regressors().T[self.used], self.offset[self.used]
-        return [
-            Linear(positions[: self.width], design, offset),
-            Linear.free(positions[self.width :]),
-        ]
+        coefficients, tuning = np.split(positions, [self.width])
+        return [Linear(coefficients, design, offset), Linear.free(tuning)]

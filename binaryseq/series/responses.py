@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, listing, show
-from binaryseq.frames import as_numbers, column, levels, match, without_marks
+from binaryseq.frames import as_numbers, column, levels, match, whole_labels, without_marks
 
 # The labels that mean 0 and 1. One is None if the data never show it.
 Coding = tuple[Any, Any]
@@ -17,10 +17,8 @@ Coding = tuple[Any, Any]
 def as_series(y: Any) -> pd.Series:
     """Accept a Series, an array, a list, or a string with one character for each trial."""
     if isinstance(y, str):
-        y = [
-            None if mark in ".?" else int(mark) if mark in "01" else mark
-            for mark in "".join(y.split())
-        ]
+        marks = {".": None, "?": None, "0": 0, "1": 1}
+        y = [marks.get(mark, mark) for mark in "".join(y.split())]
         y = pd.Series(y, dtype=object)
     elif hasattr(y, "to_pandas"):
         y = y.to_pandas()
@@ -63,9 +61,7 @@ def learn_coding(values: pd.Series, success: Any = None) -> Coding:
         raise ValueError(
             f"success={success!r} is not a value of {name}, which has {listing(found)}"
         )
-    found = [
-        int(label) if isinstance(label, float) and label.is_integer() else label for label in found
-    ]
+    found = whole_labels(found)
     return (found[1], found[0]) if success is not None and success == found[0] else (*found,)
 
 

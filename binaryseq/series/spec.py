@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+import numpy as np
+import pandas as pd
+
 from binaryseq.basics import Array
-from binaryseq.frames import Design, rebuilt, restore_scope, scope_state
+from binaryseq.frames import Design, column_names, rebuilt, restore_scope, scope_state
 from binaryseq.inference.fitting import Block, Finding, Parameters
 from binaryseq.series.layout import Gaps
+from binaryseq.series.predictor import Predictor
 from binaryseq.series.responses import Coding
+from binaryseq.series.trials import Trials
 from binaryseq.weights import WeightScheme, restore_scheme, scheme_state
 
 _Self = TypeVar("_Self", bound="SeriesSpec")
@@ -56,6 +61,15 @@ class SeriesSpec:
     rule: str | None = None
     skipped: str = ""
 
+    @classmethod
+    def of(
+        cls: type[_Self], trials: Trials, frame: pd.DataFrame, groups: Any, order: Any, **about: Any
+    ) -> _Self:
+        """Add to what is known `about` the series their sizes, and the names of their keys."""
+        about["keys"] = {"groups": column_names(groups, frame), "order": column_names(order, frame)}
+        about.update(nobs=int(trials.used.sum()), missing=int(np.count_nonzero(trials.x == 0)))
+        return cls(sequences=trials.sequences, longest=trials.layout.longest, **about)
+
     @property
     def constant(self) -> bool:
         """Whether there is an intercept, or columns that add up to one."""
@@ -75,16 +89,22 @@ class SeriesSpec:
             for name, p in scheme.estimated.items()
         ]
         names, lower, upper = zip(*own, strict=True) if own else ((), (), ())
-        return {
-            "covariates": Block.named(self.covariates, terms or ()),
-            "dependence": dependence,
-            "tuning": Block.named(names, lower=lower, upper=upper),
-        }
+        blocks = {"covariates": Block.named(self.covariates, terms or ()), "dependence": dependence}
+        return blocks | {"tuning": Block.named(names, lower=lower, upper=upper)}
+
+    def predictor(self, trials: Trials) -> Predictor:
+        """Build it for the model's own trials or for new ones, in the user's units."""
+        return trials.predictor(self.schemes)
+
+    def logits(self, trials: Trials, parameters: Parameters, params: Array) -> tuple[Array, Array]:
+        """Give those of all known trials, with their (trials, k) gradients in all `parameters`."""
+        own, gradient = parameters.positions(*self.blocks), np.zeros((len(params), len(trials.x)))
+        predictor = replace(self.predictor(trials), used=trials.known)
+        gradient[own], eta, _ = predictor.linearized(trials.x, params[own])
+        return eta, gradient.T
 
     def require_same_tuning(self, other: SeriesSpec) -> None:
-        own, theirs = (
-            [repr(s) for s in spec.schemes.values() if s.estimated] for spec in (self, other)
-        )
+        own, theirs = ([repr(s) for s in x.schemes.values() if s.estimated] for x in (self, other))
         if own != theirs:
             raise ValueError(
                 "one model estimates parameters of its weights, so nesting cannot be checked; "
@@ -94,9 +114,7 @@ class SeriesSpec:
     @property
     def weights(self) -> str:
         """The schemes, in words."""
-        return ", ".join(
-            repr(s) if key == "b" else f"{key}: {s!r}" for key, s in self.schemes.items()
-        )
+        return ", ".join(f"{key}: " * (key != "b") + repr(s) for key, s in self.schemes.items())
 
     def state(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__} | {
@@ -115,8 +133,6 @@ class SeriesSpec:
 
 def edge_notes(parameters: Parameters, values: Array) -> list[Finding]:
     """Name the tuning parameters that `values` put at an end of their range."""
-    return [
-        (None, f"{parameters.names[j]} is at the edge of its range, so it has no standard error.")
-        for j in parameters.positions("tuning")
-        if parameters.held(values)[j]
-    ]
+    held = parameters.held(values)
+    edges = [parameters.names[j] for j in parameters.positions("tuning") if held[j]]
+    return [(None, f"{n} is at the edge of its range, so it has no standard error.") for n in edges]

@@ -149,9 +149,8 @@ class History(Term):
 
     def _spread(self, lagged: Array) -> Array:
         lagged = lagged[..., None, :]
-        return np.multiply(
-            lagged, self.factors * self.used, out=lagged if self.width == 1 else None
-        )
+        out = lagged if self.width == 1 else None
+        return np.multiply(lagged, self.factors * self.used, out=out)
 
     def columns(self, x: Array) -> Array:
         return self._spread(self.lagged(x))

@@ -87,14 +87,10 @@ class Trials:
             result[..., places] = (values if complete.all() else values[complete]).T
             return result
 
-        return replace(
-            self,
-            known=flat(complete),
-            covariates=flat(covariates),
-            offset=flat(offset),
-            factors=None if factors is None else flat(factors),
-            sources={key: scatter(v, self.position, len(self.x)) for key, v in sources.items()},
-        )
+        given = {"known": complete, "covariates": covariates, "offset": offset, "factors": factors}
+        arrays: dict[str, Any] = {name: flat(v) for name, v in given.items() if v is not None}
+        sources = {key: scatter(v, self.position, len(self.x)) for key, v in sources.items()}
+        return replace(self, sources=sources, **arrays)
 
     def require_neighbours(self, gaps: Gaps) -> None:
         """Refuse an order, such as weekly dates, by which every trial follows a missed one."""
@@ -117,6 +113,11 @@ class Trials:
     def used(self) -> Array:
         """Which trials are in the likelihood."""
         return self.known & (self.x != 0)
+
+    @property
+    def sequences(self) -> int:
+        """How many have a trial in the likelihood."""
+        return int(np.count_nonzero(self.layout.sums(self.used)))
 
     @cached_property
     def row_codes(self) -> Array:
@@ -143,23 +144,12 @@ class Trials:
         values = self.x[self.used]
         return bool(values.min() == values.max())
 
-    def histories(self, schemes: Mapping[str, WeightScheme]) -> dict[str, History]:
-        factors = np.ones((1, 1)) if self.factors is None else self.factors
-        return {
-            key: History(Binder(scheme), self.layout, self.sources.get(key), factors)
-            for key, scheme in schemes.items()
-        }
-
     def predictor(self, schemes: Mapping[str, WeightScheme]) -> Predictor:
-        terms = Covariates(self.covariates, self.offset), *self.histories(schemes).values()
-        return Predictor(self.layout, terms, self.x, self.used)
-
-    def logits(self, schemes: Mapping[str, WeightScheme], params: Array) -> tuple[Array, Array]:
-        """Give those of all `known` trials, forecasts too, with their (trials, k) gradients."""
-        design, eta, _ = replace(self.predictor(schemes), used=self.known).linearized(
-            self.x, params
-        )
-        return eta, design.T
+        factors = np.ones((1, 1)) if self.factors is None else self.factors
+        layout, source = self.layout, self.sources.get
+        histories = (History(Binder(s), layout, source(key), factors) for key, s in schemes.items())
+        terms = Covariates(self.covariates, self.offset), *histories
+        return Predictor(layout, terms, self.x, self.used)
 
     def exog(self, predictor: Predictor) -> Array:
         """Give the regressors in the order of the input rows."""

@@ -123,10 +123,8 @@ def scheme_derivatives(
     first, second = np.empty((len(point), *x.shape)), np.empty((len(point),) * 2 + x.shape)
     for j, axis in enumerate(unit):
         up, down = at(axis), at(-axis)
-        first[j], second[j, j] = (
-            (up - down) / (2 * width[j]),
-            (up + down - 2 * middle) / width[j] ** 2,
-        )
+        first[j] = (up - down) / (2 * width[j])
+        second[j, j] = (up + down - 2 * middle) / width[j] ** 2
     for j, m in itertools.combinations(range(len(point)), 2):
         both, apart = unit[j] + unit[m], unit[j] - unit[m]
         mixed = at(both) + at(-both) - at(apart) - at(-apart)

@@ -21,6 +21,13 @@ def delayed(x: Array, steps: int) -> Array:
 class Cumulative(WeightScheme):
     """All earlier responses count equally.
 
+    Parameters
+    ----------
+    of : str or array_like, optional
+        As for `WeightScheme`.
+
+    Examples
+    --------
     >>> Cumulative().history(np.array([0.5, 0.5, -0.5]))
     array([0.5, 1. , 0.5])
     """
@@ -35,6 +42,13 @@ class Cumulative(WeightScheme):
 class LastTrial(WeightScheme):
     """Only the previous response counts, so b is the log odds ratio of a Markov chain.
 
+    Parameters
+    ----------
+    of : str or array_like, optional
+        As for `WeightScheme`.
+
+    Examples
+    --------
     >>> LastTrial().matrix(2)
     array([[1., 0.],
            [0., 1.]])
@@ -59,6 +73,15 @@ class _Span(WeightScheme):
 class Lag(_Span):
     """Only the response `k` trials back counts. ``Lag(1)`` is `LastTrial`.
 
+    Parameters
+    ----------
+    k : int
+        How many trials back.
+    of : str or array_like, optional
+        As for `WeightScheme`.
+
+    Examples
+    --------
     >>> Lag(2).history(np.array([0.5, -0.5, -0.5]))
     array([ 0. ,  0.5, -0.5])
     """
@@ -73,6 +96,15 @@ class Lag(_Span):
 class Window(_Span):
     """The sum of the last `k` responses.
 
+    Parameters
+    ----------
+    k : int
+        How many.
+    of : str or array_like, optional
+        As for `WeightScheme`.
+
+    Examples
+    --------
     >>> Window(2).history(np.array([0.5, 0.5, -0.5]))
     array([0.5, 1. , 0. ])
     """
@@ -90,6 +122,15 @@ class Streak(_Span):
 
     A missing response ends a streak. The scheme is not linear, so it has no matrix.
 
+    Parameters
+    ----------
+    k : int
+        The length of a streak.
+    of : str or array_like, optional
+        As for `WeightScheme`.
+
+    Examples
+    --------
     >>> Streak(2).history(np.array([0.5, 0.5, -0.5, -0.5]))
     array([ 0. ,  0.5,  0. , -0.5])
     """
@@ -110,8 +151,15 @@ class Streak(_Span):
 class Exponential(WeightScheme):
     """A response m trials before the last has weight ``decay ** m``.
 
-    A decay of 0 is `LastTrial` and 1 is `Cumulative`. Without one, it is estimated.
+    Parameters
+    ----------
+    decay : float, optional
+        0 is `LastTrial` and 1 is `Cumulative`. Without one, it is estimated.
+    of : str or array_like, optional
+        As for `WeightScheme`.
 
+    Examples
+    --------
     >>> Exponential(0.5).history(np.array([0.5, 0.5, -0.5]))
     array([ 0.5  ,  0.75 , -0.125])
     """
@@ -144,6 +192,15 @@ class Exponential(WeightScheme):
 class Kernel(WeightScheme):
     """Given weights for the last response, the one before it, and so on.
 
+    Parameters
+    ----------
+    weights : array_like
+        The most recent first.
+    of : str or array_like, optional
+        As for `WeightScheme`.
+
+    Examples
+    --------
     >>> Kernel([2, 1]).history(np.array([0.5, 0.5, -0.5]))
     array([ 1. ,  1.5, -0.5])
     """
@@ -172,8 +229,15 @@ class Kernel(WeightScheme):
 class WeightMatrix(WeightScheme):
     """A given matrix, dense or sparse, as long as the longest sequence.
 
-    Shorter sequences use its leading rows and columns.
+    Parameters
+    ----------
+    weights : array_like or sparse matrix
+        Lower-triangular. Shorter sequences use its leading rows and columns.
+    of : str or array_like, optional
+        As for `WeightScheme`.
 
+    Examples
+    --------
     >>> WeightMatrix(np.tri(3)).history(np.array([0.5, 0.5, -0.5]))
     array([0.5, 1. , 0.5])
     """
@@ -189,7 +253,15 @@ class WeightMatrix(WeightScheme):
 
 
 class WeightFunction(WeightScheme):
-    """The scheme of a function ``f(i, j)``, called for 0-based j <= i."""
+    """The scheme of a function ``f(i, j)``, called for 0-based j <= i.
+
+    Parameters
+    ----------
+    function : callable
+        Gives the weight of response j in S[i].
+    of : str or array_like, optional
+        As for `WeightScheme`.
+    """
 
     def __init__(self, function: Callable[[int, int], float], *, of: Any = None) -> None:
         self.function = function

@@ -83,26 +83,64 @@ class WeightScheme:
         self.of = of
 
     def matrix(self, n: int) -> Any:
-        """Return the n-by-n lower-triangular weights, 0-based, dense or sparse."""
+        """Give the weights.
+
+        Parameters
+        ----------
+        n : int
+            The length of the sequence.
+
+        Returns
+        -------
+        ndarray or sparse matrix
+            Lower-triangular, n by n, and 0-based.
+        """
         if type(self).history is WeightScheme.history:
             raise TypeError(f"{type(self).__name__} must define matrix(n) or history(x)")
         return self.history(np.eye(n)).T
 
     def history(self, x: Array) -> Array:
-        """Return S along the last axis of `x`. Override it for a fast or non-linear scheme."""
+        """Give S. Override it for a fast or non-linear scheme.
+
+        Parameters
+        ----------
+        x : ndarray
+            Centred responses, with time along the last axis.
+
+        Returns
+        -------
+        ndarray
+            In the shape of `x`.
+        """
         return apply_matrix(self.matrix(x.shape[-1]), x)
 
     def step(self, x: Array, i: int, previous: Array) -> Array:
-        """Return S[i] for simulation, where ``x[: i + 1]`` is known and S[i - 1] is `previous`.
+        """Give one more value of S, for simulation. Overriding it only adds speed.
 
-        Here time runs along the first axis. Overriding it is optional, and only adds speed.
+        Parameters
+        ----------
+        x, i, previous : ndarray, int, ndarray
+            ``x[: i + 1]`` is known, with time along the first axis. `previous` is S[i - 1].
+
+        Returns
+        -------
+        ndarray
+            S[i].
         """
         return self.history(x.T)[:, i]
 
     def derivatives(self, x: Array) -> tuple[Array, Array] | None:
-        """Return the first and second derivatives of `history` in the estimated parameters.
+        """Differentiate `history` in the m estimated parameters.
 
-        Their shapes are (m, ...) and (m, m, ...). None, the default, asks for differences.
+        Parameters
+        ----------
+        x : ndarray
+            Centred responses, with time along the last axis.
+
+        Returns
+        -------
+        pair of ndarray, or None
+            Once and twice: (m, ...) and (m, m, ...). None, the default, asks for differences.
         """
         return None
 
@@ -112,7 +150,18 @@ class WeightScheme:
         return {n: p for n, p in self.parameters.items() if getattr(self, n, None) is None}
 
     def at(self, **values: Any) -> WeightScheme:
-        """Return a copy with some attributes set."""
+        """Set some attributes.
+
+        Parameters
+        ----------
+        **values : any
+            Such as ``decay=0.9``.
+
+        Returns
+        -------
+        WeightScheme
+            A copy.
+        """
         scheme = copy.copy(self)
         vars(scheme).update(values)
         return scheme

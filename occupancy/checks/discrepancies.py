@@ -42,9 +42,8 @@ class Histories:
     def __init__(self, predictor: Predictor, times: Array | None) -> None:
         owner = predictor.layout.owner
         self.visits, _, self.occasion = made_in_order(owner, times, predictor.used)
-        self.sites, self.first, self.site = np.unique(
-            owner[self.visits], return_index=True, return_inverse=True
-        )
+        found = np.unique(owner[self.visits], return_index=True, return_inverse=True)
+        self.sites, self.first, self.site = found
         self.number = np.arange(len(self.site)) - self.first[self.site]
         self.longest = int(self.number.max()) + 1
         # Sums of random numbers tell sets of occasions apart, however many there are.
@@ -140,10 +139,7 @@ class Frequencies:
     def counts(self, likelihood: Detections, params: Array) -> tuple[Array, Array]:
         predictor, observed = likelihood.predictor, self._tally(likelihood, likelihood.x)
         if predictor.remembers:  # no recursion serves every scheme
-            draws = (
-                likelihood.simulate(point, SIMULATIONS, np.random.default_rng(0))
-                for point in params
-            )
+            draws = (likelihood.simulate(p, SIMULATIONS, np.random.default_rng(0)) for p in params)
             return observed, np.array([self._tally(likelihood, x).mean(axis=0) for x in draws])
         p = special.expit(predictor.eta(params[:, : predictor.width]))
         layout, top = predictor.layout, int(self.edges[-1])
@@ -155,9 +151,8 @@ class Frequencies:
             moved = live * p[layout.starts[first:] + j]
             live -= moved
             live[1:] += moved[:-1]
-        psi = special.expit(likelihood.latent.sites.eta(likelihood.own(params)["psi"])).T[
-            likelihood.units
-        ]
+        by_site = likelihood.latent.sites.eta(likelihood.own(params)["psi"])
+        psi = special.expit(by_site).T[likelihood.units]
         expected = (chances[:, likelihood.units] * psi).sum(axis=1)
         expected[0] += (1 - psi).sum(axis=0)
         below = np.add.reduceat(expected, self.edges[:-1]).T

@@ -78,17 +78,15 @@ class _Exchanges:
         filled, rows = self._filled(cells), np.arange(size)[:, None]
         for pair in pairings:
             sites = np.array(pair)[:, None, :]
-            which = self.starts[sites] + (
-                rng.random((2, size, len(pair[0]))) * self.counts[sites]
-            ).astype(int)
+            draws = rng.random((2, size, len(pair[0])))
+            which = self.starts[sites] + (draws * self.counts[sites]).astype(int)
             old = cells[rows, which]
             occasion = (old - self.base[sites])[::-1]
             inside = (occasion >= self.low[sites]) & (occasion <= self.high[sites])
             new = np.where(inside, self.base[sites] + occasion, self.nowhere)
             gain = (self.logit[new] - self.logit[old]).sum(axis=0)
-            row, move = np.nonzero(
-                ~filled[rows, new].any(axis=0) & (gain > -rng.exponential(size=gain.shape))
-            )
+            accepted = gain > -rng.exponential(size=gain.shape)
+            row, move = np.nonzero(~filled[rows, new].any(axis=0) & accepted)
             filled[row, old[:, row, move]], filled[row, new[:, row, move]] = False, True
             cells[row, which[:, row, move]] = new[:, row, move]
         return cells

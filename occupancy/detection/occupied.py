@@ -57,9 +57,7 @@ class _Sites:
     def marginal(self) -> Marginal:
         parts = self.given.score * self.occupied[:, None], self.x * self.excess[:, None]
         information = self.information(self.occupied, self.doubt)
-        return self.given._replace(
-            value=self.value, score=np.concatenate(parts, 1), information=information
-        )
+        return Marginal(*self.given[:2], self.value, np.concatenate(parts, 1), information)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,13 +90,11 @@ class Occupied(Latent):
             logit = logits.own["psi"] @ x + self.sites.offset[given.units]
             # Both steps are logistic: occupancy, and occupancy given that nothing was seen.
             first, surprise, spread = LOGIT.trials(logit, seen * 1.0)
-            second, hidden, doubt = LOGIT.trials(
-                np.where(seen, ABSENT, logit + given.value), np.zeros(1)
-            )
+            after = np.where(seen, ABSENT, logit + given.value)
+            second, hidden, doubt = LOGIT.trials(after, np.zeros(1))
             value = first + np.where(seen, given.value, -second)
-            yield _Sites(
-                given, x, value, seen - surprise, spread, seen - hidden, doubt, surprise - hidden
-            )
+            chances = seen - surprise, spread, seen - hidden, doubt, surprise - hidden
+            yield _Sites(given, x, value, *chances)
 
     def integrate(self, logits: Logits) -> Iterator[Marginal]:
         return (sites.marginal() for sites in self._sites(logits))
@@ -113,9 +109,8 @@ class Occupied(Latent):
         nothing = likelihood.like(np.where(predictor.used, -0.5, predictor.x)[None])
 
         def expected(sites: _Sites) -> Array:
-            weigh = sites.information(
-                sites.psi if direct else None, sites.doubt * np.exp(sites.value)
-            )
+            doubt = sites.doubt * np.exp(sites.value)
+            weigh = sites.information(sites.psi if direct else None, doubt)
             return weigh(np.ones(sites.value.shape))[0]
 
         blocks = nothing.logits(params, np.zeros(len(params), dtype=int))
@@ -130,7 +125,8 @@ class Occupied(Latent):
     def _simulated(self, likelihood: Series, params: Array, count: int) -> Array:
         """Average psi times minus the Hessian of A over occupied sites, from a fixed seed."""
         own, rng = likelihood.own(params), np.random.default_rng(0)
-        x = self.simulate(likelihood.process(params), own, count, rng, psi=1.0)
+        sure = replace(self.sites, terms=(Covariates(self.sites.covariates, np.inf),))
+        x = replace(self, sites=sure).simulate(likelihood.process(params), own, count, rng)
         blocks = likelihood.like(x).logits(np.tile(params, (count, 1)))
         runs = (sites for part in blocks for sites in self._sites(part))
         return np.vstack([sites.given.information(sites.psi)[0] for sites in runs]).sum(0) / count
@@ -161,11 +157,8 @@ class Occupied(Latent):
 
     def _either_way(self, likelihood: Series, params: Array, flat: Array) -> list[Array]:
         """Find the directions for sites that could be silent through psi = 0 or through p = 0."""
-        layout, used, parameters = (
-            likelihood.predictor.layout,
-            likelihood.predictor.used,
-            likelihood.parameters,
-        )
+        layout, used = likelihood.predictor.layout, likelihood.predictor.used
+        parameters = likelihood.parameters
         by_site, by_visit = starts.site_and_visit_logits(likelihood, self.sites, params)
         chance = special.expit(by_site) * layout.sums(special.expit(by_visit))
         silent = (chance < 1e-6) & self.sites.used & (layout.sums(likelihood.y[0]) == 0)
@@ -177,8 +170,7 @@ class Occupied(Latent):
 
         def moving_only(sites: Array) -> list[Array]:
             return [
-                null_space(np.vstack([rows[~sites[site]], other]), 1e-4)
-                for rows, site, other in parts
+                null_space(np.r_[rows[~sites[site]], other], 1e-4) for rows, site, other in parts
             ]
 
         moved = [
@@ -187,21 +179,9 @@ class Occupied(Latent):
         ]
         return [flat @ directions for directions in moving_only(moved[0] & moved[1])]
 
-    def simulate(
-        self,
-        process: Process,
-        own: Own,
-        size: int,
-        rng: np.random.Generator,
-        psi: Array | float | None = None,
-    ) -> Array:
-        psi, predictor = (
-            special.expit(self.sites.eta(own["psi"])) if psi is None else psi,
-            process.predictor,
-        )
-        empty = (rng.random((size, len(self.sites.x))) >= psi).repeat(
-            predictor.layout.lengths, axis=1
-        )
+    def simulate(self, process: Process, own: Own, size: int, rng: np.random.Generator) -> Array:
+        psi, predictor = special.expit(self.sites.eta(own["psi"])), process.predictor
+        empty = (rng.random((size, len(psi))) >= psi).repeat(predictor.layout.lengths, axis=1)
         return np.where(empty & predictor.used, -0.5, self.within.simulate(process, own, size, rng))
 
     def resample(self, process: Process, own: Own, size: int, rng: np.random.Generator) -> Array:

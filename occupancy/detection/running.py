@@ -70,17 +70,15 @@ class Unseen(Latent):
 
         terms = zip(past.spans, _histories(predictor), strict=True)
         reach = max([0, *(span or n for span, term in terms if term.source is None)])
-        latest = np.maximum(
-            np.maximum.accumulate(np.r_[-1, np.where(missed, visit, -1)[:-1]]), first - 1
-        )
+        latest = np.maximum.accumulate(np.r_[-1, np.where(missed, visit, -1)[:-1]])
+        latest = np.maximum(latest, first - 1)
         doubtful = used & (visit - latest <= reach)
         members = np.r_[layout.starts, np.flatnonzero(missed | doubtful)]
         ranking = np.argsort(members, kind="stable")
         members, opens = members[ranking], ranking < len(layout.starts)
         cells = Cells(owner[members], members, doubtful[members] & ~opens)
-        turned = sum(
-            (states[:, None] >> i & 1) << (np.arange(depth) - 1 - i) % depth for i in range(depth)
-        )
+        places = np.arange(depth)
+        turned = sum((states[:, None] >> i & 1) << (places - 1 - i) % depth for i in range(depth))
 
         means = layout.sums(np.where(used, known, 0.0)) / np.maximum(layout.sums(used), 1)
         rows = np.where(np.isnan(known), means[:, owner], known)
@@ -119,9 +117,8 @@ class Unseen(Latent):
             (one, residuals), (other, rest) = sure(weights), chain.weighed(weights)
             return one + other, np.hstack([residuals, rest.reshape(len(rest), -1)])
 
-        yield Marginal(
-            slice(None), slice(None), value + chain.value, score + chain.slopes, information
-        )
+        score += chain.slopes
+        yield Marginal(slice(None), slice(None), value + chain.value, score, information)
 
     def simulate(self, process: Process, own: Own, size: int, rng: np.random.Generator) -> Array:
         predictor, coefs, layout = process.predictor, process.coefs, process.predictor.layout
@@ -171,11 +168,9 @@ class _Widened(History):
 
     def distant(self, lagged: Callable[[History, Array], Array]) -> Array:
         """Give what a fading memory holds beyond the filled places, (..., fillings, visits)."""
-        past, layout, n = self.unseen.past, self.layout, self.layout.longest
+        past, layout, n, level = self.unseen.past, self.layout, self.layout.longest, self.level
         start = self._filled(np.zeros(layout.total))[:, : past.lead]
-        earlier = (
-            past.earlier(self.level) if self.source is None else np.full((1, REACH), self.level)
-        )
+        earlier = past.earlier(level) if self.source is None else np.full((1, REACH), level)
         whole, near = (
             lagged(self._on(Layout(np.array([part.shape[1] + n]))), np.pad(part, ((0, 0), (0, n))))
             for part in (earlier, start)

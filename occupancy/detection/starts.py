@@ -28,9 +28,8 @@ def site_and_visit_logits(
     """Give those of psi and of p, for the first data set."""
     predictor = likelihood.predictor
     by_visit = params[: predictor.width] @ likelihood.design[0, :, : len(predictor.x)]
-    return sites.eta(
-        params[likelihood.parameters["psi"]]
-    ), by_visit * predictor.used + predictor.offset
+    by_site = sites.eta(params[likelihood.parameters["psi"]])
+    return by_site, by_visit * predictor.used + predictor.offset
 
 
 def search(likelihood: Series, sites: Predictor, constraint: Constraint, hint: Array | None) -> Fit:
@@ -52,11 +51,7 @@ def search(likelihood: Series, sites: Predictor, constraint: Constraint, hint: A
 
 def _levels(likelihood: Series, sites: Predictor) -> list[Array]:
     """Give starts without covariate effects: balanced, rare and easy, common and hard."""
-    predictor, layout, where = (
-        likelihood.predictor,
-        likelihood.predictor.layout,
-        likelihood.parameters,
-    )
+    predictor, layout = likelihood.predictor, likelihood.predictor.layout
     visits, counts = layout.sums(predictor.used), layout.sums(likelihood.y)
     seen, detections = counts > 0, counts.sum(axis=1) + 0.5
     naive = (seen.sum(axis=1) + 0.5) / (sites.nobs + 1)
@@ -68,7 +63,7 @@ def _levels(likelihood: Series, sites: Predictor) -> list[Array]:
     def start(psi: Array, p: Array) -> Array:
         params = np.zeros((likelihood.size, likelihood.k))
         for (block, (one, offset)), rate in zip(nearest.items(), (p, psi), strict=True):
-            params[:, where[block]] = special.logit(rate)[:, None] * one - offset
+            params[:, likelihood.parameters[block]] = special.logit(rate)[:, None] * one - offset
         return params
 
     middle = (1 + 2 * naive) / 3
@@ -97,7 +92,7 @@ def _thorough(
                 found[-1][:, likelihood.parameters[block]] = step
         scales = np.resize([0.7, 1.5, 3.0, 6.0], max(count - len(found) - 3, 0))
         return found + [
-            levels[j % 3] + rng.normal(0, scale, likelihood.k) for j, scale in enumerate(scales)
+            levels[j % 3] + rng.normal(0, s, likelihood.k) for j, s in enumerate(scales)
         ]
 
     fit = likelihood.climb(constraint, levels + varied(min(most, 16)))
@@ -136,9 +131,7 @@ def _screened(likelihood: Series, constraint: Constraint, levels: list[Array]) -
     count = len(likelihood.predictor.layout.lengths)
     part = likelihood.take(np.sort(np.random.default_rng(0).choice(count, SCREEN, replace=False)))
     starts, rows = constraint.project(np.vstack(levels)), np.zeros(len(levels), dtype=int)
-    fit = newton(
-        part.evaluate, starts, rows, constraint=constraint, bounds=None, nobs=part.nobs, enough=1e-6
-    )
+    fit = newton(part.evaluate, starts, rows, constraint, None, part.nobs, enough=1e-6)
     good = fit.value > fit.value.max() - 5
     modes = fit.params[good][np.unique(fit.value[good].round(2), return_index=True)[1]]
     # A rare level can be missing from the sample, or be at a boundary there by chance.

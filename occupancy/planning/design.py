@@ -36,17 +36,11 @@ class _Question:
         truth = probabilities(psi, "psi")
         if truth[0] == truth[1]:
             raise ValueError("psi must be a pair of different values: the difference to detect")
-        return cls(
-            truth,
-            probabilities(p, "p"),
-            judge([replace(TESTS[test], alpha=alpha)]),
-            how,
-        )
+        return cls(truth, probabilities(p, "p"), judge([replace(TESTS[test], alpha=alpha)]), how)
 
     def rate(self, psi: Array, sites: int, visits: Any, method: PowerMethod, most: int) -> Rates:
-        return find_rates(
-            read_survey(sites, visits), psi[None], self.p, self.decide, method, *self.how, most
-        )
+        survey = read_survey(sites, visits)
+        return find_rates(survey, psi[None], self.p, self.decide, (method, *self.how), most)
 
     def row(
         self, found: Rates, sites: int, visits: Any, method: PowerMethod, most: int
@@ -54,13 +48,8 @@ class _Question:
         """Put the test's size, where both samples have the mean psi, beside its power."""
         size = self.rate(np.full(2, self.psi.mean()), sites, visits, method, most)
         error = max(found.std_error.max(), size.std_error.max())
-        return {
-            "sites": sites,
-            "visits": visits,
-            "power": found.values[0, 0],
-            "size": size.values[0, 0],
-            "std_error": error,
-        }
+        rates = {"power": found.values[0, 0], "size": size.values[0, 0], "std_error": error}
+        return {"sites": sites, "visits": visits, **rates}
 
 
 def required_sites(
@@ -78,7 +67,14 @@ def required_sites(
 ) -> pd.Series:
     """Find the number of sites in each sample at which a test reaches a target power.
 
-    `test` is an entry of `occupancy.power`, whose other arguments these are.
+    Parameters
+    ----------
+    psi, p, visits : number or pair
+        As for `occupancy.power`.
+    power, alpha : float
+        The target, and the level of the test.
+    test, method, n_simulations, rng, n_jobs : optional
+        An entry of `occupancy.power`, and its options.
 
     Returns
     -------
@@ -111,9 +107,8 @@ def required_sites(
         low, high = high, min(2 * high, SITE_LIMIT)
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (
-            (middle, high) if at(middle, "simulation").values[0, 0] < power else (low, middle)
-        )
+        short = at(middle, "simulation").values[0, 0] < power
+        low, high = (middle, high) if short else (low, middle)
     while at(high, method).values[0, 0] < power:
         high += 1
     while high > 1 and at(high - 1, method).values[0, 0] >= power:
@@ -139,8 +134,15 @@ def best_design(
 ) -> pd.DataFrame:
     """Rank the ways to spend a budget, which covers both samples.
 
-    A site with K visits costs ``site_cost + K * visit_cost``. For each K in `visits`, the two
-    samples get as many sites each as the budget allows.
+    Parameters
+    ----------
+    psi, p : number or pair
+        As for `occupancy.power`.
+    budget, site_cost, visit_cost : float
+        A site with K visits costs ``site_cost + K * visit_cost``.
+    alpha, visits, test, method, n_simulations, rng, n_jobs : optional
+        As for `required_sites`, but `visits` lists the values of K to try. For each, the two
+        samples get as many sites each as the budget allows.
 
     Returns
     -------
@@ -171,6 +173,5 @@ def best_design(
             rows.append(question.row(found, sites, count, method, most) | {"cost": sites * price})
     if not rows:
         raise ValueError(f"a budget of {budget:g} does not pay for one site in each sample")
-    return pd.DataFrame(rows).sort_values(
-        "power", ascending=False, kind="stable", ignore_index=True
-    )
+    table = pd.DataFrame(rows)
+    return table.sort_values("power", ascending=False, kind="stable", ignore_index=True)

@@ -44,7 +44,15 @@ class LimitInformation:
 def limit_information(psi: Any, p: Any, sites: Any, visits: Any) -> LimitInformation:
     """Give the limit of the restricted fit, and the expected information there.
 
-    The arguments are those of `occupancy.power`.
+    Parameters
+    ----------
+    psi, p, sites, visits : number or pair
+        As for `occupancy.power`.
+
+    Returns
+    -------
+    LimitInformation
+        The limit, with the score's information and covariance there.
 
     Examples
     --------
@@ -53,11 +61,8 @@ def limit_information(psi: Any, p: Any, sites: Any, visits: Any) -> LimitInforma
     >>> limit.eigenvalues.round(1).tolist()
     [-15.0, 135.0, 383.1, 426.9]
     """
-    survey, truth, chances = (
-        read_survey(sites, visits),
-        probabilities(psi, "psi"),
-        probabilities(p, "p"),
-    )
+    survey = read_survey(sites, visits)
+    truth, chances = probabilities(psi, "psi"), probabilities(p, "p")
     if survey.visits.min() < 2 or truth.min() == 0 or chances.min() == 0 or chances.max() == 1:
         raise ValueError("the limit needs two or more visits, psi above 0, and p between 0 and 1")
     expected = Totals.expected(survey.table, truth, chances, survey.kinds)
@@ -67,9 +72,8 @@ def limit_information(psi: Any, p: Any, sites: Any, visits: Any) -> LimitInforma
         own, counts = slice(2 * j, 2 * j + 2), np.arange(k + 1)
         site = Totals.of(np.ones(1), counts[:, None] > 0, counts, np.array([k]))
         scores = site.derivatives(*point[own, None])[:2]
-        covariance[own, own] = n * np.cov(
-            scores, aweights=count_probabilities(truth[j], chances[j], k), ddof=0
-        )
+        weights = count_probabilities(truth[j], chances[j], k)
+        covariance[own, own] = n * np.cov(scores, aweights=weights, ddof=0)
 
     m = EQUAL.basis
     contrast = np.linalg.inv(information) - m @ np.linalg.solve(m.T @ information @ m, m.T)

@@ -27,6 +27,9 @@ from occupancy.twosample import (
 
 PowerMethod: TypeAlias = Literal["auto", "exact", "simulation"]
 
+# The method, and for a simulation its size, seed and workers.
+How: TypeAlias = tuple[PowerMethod, int, Seed, int | None]
+
 COLUMNS = [*TESTS, "negative", "undefined"]
 
 
@@ -45,17 +48,10 @@ def read_survey(sites: Any, visits: Any) -> Survey:
 
 
 def find_rates(
-    survey: Survey,
-    psi: Array,
-    p: Array,
-    decide: Judge,
-    method: PowerMethod,
-    n_simulations: int,
-    rng: Seed,
-    n_jobs: int | None,
-    most: int = AUTO_PAIRS,
+    survey: Survey, psi: Array, p: Array, decide: Judge, how: How, most: int = AUTO_PAIRS
 ) -> Rates:
     """Enumerate if there are at most `most` likely pairs of outcomes, and otherwise simulate."""
+    method, n_simulations, rng, n_jobs = how
     check_option("method", method, PowerMethod)
     check_count("n_simulations", n_simulations)
     count = max(survey.likely_pairs(point, p) for point in psi)
@@ -70,15 +66,12 @@ def find_rates(
     return simulated(survey, psi, p, decide, n_simulations, rng, n_jobs)
 
 
-def _table(psi: Array, p: Any, sites: Any, visits: Any, alpha: float, *how: Any) -> pd.DataFrame:
+def _table(psi: Array, p: Any, sites: Any, visits: Any, alpha: float, how: How) -> pd.DataFrame:
     decide = judge([replace(request, alpha=alpha) for request in TESTS.values()], shares=True)
-    found = find_rates(read_survey(sites, visits), psi, probabilities(p, "p"), decide, *how)
+    found = find_rates(read_survey(sites, visits), psi, probabilities(p, "p"), decide, how)
     table = pd.DataFrame(found.values, columns=pd.Index(COLUMNS, name=found.describe()))
-    table.attrs = {
-        "method": "simulation" if found.simulations else "exact",
-        "omitted": found.omitted,
-        "std_error": float(found.std_error.max()),
-    }
+    table.attrs["method"] = "simulation" if found.simulations else "exact"
+    table.attrs.update(omitted=found.omitted, std_error=float(found.std_error.max()))
     return table
 
 
@@ -101,11 +94,13 @@ def power(
     psi, p, sites, visits : number or pair
         The truth and the design, for both samples or for each.
     alpha : float
+        The level of the tests.
     method : {"auto", "exact", "simulation"}
         "exact" sums over all but 1e-5 of the probability. "auto" does so up to about 1.5 million
         pairs of outcomes, and otherwise simulates.
     n_simulations : int
-    rng, n_jobs
+        Surveys to simulate, if any are.
+    rng, n_jobs : optional
         As for `TwoSampleResults.score_test`.
 
     Returns
@@ -116,6 +111,10 @@ def power(
         reject. Its name says how they were obtained, and ``attrs`` has the ``method``, the
         probability ``omitted`` and the largest ``std_error``.
 
+    See Also
+    --------
+    required_sites, best_design : The design for a given power, or for a budget.
+
     Examples
     --------
     >>> import occupancy
@@ -123,9 +122,8 @@ def power(
     >>> rates[["score_expected", "score_modified"]].round(3).tolist()
     [0.048, 0.185]
     """
-    table = _table(
-        probabilities(psi, "psi")[None], p, sites, visits, alpha, method, n_simulations, rng, n_jobs
-    )
+    how = method, n_simulations, rng, n_jobs
+    table = _table(probabilities(psi, "psi")[None], p, sites, visits, alpha, how)
     result = pd.Series(table.to_numpy()[0], COLUMNS, name=table.columns.name)
     result.attrs = table.attrs
     return result
@@ -146,7 +144,17 @@ def power_curve(
 ) -> pd.DataFrame:
     """Give `power` for each effect R, where ``psi2 = psi1 * (1 - R)``.
 
-    Each outcome is decided once, so a whole curve costs little more than one point.
+    Parameters
+    ----------
+    psi1, effects : float, list of float
+        The first sample's occupancy, and the values of R.
+    p, sites, visits, alpha, method, n_simulations, rng, n_jobs : any
+        As for `power`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each effect. Outcomes are decided once, so it costs little more than one row.
 
     Examples
     --------
@@ -158,13 +166,9 @@ def power_curve(
     effects = np.atleast_1d(np.asarray(effects, dtype=float))
     if effects.ndim != 1 or not len(effects) or np.ndim(psi1):
         raise ValueError("psi1 must be one number, and effects a list of at least one")
-    psi = np.array(
-        [
-            probabilities((psi1, psi1 * (1 - effect)), "psi1 and psi1 * (1 - R)")
-            for effect in effects.tolist()
-        ]
-    )
-    table = _table(psi, p, sites, visits, alpha, method, n_simulations, rng, n_jobs)
+    pairs = ((psi1, psi1 * (1 - effect)) for effect in effects.tolist())
+    psi = np.array([probabilities(pair, "psi1 and psi1 * (1 - R)") for pair in pairs])
+    table = _table(psi, p, sites, visits, alpha, (method, n_simulations, rng, n_jobs))
     table.index = pd.Index(effects, name="R")
     return table
 
@@ -179,7 +183,12 @@ def simulate_statistics(
     rng: Seed = None,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
-    """Simulate surveys, and give the statistics of each. The arguments are those of `power`.
+    """Simulate surveys, and give the statistics of each.
+
+    Parameters
+    ----------
+    psi, p, sites, visits, n_simulations, rng, n_jobs : any
+        As for `power`.
 
     Returns
     -------
@@ -196,19 +205,14 @@ def simulate_statistics(
     True
     """
     check_count("n_simulations", n_simulations)
-    survey, truth, chances = (
-        read_survey(sites, visits),
-        probabilities(psi, "psi"),
-        probabilities(p, "p"),
-    )
+    survey = read_survey(sites, visits)
+    truth, chances = probabilities(psi, "psi"), probabilities(p, "p")
     tests = list(TESTS)[:4]
 
     def task(items: range, generator: np.random.Generator) -> Array:
         batch = survey.drawn(truth, chances, len(items), generator)
-        values, defined = (
-            np.full((batch.size, 8), np.nan),
-            np.flatnonzero(batch.identified.all(axis=0)),
-        )
+        values = np.full((batch.size, 8), np.nan)
+        defined = np.flatnonzero(batch.identified.all(axis=0))
         if len(defined):
             comparison = compared(batch.only(defined))
             for j, name in enumerate(tests):

@@ -1,5 +1,5 @@
 """Occupancy and detection as logistic regressions."""
 
-from occupancy.regression.averaging import average_predictions
+from occupancy.regression.means import average_predictions
 from occupancy.regression.model import Occupancy
 from occupancy.regression.results import OccupancyResults

@@ -15,7 +15,6 @@ from binaryseq.frames import (
     Formula,
     as_frame,
     column,
-    column_names,
     missing_rows,
     needs_intercept,
     order_values,
@@ -89,13 +88,9 @@ class Spec:
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Spec:
         detection = {name: value for name, value in state["detection"].items() if name != "random"}
-        occupancy, past = (
-            Design.restore(state["occupancy"]),
-            state.get("past") and Past(**state["past"]),
-        )
-        return rebuilt(
-            cls, state, occupancy=occupancy, detection=SeriesSpec.restore(detection), past=past
-        )
+        parts = {"occupancy": Design.restore(state["occupancy"])}
+        past = state.get("past") and Past(**state["past"])
+        return rebuilt(cls, state, detection=SeriesSpec.restore(detection), past=past, **parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,11 +124,8 @@ def site_values(variables: dict[str, pd.Series], visits: Trials) -> dict[str, pd
         example = np.empty(len(visits.labels), dtype=np.int64)
         example[site] = np.arange(len(site))
         example[site[rows]] = rows
-        plain = (
-            values.to_numpy()
-            if isinstance(values.dtype, np.dtype) and values.dtype != object
-            else pd.factorize(values)[0]
-        )
+        native = isinstance(values.dtype, np.dtype) and values.dtype != object
+        plain = values.to_numpy() if native else pd.factorize(values)[0]
         differing = rows[plain[rows] != plain[example[site[rows]]]]
         if len(differing):
             row, keys = differing[0], listing([*visits.labels.names, name])
@@ -152,9 +144,8 @@ def _with_offset(text: str, offset: Any, role: str, frame: pd.DataFrame) -> str:
     if offset is None:
         return text
     name = offset if isinstance(offset, str) else role
-    values = column(
-        frame, np.full(len(frame), offset) if isinstance(offset, float) else offset, role
-    )
+    given = np.full(len(frame), offset) if isinstance(offset, float) else offset
+    values = column(frame, given, role)
     while name in frame and not isinstance(offset, str):
         name += "_"
     frame[name] = values
@@ -182,9 +173,8 @@ def read(
             "weights= needs order=, the column that puts a site's visits in time order"
         )
     by_site = Formula(_with_offset(text, offsets[0], "offset", frame), frame, scope, response=True)
-    by_visit = Formula(
-        _with_offset(detection, offsets[1], "detection_offset", frame), frame, scope, response=False
-    )
+    detection = _with_offset(detection, offsets[1], "detection_offset", frame)
+    by_visit = Formula(detection, frame, scope, response=False)
     response = by_site.response()
     counts = read_visits(response)
     counted_as = counts_note(counts, frame)
@@ -203,58 +193,28 @@ def read(
     if not used.any():
         raise ValueError("no visit has both a result and all of its covariates")
     kept = np.bincount(codes, used) > 0
-    occupancy, design, offset = Design.learn(by_site, variables, kept, labels)
-    visit_design, matrix, visit_offset = Design.learn(
-        by_visit, by_visit.variables, used, frame.index
-    )
+    occupancy, design, offset = Design.learn(by_site, kept, (variables, labels))
+    visit_design, matrix, visit_offset = Design.learn(by_visit, used)
     if not (occupancy.names and visit_design.names):
         raise ValueError("the formulas for occupancy and detection each need a term, such as 1")
     sources, codings = read_sources(schemes, frame, response.name, x, visits.layout.longest)
-    visits = visits.including(
-        matrix, np.where((x != 0) & ~used, np.nan, visit_offset), None, sources
-    )
+    visit_offset = np.where((x != 0) & ~used, np.nan, visit_offset)
+    visits = visits.including(matrix, visit_offset, None, sources)
     past, schemes = read_past(schemes, visits, start)
 
     seen, visited = used & (x > 0), np.bincount(codes, x != 0) > 0
-    detection_spec = SeriesSpec(
-        response=str(response.name),
-        coding=(0, 1),
-        covariates=visit_design.names,
-        schemes=schemes,
-        source_codings=codings,
-        keys={"groups": column_names(site, frame), "order": column_names(order, frame)},
-        gaps=gaps,
-        nobs=int(used.sum()),
-        missing=int(np.count_nonzero(x == 0)),
-        sequences=int(kept.sum()),
-        longest=visits.layout.longest,
-        formula=by_site.text,
-        scope=by_site.scope,
-        design=visit_design,
-        rule=by_site.rule,
-        skipped=skipped,
-    )
+    about: dict[str, Any] = {"response": str(response.name), "coding": (0, 1), "skipped": skipped}
+    about.update(formula=by_site.text, scope=by_site.scope, rule=by_site.rule, design=visit_design)
+    about.update(covariates=visit_design.names, schemes=schemes, source_codings=codings, gaps=gaps)
+    detection_spec = SeriesSpec.of(visits, frame, site, order, **about)
     blank = [name for name, values in variables.items() if values.isna().to_numpy()[visited].any()]
-    blank += [
-        name
-        for name, values in by_visit.variables.items()
-        if values.isna().to_numpy()[x != 0].any()
-    ]
-    spec = Spec(
-        occupancy,
-        detection_spec,
-        nobs=int(kept.sum()),
-        detected=int(np.count_nonzero(np.bincount(codes, seen))),
-        detections=int(seen.sum()),
-        left_out=_left_out(blank, (x != 0) & ~used, x > 0, visited & ~kept, visits)
-        if blank
-        else "",
-        unvisited=unvisited_note(labels[~visited]),
-        counts=counted_as,
-        past=past,
-        spans_constant="Intercept" in occupancy.names
-        or not (needs_intercept(design[kept]) and needs_intercept(matrix[used])),
-    )
+    blank += [name for name, v in by_visit.variables.items() if v.isna().to_numpy()[x != 0].any()]
+    left_out = _left_out(blank, (x != 0) & ~used, x > 0, visited & ~kept, visits) if blank else ""
+    constant = "Intercept" in occupancy.names
+    constant = constant or not (needs_intercept(design[kept]) and needs_intercept(matrix[used]))
+    totals = int(kept.sum()), int(np.count_nonzero(np.bincount(codes, seen))), int(seen.sum())
+    unvisited = unvisited_note(labels[~visited])
+    spec = Spec(occupancy, detection_spec, *totals, left_out, unvisited, constant, counted_as, past)
     times = visit_numbers(frame) if order is None else order_values(column(frame, order, "order"))
     times = None if times is None else scatter(times, visits.position, len(visits.x))
     return spec, Data(visits, design, offset, times), frame
@@ -266,9 +226,8 @@ def _left_out(columns: list[str], rows: Array, seen: Array, sites: Array, visits
         where = f" (row {listing(visits.index[chosen])} at site {listing(names)})"
         return counted(int(chosen.sum()), noun) + where * bool(chosen.any())
 
-    whole = counted(int(sites.sum()), "whole site") + f" ({listing(visits.labels[sites])})" * bool(
-        sites.any()
-    )
+    whole = counted(int(sites.sum()), "whole site")
+    whole += f" ({listing(visits.labels[sites])})" * bool(sites.any())
     return (
         f"Missing values of {listing(dict.fromkeys(columns))} leave out {lost(rows, 'visit')}, "
         f"with {lost(rows & seen, 'detection')}, and {whole}."

@@ -119,9 +119,8 @@ class Occupancy(Model[RegressionParts, OccupancyResults]):
     def exog(self) -> Array:
         """The columns of occupancy and then of detection, for each input row."""
         data = self.parts.data
-        return np.hstack(
-            [data.design[data.visits.row_codes], data.visits.exog(self.parts.predictor)]
-        )
+        by_visit = data.visits.exog(self.parts.predictor)
+        return np.hstack([data.design[data.visits.row_codes], by_visit])
 
     def predict(self, params: Any, exog: Any = None, *, which: Target = "psi") -> pd.Series:
         """Give the probabilities at given parameters.
@@ -138,6 +137,5 @@ class Occupancy(Model[RegressionParts, OccupancyResults]):
         Series
             A value for each site or visit.
         """
-        return self.parts.predictions(
-            exog, which, Estimate.exact(self.parts.vector(params))
-        ).predicted
+        estimate = Estimate.exact(self.parts.vector(params))
+        return self.parts.predictions(exog, which, estimate).predicted

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,8 @@ import pandas as pd
 from binaryseq.basics import check_option, listing, show
 from binaryseq.frames import from_numbers
 from binaryseq.inference import Prediction
-from binaryseq.report import canvas, literal
+from binaryseq.report import Axes, Figure, canvas, literal
 from occupancy.regression.inputs import Spec
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 def plot_effect(
@@ -37,14 +33,9 @@ def plot_effect(
                 f"{show(name)} is not in the formula for {which}, which has [{listing(variables)}]"
             )
     about = variables[variable]
-    grid = (
-        about["choices"]
-        if "choices" in about
-        else np.linspace(about["range"][0], about["range"][1], 100)
-    )
-    table = pd.DataFrame(
-        {name: other["typical"] for name, other in variables.items()} | dict(at) | {variable: grid}
-    )
+    grid = about.get("choices") or np.linspace(about["range"][0], about["range"][1], 100)
+    typical = {name: other["typical"] for name, other in variables.items()}
+    table = pd.DataFrame(typical | dict(at) | {variable: grid})
     for name, other in variables.items():
         if name not in at or name == variable:
             table[name] = from_numbers(table[name], other)
@@ -59,22 +50,13 @@ def plot_effect(
     else:
         places = grid if about["kind"] == "duration" else table[variable]
         (line,) = ax.plot(places, frame["predicted"])
-        ax.fill_between(
-            places,
-            frame["ci_lower"],
-            frame["ci_upper"],
-            color=line.get_color(),
-            alpha=0.2,
-            linewidth=0,
-        )
+        band = frame["ci_lower"], frame["ci_upper"]
+        ax.fill_between(places, *band, color=line.get_color(), alpha=0.2, linewidth=0)
     if about["kind"] == "date":
         from matplotlib.dates import ConciseDateFormatter
 
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
     quantity = "occupancy" if which == "psi" else "detection probability"
-    ax.set(
-        xlabel=literal(variable) + " (days)" * (about["kind"] == "duration"),
-        ylabel=f"{quantity}, with {100 * (1 - alpha):g}% interval",
-        ylim=(0, 1.02),
-    )
+    ax.set_xlabel(literal(variable) + " (days)" * (about["kind"] == "duration"))
+    ax.set(ylabel=f"{quantity}, with {100 * (1 - alpha):g}% interval", ylim=(0, 1.02))
     return figure

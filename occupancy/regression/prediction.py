@@ -41,8 +41,7 @@ class _Logits:
 
 def _detection_logits(spec: Spec, params: Array, visits: Trials) -> tuple[Array, Array]:
     """Give the logit of p and its gradient, in the flat order of the visits."""
-    own, gradient = spec.parameters.others("psi"), np.zeros((len(visits.x), len(params)))
-    value, gradient[:, own] = visits.logits(spec.detection.schemes, params[own])
+    value, gradient = spec.detection.logits(visits, spec.parameters, params)
     return np.where(visits.known, value, np.nan), gradient
 
 
@@ -50,17 +49,11 @@ def _new_visits(spec: Spec, frame: pd.DataFrame, history: bool) -> Trials:
     detection = spec.detection
     if not history:  # each row is a site's first visit
         first = replace(detection, keys={"groups": None, "order": None}, gaps="ignore")
-        sources = {
-            s.of: np.nan
-            for s in detection.schemes.values()
-            if s.of is not None and s.of not in frame
-        }
-        return new_trials(
-            first, frame.assign(**sources), np.full(len(frame), np.nan), np.arange(len(frame)), None
-        )
-    return new_trials(
-        detection, frame, as_detections(read_visits(new_response(detection, frame))), None, None
-    )
+        sources = {s.of for s in detection.schemes.values()} - {None, *frame.columns}
+        frame, n = frame.assign(**dict.fromkeys(sources, np.nan)), len(frame)
+        return new_trials(first, frame, np.full(n, np.nan), np.arange(n), None)
+    y = as_detections(read_visits(new_response(detection, frame)))
+    return new_trials(detection, frame, y, None, None)
 
 
 def predictions(
@@ -92,7 +85,7 @@ def predictions(
 
 def _if_occupied(spec: Spec, params: Array, visits: Trials) -> tuple[Array, Array]:
     """Give the log-probability of each site's visits if it is occupied, and its gradient."""
-    parts = at_occupied_sites(visits, visits.predictor(spec.detection.schemes), spec.past)
+    parts = at_occupied_sites(visits, spec.detection.predictor(visits), spec.past)
     likelihood = series_likelihood(*parts, visits.x[None], np.arange(len(visits.lengths)))
     own, gradient = spec.parameters.others("psi"), np.zeros((len(visits.lengths), len(params)))
     (value,), (gradient[:, own],) = likelihood.contributions(params[None, own])
@@ -101,9 +94,8 @@ def _if_occupied(spec: Spec, params: Array, visits: Trials) -> tuple[Array, Arra
 
 def _long_run_logits(spec: Spec, params: Array, visits: Trials) -> tuple[Array, Array]:
     """Give the logit of the steady rate at each visit's covariates: that of a site's only visit."""
-    rows, kind = np.unique(
-        np.vstack([visits.covariates, visits.offset]), axis=1, return_inverse=True
-    )
+    columns = np.vstack([visits.covariates, visits.offset])
+    rows, kind = np.unique(columns, axis=1, return_inverse=True)
     n, kind = rows.shape[1], kind.ravel()
     alone = Trials.of(pd.DataFrame(index=range(n)), np.zeros(n), np.arange(n))
     alone = alone.including(rows[:-1].T, rows[-1], None, dict.fromkeys(visits.sources, np.zeros(n)))

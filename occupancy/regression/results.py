@@ -13,7 +13,7 @@ from binaryseq.basics import Array, Seed, check_count, check_fraction, listing, 
 from binaryseq.frames import as_frame, group_codes, key_columns, sides
 from binaryseq.inference import Prediction, Region
 from binaryseq.inference.fitting import Estimate, Setting
-from binaryseq.report import Summary, Table
+from binaryseq.report import Axes, Figure, Summary, Table
 from occupancy.checks import Fits, Subject, Visits
 from occupancy.detection import Detections
 from occupancy.regression import plots
@@ -23,9 +23,6 @@ from occupancy.regression.prediction import Target
 from occupancy.results import OccupancyResultsBase, difference_series
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
     from occupancy.regression.model import Occupancy  # noqa: F401
 
 
@@ -86,9 +83,8 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         Prediction
             A row for each site or visit.
         """
-        return Region(self._coefficients).prediction(
-            partial(self.model.parts.predictions, exog, which)
-        )
+        predict = partial(self.model.parts.predictions, exog, which)
+        return Region(self._coefficients).prediction(predict)
 
     def _prepare_predictions(self) -> None:
         for which in ("psi", "p") if self._estimate.flat.size else ():
@@ -100,14 +96,10 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         if frame is None:
             used, visits = parts.data.used, parts.data.visits
             given = [] if by is None else key_columns(parts.table(visits.index), by, "by")
-            keys = [
-                key[used] for key in site_values({key.name: key for key in given}, visits).values()
-            ]
+            keys = [key[used] for key in site_values({k.name: k for k in given}, visits).values()]
         else:
-            used, keys = (
-                np.ones(len(frame), bool),
-                [] if by is None else key_columns(frame, by, "by"),
-            )
+            used = np.ones(len(frame), bool)
+            keys = [] if by is None else key_columns(frame, by, "by")
             if (missing := np.isnan(predict(Estimate.exact(self._estimate.finite)).logit)).any():
                 raise ValueError(
                     f"a covariate of occupancy is missing in row {listing(frame.index[missing])}"
@@ -242,19 +234,14 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         return Subject(next(likelihood.fixed(params)), refitted, self.model.parts.data.times)
 
     def _visits(self) -> Visits:
-        data, coefs = (
-            self.model.parts.data,
-            self._estimate.finite[self.model.parts.parameters["covariates"]],
-        )
+        data, parameters = self.model.parts.data, self.model.parts.parameters
         visits, rows, site = data.visits, data.visits.position, data.visits.row_codes
         # Sites in different groups, such as years, need not share the effects of occasions.
         design = np.nan_to_num(data.design)
         binary = np.c_[np.zeros(len(design)), design[:, np.isin(design, (0, 1)).all(axis=0)]]
         stratum = np.unique(binary, axis=0, return_inverse=True)[1].ravel()
-        y, offset = (
-            np.where(visits.used, visits.x + 0.5, np.nan),
-            coefs @ visits.covariates + visits.offset,
-        )
+        y = np.where(visits.used, visits.x + 0.5, np.nan)
+        offset = self._estimate.finite[parameters["covariates"]] @ visits.covariates + visits.offset
         times = None if data.times is None else data.times[rows]
         return Visits(site, times, y[rows], stratum[site], offset[rows])
 
@@ -287,9 +274,8 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         Figure
             That of the axes.
         """
-        return plots.plot_effect(
-            self.model.parts.spec, self.get_prediction, variable, which, at or {}, alpha, ax
-        )
+        spec = self.model.parts.spec
+        return plots.plot_effect(spec, self.get_prediction, variable, which, at or {}, alpha, ax)
 
     @property
     def _label(self) -> str:
@@ -311,8 +297,5 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         table, notes = self._coefficients.table(names, alpha)
         if spec.detection.schemes:
             notes.insert(0, _STARTS["fresh" if spec.past is None else "running"])
-        return Summary(
-            "Occupancy regression",
-            [Table.facts(facts), table],
-            [f"Model: {self._label}, with logit links.", *notes],
-        )
+        notes.insert(0, f"Model: {self._label}, with logit links.")
+        return Summary("Occupancy regression", [Table.facts(facts), table], notes)

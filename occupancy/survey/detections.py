@@ -133,9 +133,8 @@ def unvisited_note(sites: pd.Index) -> str:
 
 def padded(rows: Any) -> pd.DataFrame:
     """Make a table of rows that may differ in length. Short ones end with missed visits."""
-    return pd.DataFrame(
-        dict(enumerate(itertools.zip_longest(*rows))), range(len(rows)), dtype=object
-    )
+    columns = dict(enumerate(itertools.zip_longest(*rows)))
+    return pd.DataFrame(columns, range(len(rows)), dtype=object)
 
 
 def split_histories(histories: pd.Series) -> pd.DataFrame:

@@ -59,6 +59,7 @@ def read_mark(
     Parameters
     ----------
     path : path
+        The file.
     groups : list of str, optional
         A label for each frequency column. By default those of the file's ``glabel`` statements,
         or else there is one such column. If a second column could be frequencies too, pass this
@@ -73,6 +74,7 @@ def read_mark(
     decimal : {".", ","}, optional
         The decimal mark of the covariates. Needed only where 1,250 could be read either way.
     encoding : str
+        That of the text.
 
     Returns
     -------

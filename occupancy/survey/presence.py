@@ -120,6 +120,7 @@ def read_presence(
     Parameters
     ----------
     path : path
+        The file.
     missing : list, optional
         More codes for a missed visit, beside ``-``, ``.``, NA, -1 and -9999. They do not apply to
         covariates, in which -9999 is missing and -1 is a number.
@@ -128,6 +129,7 @@ def read_presence(
     decimal : {".", ","}, optional
         The decimal mark of the covariates. Needed only where 1,250 could be read either way.
     encoding : str
+        That of the text.
 
     Returns
     -------

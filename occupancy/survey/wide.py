@@ -36,6 +36,7 @@ def to_long(
     Parameters
     ----------
     data : DataFrame
+        In pandas or polars.
     visits : list of columns, or str, optional
         The detection columns in time order, or their prefix: ``"y"`` finds y1, y.2, Y_3 and so
         on. By default all columns that no other argument names, if they look alike.
@@ -82,18 +83,13 @@ def to_long(
             "sites were surveyed again, name the season too, as in site=['plot', 'year']"
         )
 
-    varying = {
-        name: _columns(frame, given, name) for name, given in (visit_covariates or {}).items()
-    }
+    varying = {name: _columns(frame, c, name) for name, c in (visit_covariates or {}).items()}
     taken = [*keys, *(name for names in varying.values() for name in names)]
     if history is not None:
         own, table = [history], split_histories(column(frame, history, "history"))
     else:
-        own = (
-            _unnamed_visits(frame, [c for c in frame.columns if c not in taken])
-            if visits is None
-            else _columns(frame, visits, "visits")
-        )
+        rest = [name for name in frame.columns if name not in taken]
+        own = _unnamed_visits(frame, rest) if visits is None else _columns(frame, visits, "visits")
         table = frame[own]
     count = table.shape[1]
     if not count:
@@ -129,9 +125,7 @@ def _columns(frame: pd.DataFrame, given: Any, role: str) -> list[Any]:
     if not isinstance(given, str):
         return [column(frame, name, role).name for name in given]
     pattern = re.compile(rf"\s*{re.escape(given)}[\s._-]*(\d+)\s*", re.IGNORECASE)
-    found = [
-        (int(match[1]), name) for name in frame.columns if (match := pattern.fullmatch(str(name)))
-    ]
+    found = [(int(m[1]), name) for name in frame.columns if (m := pattern.fullmatch(str(name)))]
     if not found or len(dict(found)) < len(found):
         raise ValueError(
             f"{role}: expected one column for each visit, named {given}1, {given}2 and so on, "

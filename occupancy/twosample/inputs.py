@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ from binaryseq.frames import (
     restore_scope,
     rows_of,
     scope_state,
+    whole_labels,
 )
 from binaryseq.inference.fitting import Block, Parameters
 from binaryseq.series import arrange
@@ -214,27 +216,20 @@ def from_totals(
 
 
 def _from_sites(
-    about: dict[str, Any],
-    sample: Array,
-    visits: Array,
-    counts: Array,
-    labels: pd.Index,
-    **rows: Any,
+    about: dict[str, Any], sums: tuple[Array, ...], labels: pd.Index, **rows: Any
 ) -> tuple[Spec, Data]:
-    """Sum the sites that had a visit. `rows` number sites as the first three arguments do."""
-    visited = visits > 0
+    """Sum the sites that had a visit. `sums` are their samples, visits and detections."""
+    visited = sums[1] > 0
     if not visited.all():
         about["unvisited"] = unvisited_note(labels[~visited])
         number = np.where(visited, np.cumsum(visited) - 1, -1)
         rows |= {name: number[rows[name]] for name in ("row_site", "site") if name in rows}
-        sample, visits, counts, labels = (
-            part[visited] for part in (sample, visits, counts, labels)
-        )
+        sums, labels = tuple(part[visited] for part in sums), labels[visited]
+    sample, visits, counts = sums
     distinct = np.unique(visits)
     cell = sample * len(distinct) + np.searchsorted(distinct, visits)
-    sites, detected = (
-        np.bincount(c, minlength=2 * len(distinct)).reshape(2, -1) for c in (cell, cell[counts > 0])
-    )
+    tally = partial(np.bincount, minlength=2 * len(distinct))
+    sites, detected = tally(cell).reshape(2, -1), tally(cell[counts > 0]).reshape(2, -1)
     for label, total in zip(about["labels"], sites.sum(axis=1), strict=True):
         if not total:
             raise ValueError(f"sample {show(label)} has no visits; the model needs two samples")
@@ -282,14 +277,8 @@ def from_histories(y1: Any, y2: Any, labels: Any) -> tuple[Spec, Data]:
     site = np.arange(len(sample)).repeat(widths)
     counts, index = np.concatenate([t.ravel() for t in tables]), pd.RangeIndex(len(sample))
     y, about = as_detections(counts), {"labels": _labels(labels), "counts": counts_note(counts)}
-    rows = {
-        "index": index,
-        "row_site": np.arange(len(sample)),
-        "site": site,
-        "y": y,
-        "widths": widths,
-    }
-    return _from_sites(about, sample, *_sums(site, y), index, **rows)
+    rows = {"index": index, "row_site": np.array(index), "site": site, "y": y, "widths": widths}
+    return _from_sites(about, (sample, *_sums(site, y)), index, **rows)
 
 
 def _sums(site: Array, y: Array) -> tuple[Array, Array]:
@@ -323,14 +312,12 @@ def from_formula(
     marks = _factor(formula, frame, scope)
     response, factor = formula.response(), marks.response()
     counts = read_visits(response) if visits is None else read_counts(response)
-    counted_as = counts_note(counts, frame) if visits is None else ""
+    note, index = counts_note(counts, frame) if visits is None else "", frame.index
     for _, cells in frame.items() if visits is not None else []:
         refuse_totals(cells, "the table")
     keep, skipped = placed_rows(frame, np.isnan(counts), site=site, order=order, samples=factor)
-    site, order, visits, response, factor, counts, frame = (
-        rows_of(part, keep, frame.index)
-        for part in (site, order, visits, response, factor, counts, frame)
-    )
+    given = site, order, visits, response, factor, counts, frame
+    site, order, visits, response, factor, counts, frame = (rows_of(p, keep, index) for p in given)
     sample, found = levels(factor)
     require_complete(factor, sample < 0, "the samples")
     if len(found) != 2:
@@ -338,18 +325,8 @@ def from_formula(
             f"column {show(factor.name)} must mark two samples, but has {len(found)}: "
             f"{listing(found)}; Occupancy compares any number"
         )
-    found = [
-        int(label) if isinstance(label, float) and label.is_integer() else label for label in found
-    ]
-    about = {
-        "labels": found,
-        "response": str(response.name),
-        "factor": str(factor.name),
-        "scope": formula.scope,
-        "rule": marks.rule,
-        "skipped": skipped,
-        "counts": counted_as,
-    }
+    about = {"labels": whole_labels(found), "response": str(response.name), "scope": formula.scope}
+    about |= {"factor": str(factor.name), "rule": marks.rule, "skipped": skipped, "counts": note}
 
     codes, labels = np.arange(len(frame)), frame.index
     if site is not None:
@@ -371,7 +348,7 @@ def from_formula(
             times = column(frame, order, "order")
             arrange(codes, labels, times, "ignore", "site")  # refuses duplicates
             rows["time"] = order_values(times)
-    return *_from_sites(about, site_sample, made, counts, labels, **rows), frame
+    return *_from_sites(about, (site_sample, made, counts), labels, **rows), frame
 
 
 def _counts(frame: pd.DataFrame, response: pd.Series, visits: Any) -> tuple[Array, Array]:
@@ -389,6 +366,5 @@ def _counts(frame: pd.DataFrame, response: pd.Series, visits: Any) -> tuple[Arra
             f"column {show(response.name)} has {counts[row]:g} detections in row "
             f"{show(frame.index[row])}, more than its {made[row]:g} visits"
         )
-    return np.where(np.isnan(counts), 0, made).astype(np.int64), np.nan_to_num(counts).astype(
-        np.int64
-    )
+    made = np.where(np.isnan(counts), 0, made)
+    return made.astype(np.int64), np.nan_to_num(counts).astype(np.int64)

@@ -31,9 +31,8 @@ class Survey:
         return self.sites[:, None] * (self.visits[:, None] == self.kinds)
 
     def drawn(self, psi: Array, p: Array, size: int, rng: np.random.Generator) -> Pairs:
-        first, second = (
-            Totals.drawn(self.table[j], psi[j], p[j], self.kinds, size, rng) for j in (0, 1)
-        )
+        drawn = (Totals.drawn(self.table[j], psi[j], p[j], self.kinds, size, rng) for j in (0, 1))
+        first, second = drawn
         return Pairs.of(first, second, self.table)
 
     def likely_pairs(self, psi: Array, p: Array) -> float:
@@ -93,9 +92,8 @@ class Outcomes:
             for row, value in zip(table, psi[:, j].tolist(), strict=True):
                 row[np.searchsorted(codes, found[value][0])] = found[value][1]
             s, d = np.divmod(codes, n * k + 1)
-            parts.append(
-                Totals.of(survey.table[j], s[:, None] * (survey.kinds == k), d, survey.kinds)
-            )
+            detected = s[:, None] * (survey.kinds == k)
+            parts.append(Totals.of(survey.table[j], detected, d, survey.kinds))
             tables.append(table)
 
         wanted = np.zeros((len(parts[0]), len(parts[1])), dtype=bool)
@@ -103,12 +101,8 @@ class Outcomes:
             wanted |= second >= _threshold(first, second) / np.maximum(first, 1e-300)[:, None]
         one, two = np.nonzero(wanted)
         rows, pairs = np.unique(np.r_[one, two + len(parts[0])], return_inverse=True)
-        return cls(
-            survey,
-            Samples(Totals.stacked(parts)[rows]),
-            pairs.reshape(2, -1),
-            np.hstack(tables)[:, rows],
-        )
+        samples = Samples(Totals.stacked(parts)[rows])
+        return cls(survey, samples, pairs.reshape(2, -1), np.hstack(tables)[:, rows])
 
     def batch(self, items: range) -> Pairs:
         return Pairs(self.samples, self.pairs[:, items.start : items.stop], self.survey.table)
@@ -116,16 +110,8 @@ class Outcomes:
     def probability(self, flags: Array) -> Array:
         """Sum the probability of the flagged pairs, (points, flags), for (count, flags) flags."""
         size = self.chances.shape[1]
-        sums = [
-            (
-                (
-                    sparse.csr_array((flag, tuple(self.pairs)), (size, size), float)
-                    @ self.chances.T
-                ).T
-                * self.chances
-            ).sum(axis=1)
-            for flag in flags.T
-        ]
+        tables = (sparse.csr_array((f, tuple(self.pairs)), (size, size), float) for f in flags.T)
+        sums = [((table @ self.chances.T).T * self.chances).sum(axis=1) for table in tables]
         return np.column_stack(sums)
 
 

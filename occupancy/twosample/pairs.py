@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
@@ -44,6 +45,9 @@ class Sites:
     kind: Array
 
 
+Detail: TypeAlias = tuple[Sites, Array] | None
+
+
 class Pairs(Likelihood):
     """Data set i is rows ``pairs[:, i]`` of `samples`; `sites` counts sites by sample and visits.
 
@@ -53,13 +57,7 @@ class Pairs(Likelihood):
     k = 4
     bounds = np.zeros(4), np.ones(4)
 
-    def __init__(
-        self,
-        samples: Samples,
-        pairs: Array,
-        sites: Array,
-        detail: tuple[Sites, Array] | None = None,
-    ) -> None:
+    def __init__(self, samples: Samples, pairs: Array, sites: Array, detail: Detail = None) -> None:
         self.samples, self.pairs, self.sites, self.detail = samples, pairs, sites, detail
         self.size, self.nobs = pairs.shape[1], int(sites.sum())
         self.cost = 60 * sites.shape[1] + int(samples.totals.visits[-1])
@@ -85,10 +83,8 @@ class Pairs(Likelihood):
         cell = where.sample * kinds + where.kind
         sites = np.bincount(cell, minlength=2 * kinds).reshape(2, kinds)
         cells = (np.arange(size)[:, None] * 2 * kinds + cell).ravel()
-        detected, detections = (
-            np.bincount(cells, values.ravel(), size * 2 * kinds).reshape(2 * size, kinds)
-            for values in (counts > 0, counts)
-        )
+        sums = (np.bincount(cells, v.ravel(), size * 2 * kinds) for v in (counts > 0, counts))
+        detected, detections = (part.reshape(2 * size, kinds) for part in sums)
         totals = Totals.of(np.tile(sites, (size, 1)), detected, detections.sum(axis=1), visits)
         return cls(Samples(totals), np.arange(2 * size).reshape(size, 2).T, sites, (where, counts))
 
@@ -106,11 +102,8 @@ class Pairs(Likelihood):
         return _evaluate(self.samples.totals[self.pairs[:, rows]], params)
 
     def at(self, params: Array) -> Fit:
-        params = (
-            params
-            if params.shape == (self.size, 4)
-            else np.broadcast_to(params, (self.size, 4)).copy()
-        )
+        if params.shape != (self.size, 4):
+            params = np.broadcast_to(params, (self.size, 4)).copy()
         return Fit(params, *_evaluate(self.totals, params), np.ones(self.size, dtype=bool))
 
     def contributions(self, params: Array) -> tuple[Array, Array]:
@@ -120,15 +113,12 @@ class Pairs(Likelihood):
         else:
             where, counts = self.detail
             one = np.eye(len(visits))[where.kind]
-            sample, totals = (
-                where.sample,
-                Totals.of(one, one * (counts > 0)[..., None], counts, visits),
-            )
+            sample = where.sample
+            totals = Totals.of(one, one * (counts > 0)[..., None], counts, visits)
         psi, p = params[:, 2 * sample], params[:, 2 * sample + 1]
         scores, units = np.zeros((self.size, len(sample), 4)), np.arange(len(sample))
-        scores[:, units, 2 * sample], scores[:, units, 2 * sample + 1] = totals.derivatives(psi, p)[
-            :2
-        ]
+        by_psi, by_p, *_ = totals.derivatives(psi, p)
+        scores[:, units, 2 * sample], scores[:, units, 2 * sample + 1] = by_psi, by_p
         return totals.value(psi, p), scores
 
     def information(self, fit: Fit) -> Array:
@@ -148,20 +138,15 @@ class Pairs(Likelihood):
 
     def undetermined(self, params: Array, flat: Array, free: Array) -> Array:
         # Without detections p = 0 is just one end of a ridge, as long as psi is free too.
-        lost = [
-            np.eye(4)[:, 2 * j : 2 * j + 2]
-            for j in np.flatnonzero(~self.identified[:, 0])
-            if np.allclose((free[2 * j : 2 * j + 2] ** 2).sum(axis=1), 1)
-        ]
+        own = (slice(2 * j, 2 * j + 2) for j in np.flatnonzero(~self.identified[:, 0]))
+        lost = [np.eye(4)[:, j] for j in own if np.allclose((free[j] ** 2).sum(axis=1), 1)]
         return np.hstack([flat, *lost])
 
     def maximize(self, constraint: Constraint, start: Array | None = None) -> Fit:
         if not len(constraint):
             estimates, converged = self.samples.estimates
-            params, converged = (
-                estimates[self.pairs.T].reshape(-1, 4),
-                converged[self.pairs[0]] & converged[self.pairs[1]],
-            )
+            params = estimates[self.pairs.T].reshape(-1, 4)
+            converged = converged[self.pairs[0]] & converged[self.pairs[1]]
         elif is_equality(constraint):
             params, converged = self.equal_psi()
         else:
@@ -181,9 +166,8 @@ class Pairs(Likelihood):
         params = np.column_stack([psi, p[0], psi, p[1]])
         if not converged.all():
             hard = np.flatnonzero(~converged)
-            fit = Pairs(self.samples, pairs[:, owner[hard]], self.sites).climb(
-                EQUAL, [params[hard]]
-            )
+            unsettled = Pairs(self.samples, pairs[:, owner[hard]], self.sites)
+            fit = unsettled.climb(EQUAL, [params[hard]])
             params[hard], converged[hard] = fit.params, fit.converged
             params[hard, 0] = params[hard, 2] = fit.params[:, [0, 2]].max(axis=1)
         if len(owner) > self.size:
@@ -209,15 +193,11 @@ class Pairs(Likelihood):
 
     def resample(self, params: Array, size: int, rng: np.random.Generator) -> Pairs:
         # The samples are drawn in an order of their own, so that swapping them changes nothing.
-        keys = [
-            (*self.sites[j], self.totals.detected[j, 0], self.totals.detections[j, 0])
-            for j in (0, 1)
-        ]
+        totals, (psi, p) = self.totals, params.reshape(2, 2).T
+        keys = [(*self.sites[j], totals.detected[j, 0], totals.detections[j, 0]) for j in (0, 1)]
+        order = sorted((0, 1), key=keys.__getitem__)
         drawn = {
-            j: Totals.drawn(
-                self.sites[j], params[2 * j], params[2 * j + 1], self.totals.visits, size, rng
-            )
-            for j in sorted((0, 1), key=keys.__getitem__)
+            j: Totals.drawn(self.sites[j], psi[j], p[j], totals.visits, size, rng) for j in order
         }
         batch = Pairs.of(drawn[0], drawn[1], self.sites)
         return batch.only(np.flatnonzero(batch.identified.all(axis=0)))
@@ -237,20 +217,16 @@ class Pairs(Likelihood):
 class _BySite(Pairs):
     def resample(self, params: Array, size: int, rng: np.random.Generator) -> Pairs:
         assert self.detail is not None
-        batch = Pairs.from_sites(
-            self.detail[0], self.draw_sites(params, size, rng), self.totals.visits
-        )
+        counts = self.draw_sites(params, size, rng)
+        batch = Pairs.from_sites(self.detail[0], counts, self.totals.visits)
         return batch.only(np.flatnonzero(batch.identified.all(axis=0)))
 
 
 def is_equality(constraint: Constraint) -> bool:
     """Whether the constraint says just that the two psi are equal."""
     row = constraint.matrix[0].tolist()
-    return (
-        len(constraint) == 1
-        and row[0] == -row[2]
-        and not (row[1] or row[3] or constraint.values[0])
-    )
+    others = row[1] or row[3] or constraint.values[0]
+    return len(constraint) == 1 and row[0] == -row[2] and not others
 
 
 def _split(params: Array) -> tuple[Array, Array]:

@@ -59,14 +59,13 @@ class TwoSampleParts(Parts[Spec, Data]):
         return "; ".join(why for j, why in self._unidentified.items() if involved[j]) or None
 
     def findings(self, estimate: Estimate) -> list[Finding]:
-        findings: list[Finding] = [
-            (IdentificationWarning, f"{why[0].upper()}{why[1:]}, and tests of them are undefined.")
-            for why in self._unidentified.values()
+        reasons = [
+            f"S{why[1:]}, and tests of them are undefined." for why in self._unidentified.values()
         ]
+        findings: list[Finding] = [(IdentificationWarning, why) for why in reasons]
         for j in np.flatnonzero(estimate.point == 1):
-            how = ["its standard error uses the expected information", "it has no standard error"][
-                j % 2
-            ]
+            expected = "its standard error uses the expected information"
+            how = "it has no standard error" if j % 2 else expected
             if j // 2 not in self._unidentified:
                 findings.append((None, f"{self.names[j]} = 1 is on the boundary; {how}."))
         notes = self.spec.unvisited, self.spec.skipped, self.spec.counts

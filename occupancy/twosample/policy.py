@@ -34,17 +34,15 @@ class Needs(NamedTuple):
 
     @classmethod
     def of(cls, *least: float) -> Needs:
-        return cls(
-            *map(Threshold, least, ("unoccupied sites", "occupied sites", "repeat detections"))
-        )
+        quantities = "unoccupied sites", "occupied sites", "repeat detections"
+        return cls(*map(Threshold, least, quantities))
 
     def unmet(
         self, unoccupied: float, occupied: float, repeats: float, times: float = 1
     ) -> str | None:
         pairs = zip(self, (unoccupied, occupied, repeats), strict=True)
-        return next(
-            filter(None, (need.unmet(count, times) for need, count in pairs if need.least)), None
-        )
+        reasons = (need.unmet(count, times) for need, count in pairs if need.least)
+        return next(filter(None, reasons), None)
 
 
 # For two-sided tests of equal occupancy.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from binaryseq.basics import Array, Seed, run
+from binaryseq.basics import Alternative, Array, Seed, run
 from binaryseq.inference.fitting import Setting
 from binaryseq.inference.testing import Comparison, Decision, Request
 from occupancy.twosample.outcomes import Outcomes, Survey
@@ -63,9 +63,8 @@ class Rates:
 
     @property
     def std_error(self) -> Array:
-        return np.sqrt(
-            np.maximum(self.values * (1 - self.values), 0) / (self.simulations or np.inf)
-        )
+        variance = np.maximum(self.values * (1 - self.values), 0)
+        return np.sqrt(variance / (self.simulations or np.inf))
 
     def describe(self) -> str:
         if self.simulations:
@@ -88,9 +87,8 @@ def simulated(
     survey: Survey, psi: Array, p: Array, decide: Judge, total: int, rng: Seed, n_jobs: int | None
 ) -> Rates:
     def task(items: range, generator: np.random.Generator) -> Array:
-        return np.array(
-            [decide(survey.drawn(point, p, len(items), generator)).sum(axis=0) for point in psi]
-        )
+        batches = (survey.drawn(point, p, len(items), generator) for point in psi)
+        return np.array([decide(batch).sum(axis=0) for batch in batches])
 
     cost = 50 + int(survey.visits.max())
     parts = run(task, total, cost, rng, n_jobs, "Simulating")
@@ -107,8 +105,7 @@ def enumerated_size(likelihood: Pairs, observed: Comparison, request: Request) -
         return None
     # "greater" is about the hypothesis as written, which may name the second sample first.
     if observed.hypothesis.matrix[0, 0] < 0 and request.alternative != "two-sided":
-        request = replace(
-            request, alternative="less" if request.alternative == "greater" else "greater"
-        )
+        other: Alternative = "less" if request.alternative == "greater" else "greater"
+        request = replace(request, alternative=other)
     found = enumerated(survey, params[:, ::2], params[0, 1::2], judge([request]), request.n_jobs)
     return float(found.values[0, 0])

@@ -20,7 +20,7 @@ from binaryseq.basics import (
 )
 from binaryseq.frames import as_frame, completed, left_side, match
 from binaryseq.inference import Prediction, from_probability
-from binaryseq.report import Summary, canvas, literal
+from binaryseq.report import Axes, Figure, Summary, Table, canvas, literal
 from occupancy.checks import Subject, Visits
 from occupancy.results import OccupancyResultsBase, difference_series
 from occupancy.twosample.inputs import Spec
@@ -30,9 +30,6 @@ from occupancy.twosample.totals import Totals
 from occupancy.twosample.visits import subject
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
     from occupancy.twosample.model import TwoSampleOccupancy  # noqa: F401
 
 Probability: TypeAlias = Literal["psi", "p"]
@@ -153,10 +150,8 @@ class TwoSampleResults(OccupancyResultsBase["TwoSampleOccupancy"]):
 
         def draw(size: int, source: np.random.Generator) -> Array:
             if data.sample is None or data.row_site is None:
-                drawn = [
-                    Totals.drawn(spec.sites[j], psi[j], p[j], spec.visits, size, source)
-                    for j in (0, 1)
-                ]
+                samples = zip(spec.sites, psi, p, strict=True)
+                drawn = [Totals.drawn(*one, spec.visits, size, source) for one in samples]
                 return np.array([t.detected for t in drawn] + [t.detections for t in drawn], int).T
             if data.y is None:
                 counts = parts.likelihood.draw_sites(params, size, source)
@@ -169,13 +164,9 @@ class TwoSampleResults(OccupancyResultsBase["TwoSampleOccupancy"]):
         if index is None:
             index = pd.MultiIndex.from_product([["detected", "detections"], spec.labels])
         elif data.widths is not None:
-            cells = [
-                (site, visit) for site, width in enumerate(data.widths) for visit in range(width)
-            ]
+            cells = [(site, j) for site, width in enumerate(data.widths) for j in range(width)]
             index = pd.MultiIndex.from_tuples(cells, names=["site", "visit"])
-        return pd.DataFrame(
-            simulations(draw, n_simulations, len(index), rng, n_jobs).T, index=index
-        )
+        return pd.DataFrame(simulations(draw, n_simulations, len(index), rng, n_jobs).T, index)
 
     def bootstrap(
         self, nrep: int = 999, *, rng: Seed = None, n_jobs: int | None = None
@@ -195,25 +186,20 @@ class TwoSampleResults(OccupancyResultsBase["TwoSampleOccupancy"]):
             A row of estimates for each draw. A sample that comes out with no detections has NaN.
         """
         check_count("nrep", nrep)
-        spec, (sample, visits, counts) = (
-            self.model.parts.spec,
-            self.model.parts.data.by_site("bootstrap"),
-        )
+        spec = self.model.parts.spec
+        sample, visits, counts = self.model.parts.data.by_site("bootstrap")
         maintained, kind = self._fitted.setting.maintained, np.searchsorted(spec.visits, visits)
         cell = np.eye(spec.sites.size)[sample * len(spec.visits) + kind]
 
         def task(items: range, generator: np.random.Generator) -> Array:
             weights = self._site_weights(sample, len(items), generator)
-            sites, detected, detections = (
-                (weights * values @ cell).reshape(2 * len(items), -1)
-                for values in (1, counts > 0, counts)
-            )
+            sums = (weights * values @ cell for values in (1, counts > 0, counts))
+            sites, detected, detections = (part.reshape(2 * len(items), -1) for part in sums)
             totals = Totals.of(sites, detected, detections.sum(axis=1), spec.visits)
             rows = np.arange(0, len(totals), 2)
             batch = Pairs.of(totals[rows], totals[rows + 1], spec.sites)
-            return np.where(
-                batch.identified.T.repeat(2, axis=1), batch.maximize(maintained).params, np.nan
-            )
+            identified = batch.identified.T.repeat(2, axis=1)
+            return np.where(identified, batch.maximize(maintained).params, np.nan)
 
         cost = len(cell) + self.model.parts.likelihood.cost
         parts = run(task, nrep, cost, rng, n_jobs, "Bootstrap")
@@ -267,5 +253,7 @@ class TwoSampleResults(OccupancyResultsBase["TwoSampleOccupancy"]):
         return self._fitted.restriction.describe(names) or f"{spec.response} ~ {spec.factor}"
 
     def _describe(self, response: str, names: list[str], alpha: float) -> Summary:
-        spec, facts = self.model.parts.spec, self._fit_facts()
-        return two_sample_summary(spec, self._coefficients, response, names, alpha, facts)
+        spec = self.model.parts.spec
+        facts = [("Response:", response), ("Samples:", spec.factor), ("Sites:", f"{spec.nobs:,}")]
+        facts += [("Visits:", f"{int((spec.sites @ spec.visits).sum()):,}"), *self._fit_facts()]
+        return two_sample_summary(spec, self._coefficients, Table.facts(facts), names, alpha)

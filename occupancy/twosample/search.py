@@ -51,9 +51,8 @@ class Profiles:
         for first in range(0, len(counts), ROWS):
             surface = (counts[first : first + ROWS] @ terms).reshape(-1, len(q))
             span = slice(first * len(psi), first * len(psi) + len(surface))
-            place[span], value[span] = _summit(
-                surface, np.arange(len(surface)), surface.argmax(axis=1)
-            )
+            rows, best = np.arange(len(surface)), surface.argmax(axis=1)
+            place[span], value[span] = _summit(surface, rows, best)
         p = 1 / (1 + np.exp(-low - (high - low) * P_STEPS[1] * place.reshape(-1, len(psi))))
         return cls(psi, p, value.reshape(p.shape) + totals.detected[:, None] * np.log(psi))
 
@@ -77,20 +76,15 @@ class Profiles:
         peaks[owner, best] = False
         others, their = np.divmod(np.flatnonzero(peaks), joint.shape[1])
         owner, best = np.concatenate([owner, others]), np.concatenate([best, their])
-        beside = (
-            jumps[owner, np.maximum(best - 1, 0)]
-            | jumps[owner, np.minimum(best, jumps.shape[1] - 1)]
-        )
+        beside = jumps[owner, np.maximum(best - 1, 0)]
+        beside |= jumps[owner, np.minimum(best, jumps.shape[1] - 1)]
         place = best.astype(float)
         place[~beside] = _summit(joint, owner[~beside], best[~beside])[0]
         left = np.minimum(place.astype(int), len(self.psi) - 2)
         share, rows = place - left, pairs[:, owner]
         below, above = self.p[rows, left], self.p[rows, left + 1]
-        return (
-            owner,
-            self.psi[left] + share * np.diff(self.psi)[left],
-            below + share * (above - below),
-        )
+        psi = self.psi[left] + share * np.diff(self.psi)[left]
+        return owner, psi, below + share * (above - below)
 
 
 def _summit(table: Array, rows: Array, best: Array) -> tuple[Array, Array]:
@@ -110,11 +104,8 @@ def polish(totals: Totals, psi: Array, p: Array) -> tuple[Array, Array, Array]:
     This is only a short cut: starts that do not settle are returned as they came, for the
     safeguarded optimiser.
     """
-    result, settled, live = (
-        [psi.copy(), p.copy()],
-        np.zeros(len(psi), dtype=bool),
-        np.arange(len(psi)),
-    )
+    result = [psi.copy(), p.copy()]
+    settled, live = np.zeros(len(psi), dtype=bool), np.arange(len(psi))
     for _ in range(8):
         s_psi, s_p, j_psi, j_cross, j_p = totals.derivatives(psi, p)
         free = (p < 1) | (s_p < 0)
@@ -132,11 +123,8 @@ def polish(totals: Totals, psi: Array, p: Array) -> tuple[Array, Array, Array]:
         # At p = 1 a single miss is impossible.
         sound &= ((p < 1) | (totals.misses == 0)).all(axis=0)
         if done.any() or not sound.all():
-            result[0][live[done]], result[1][:, live[done]], settled[live[done]] = (
-                psi[done],
-                p[:, done],
-                True,
-            )
+            result[0][live[done]], result[1][:, live[done]] = psi[done], p[:, done]
+            settled[live[done]] = True
             going = np.flatnonzero(sound & ~done)
             if not len(going):
                 break

@@ -14,25 +14,13 @@ from occupancy.twosample.inputs import Spec
 from occupancy.twosample.pairs import EQUAL
 from occupancy.twosample.rates import TESTS
 
-_NAMES = {
-    "wald": "Wald",
-    "lr": "Likelihood ratio",
-    "score_expected": "Score, expected (default)",
-    "score_observed": "Score, observed",
-    "score_modified": "Score, modified rule",
-}
+_NAMES = ["Wald", "Likelihood ratio"]
+_NAMES += ["Score, expected (default)", "Score, observed", "Score, modified rule"]
 
 
 def two_sample_summary(
-    spec: Spec,
-    source: Coefficients,
-    response: str,
-    names: list[str],
-    alpha: float,
-    fit_facts: list[tuple[str, str]],
+    spec: Spec, source: Coefficients, facts: Table, names: list[str], alpha: float
 ) -> Summary:
-    facts = [("Response:", response), ("Samples:", spec.factor), ("Sites:", f"{spec.nobs:,}")]
-    facts += [("Visits:", f"{int((spec.sites @ spec.visits).sum()):,}"), *fit_facts]
     rows, methods = [], dict[str, str]()
     labels = [*names, f"{names[0]} - {names[2]}"]
     for name, contrast in zip(labels, np.vstack([np.eye(4), EQUAL.matrix]), strict=True):
@@ -41,19 +29,14 @@ def two_sample_summary(
         rows.append([name, *map(number, (value, error, lower, upper))])
         methods |= {name: method} if method else {}
     header = ["", "estimate", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-    parts = [Table.facts(facts), _samples(spec), Table(header, rows, "lrrrr")]
+    parts = [facts, _samples(spec), Table(header, rows, "lrrrr")]
     usual = min(methods.values(), key=len, default="")
     notes = [f"Intervals: {usual}."] * bool(usual)
     notes += [f"{name} - interval: {how}." for name, how in methods.items() if how != usual]
     if not source.fitted.restriction:
         tests, more = source.remember(lambda: _tests(source, alpha), "tests", alpha)
-        header = [
-            f"Test of {names[0]} = {names[2]}",
-            "statistic",
-            "p-value",
-            "from",
-            f"at {alpha:g}",
-        ]
+        null = f"Test of {names[0]} = {names[2]}"
+        header = [null, "statistic", "p-value", "from", f"at {alpha:g}"]
         parts.append(Table(header, tests, "lrrll"))
         notes += more
     return Summary("Two-sample occupancy", parts, notes)
@@ -63,39 +46,23 @@ def _samples(spec: Spec) -> Table:
     def span(visits: Array) -> str:
         return f"{visits[0]}" if len(visits) == 1 else f"{visits[0]}-{visits[-1]}"
 
-    rows = [
-        [
-            str(label),
-            f"{sites.sum():,}",
-            span(spec.visits[sites > 0]),
-            f"{detected.sum():,}",
-            f"{detections:,}",
-            number(detected.sum() / sites.sum()),
-        ]
-        for label, sites, detected, detections in zip(
-            spec.labels, spec.sites, spec.detected, spec.detections, strict=True
-        )
-    ]
-    return Table(
-        [spec.factor, "sites", "visits", "detected", "detections", "naive psi"], rows, "lrrrrr"
-    )
+    rows, sites, detected = [], spec.sites.sum(axis=1), spec.detected.sum(axis=1)
+    for j, label in enumerate(spec.labels):
+        counts = f"{detected[j]:,}", f"{spec.detections[j]:,}", number(detected[j] / sites[j])
+        rows.append([str(label), f"{sites[j]:,}", span(spec.visits[spec.sites[j] > 0]), *counts])
+    header = [spec.factor, "sites", "visits", "detected", "detections", "naive psi"]
+    return Table(header, rows, "lrrrrr")
 
 
 def _tests(source: Coefficients, alpha: float) -> tuple[list[list[str]], list[str]]:
-    requests = {_NAMES[key]: replace(request, alpha=alpha) for key, request in TESTS.items()}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", InferenceWarning)  # their text is among the notes
-        tests = [source.test(EQUAL, request) for request in requests.values()]
-    rows = [
-        [
-            name,
-            number(test.statistic),
-            probability(test.pvalue),
-            "" if test.reason else "simulation" if test.method == "resample" else "chi-square",
-            "undefined" if test.reason else "rejected" if test.reject else "not rejected",
-        ]
-        for name, test in zip(requests, tests, strict=True)
-    ]
+        tests = [source.test(EQUAL, replace(request, alpha=alpha)) for request in TESTS.values()]
+    rows = []
+    for name, test in zip(_NAMES, tests, strict=True):
+        how = "" if test.reason else "simulation" if test.method == "resample" else "chi-square"
+        verdict = "undefined" if test.reason else "rejected" if test.reject else "not rejected"
+        rows.append([name, number(test.statistic), probability(test.pvalue), how, verdict])
     default, observed, modified = tests[2:]
     notes = [f"Undefined: {test.reason}." for test in tests if test.reason] + list(observed.notes)
     if observed.statistic < 0:

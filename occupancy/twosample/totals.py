@@ -62,13 +62,8 @@ class Totals:
         return cls(*map(np.concatenate, columns), visits=parts[0].visits)  # type: ignore[misc]
 
     def __getitem__(self, rows: Any) -> Totals:
-        return Totals(
-            self.detected[rows],
-            self.detections[rows],
-            self.misses[rows],
-            self.zeros[rows],
-            self.visits,
-        )
+        counts = self.detected[rows], self.detections[rows], self.misses[rows], self.zeros[rows]
+        return Totals(*counts, self.visits)
 
     def __len__(self) -> int:
         return len(self.detected)
@@ -86,21 +81,13 @@ class Totals:
         inverse = 1 / ((1 - wide + TINY) + wide * missed)
         weight = self.zeros * inverse
         theta, sloped = 1 - missed, weight * slope
-        by_psi, by_p, by_q = (
-            self.detected / (psi + TINY),
-            self.detections / (p + TINY),
-            self.misses / q,
-        )
+        by_psi, by_p = self.detected / (psi + TINY), self.detections / (p + TINY)
+        by_q = self.misses / q
         cross = sloped * inverse
-        return (
-            by_psi - _total(weight * theta),
-            by_p - by_q - psi * _total(sloped),
-            by_psi / (psi + TINY) + _total(weight * inverse * theta * theta),
-            _total(cross),
-            by_p / (p + TINY)
-            + by_q / q
-            + psi * (psi * _total(cross * slope) - _total(sloped * (k - 1)) / q),
-        )
+        scores = by_psi - _total(weight * theta), by_p - by_q - psi * _total(sloped)
+        j_psi = by_psi / (psi + TINY) + _total(weight * inverse * theta * theta)
+        hidden = psi * (psi * _total(cross * slope) - _total(sloped * (k - 1)) / q)
+        return *scores, j_psi, _total(cross), by_p / (p + TINY) + by_q / q + hidden
 
 
 def powers(q: Array, exponents: Array) -> Array:

@@ -27,12 +27,9 @@ def subject(data: Data, pairs: Pairs, params: Array, maintained: Constraint) -> 
     visits = Trials.of(pd.DataFrame(index=range(len(y))), np.nan_to_num(y - 0.5), site)
     visits = visits.including(np.eye(2)[sample[site]], np.zeros(len(y)), None, {})
     columns, every = np.eye(2)[sample[visits.sequence]], np.ones(len(sample), dtype=bool)
-    latent = Occupied(
-        site_predictor(columns, np.zeros(len(sample)), every), EachSequence(visits.layout)
-    )
-    observed = SeriesLikelihood(
-        visits.predictor({}).scaled(), latent, visits.x[None], visits.places
-    )
+    by_site = site_predictor(columns, np.zeros(len(sample)), every)
+    parts = visits.predictor({}).scaled(), Occupied(by_site, EachSequence(visits.layout))
+    observed = SeriesLikelihood(*parts, visits.x[None], visits.places)
     assert pairs.detail is not None
     sites, kinds = pairs.detail[0], pairs.totals.visits
 

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::binaryseq.SeparationWarning")
 def root(y, kind):
     res = SequentialLogit(y, weights=Cumulative()).fit()
     test = getattr(res, f"{kind}_test")(method="asymptotic", alternative="greater")
+    assert test.reason is None or (kind == "wald" and np.isinf(res.params["b"]))
     return 0.0 if test.reason else np.sign(0.5 - test.pvalue) * np.sqrt(test.statistic)
 
 
@@ -31,6 +32,7 @@ def test_exact_pvalues_against_separate_fits(kind):
     assert [test(alternative=side).pvalue for side in common.SIDES] == pytest.approx(
         [min(2 * min(lower, upper), 1), upper, lower]
     )
+    assert test(method="resample").method == "resample"
     assert test(method="resample").pvalue == pytest.approx(test().pvalue, abs=0.03)
 
 
@@ -159,4 +161,5 @@ def test_the_modified_rule_ranks_and_sizes_the_supremum_that_it_reports():
 def test_the_study_meets_its_targets(cell):
     result = sequences.run(cell, 2000)
     assert np.max(result["default"]) <= 0.065
+    assert np.min(result["default"]) > 0
     assert result["coverage"] >= 0.93

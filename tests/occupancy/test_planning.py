@@ -191,17 +191,17 @@ def test_bad_input(action, message):
 def test_the_default_holds_where_chi_square_rejects_half_the_time():
     result = two_sample.run(two_sample.Cell(0.95, 0.7, 0.7, 20, 20, 6), 1000)
     assert result["textbook"][3] == pytest.approx(0.46, abs=0.05)
-    assert np.max(result["default"]) <= 0.065
+    assert 0 < np.min(result["default"]) <= np.max(result["default"]) <= 0.065
 
 
 @pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
 def test_the_resampled_observed_test_holds_in_sparse_data():
     result = two_sample.run(two_sample.Cell(0.4, 0.2, 0.2, 50, 50, 3), 5000, chosen=slice(3, 4))
-    assert result["textbook"][0] > 0.065 >= max(result["default"][0])
+    assert result["textbook"][0] > 0.065 >= max(result["default"][0]) > 0.025
 
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
 @pytest.mark.parametrize("cell", two_sample.CELLS, ids=str)
 def test_the_study_meets_its_target(cell):
-    assert np.array(two_sample.run(cell, 5000)["default"])[:, 0].max() <= 0.065
+    assert 0 < np.array(two_sample.run(cell, 5000)["default"])[:, 0].max() <= 0.065

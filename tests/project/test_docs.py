@@ -9,13 +9,13 @@ import pandas as pd
 import pytest
 
 import binaryseq
-from tests.data import ROOT, shared
+from tests.data import ROOT, definitions, shared
 
 EXAMPLES = ROOT / "docs" / "examples"
 PAGES = [
     path
     for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-    if "```pycon" in path.read_text("utf-8")
+    if ">>> " in path.read_text("utf-8")
 ]
 pyplot = pytest.importorskip("matplotlib.pyplot")
 
@@ -25,7 +25,8 @@ def test_page(page, monkeypatch):
     if page.stem == "hot-hand":
         monkeypatch.chdir(shared("data/sequences"))
     text = "\n".join(re.findall(r"```pycon\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
-    examples = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
+    names = definitions(page) if page.stem == "architecture" else {}
+    examples = doctest.DocTestParser().get_doctest(text, names, page.name, str(page), 0)
     with pd.option_context("display.width", 100, "display.max_columns", 20):
         outcome = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(examples)
     pyplot.close("all")

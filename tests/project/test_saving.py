@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 from statsmodels.iolib.smpickle import load_pickle
 
+import binaryseq
 from binaryseq import Exponential, Kernel, MissingDataWarning, SequentialLogit
 from binaryseq.inference import DataRemovedError
 from tests.data import ROOT, in_dateutil_zone, trials
@@ -161,3 +162,13 @@ def test_labels_of_any_type_are_saved_as_built_in_types(kind, labels):
     pd.testing.assert_series_equal(loaded.params, res.params)
     assert_allclose(loaded.predict(data), res.predict(data))
     assert (loaded.simulate().index == data.index).all()
+
+
+def test_other_objects_that_the_first_release_pickled_still_open():
+    # The file holds these four, for the same sequence.
+    test, summary, power, scheme = load_pickle(ROOT / "tests" / "saved" / "format1" / "objects.bin")
+    res = SequentialLogit("0001111000").fit()
+    assert (test.pvalue, test.distribution.values.size) == (res.score_test().pvalue, 210)
+    assert f"{res.llf:.3f}" in summary.as_html()
+    assert (power, power.method) == (pytest.approx(binaryseq.power(8, 0, 2)), "exact")
+    assert repr(scheme) == "Exponential(decay=0.5)"

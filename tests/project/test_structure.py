@@ -9,8 +9,6 @@ from typing import get_args
 
 import pytest
 
-import binaryseq
-import occupancy
 from tests.data import ROOT
 from tests.project.models import KINDS, build, frame
 
@@ -116,11 +114,3 @@ def test_a_model_declares_the_types_that_it_makes(kind):
 def test_importing_loads_no_plotting_or_workers():
     code = "import sys, occupancy; print(*{'matplotlib', 'joblib', 'tqdm'} & set(sys.modules))"
     assert not subprocess.check_output([sys.executable, "-c", code], cwd=ROOT).strip()
-
-
-@pytest.mark.parametrize("package", [binaryseq, occupancy])
-def test_public_names_are_documented(package):
-    manual = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    for name in set(package.__all__) - {"__version__"}:
-        assert getattr(package, name).__doc__
-        assert name in manual

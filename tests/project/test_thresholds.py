@@ -61,4 +61,4 @@ def test_a_cell_lies_on_its_side_and_within_a_factor_of_three(cell):
 @pytest.mark.slow
 @pytest.mark.parametrize("cell", thresholds.CELLS, ids=str)
 def test_both_sides_hold_their_level(cell):
-    assert thresholds.run(cell, 2000)[1] <= 0.065
+    assert 0 < thresholds.run(cell, 2000)[1] <= 0.065

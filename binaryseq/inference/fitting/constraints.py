@@ -103,10 +103,8 @@ class Constraint:
 
     def describe(self, names: Sequence[str]) -> str:
         """Write the constraint as equations, such as ``psi[a] = psi[b]``."""
-        return ", ".join(
-            _equation(row, value, names)
-            for row, value in zip(self.matrix.tolist(), self.values.tolist(), strict=True)
-        )
+        rows = zip(self.matrix.tolist(), self.values.tolist(), strict=True)
+        return ", ".join(_equation(row, value, names) for row, value in rows)
 
 
 def _equation(row: list[float], value: float, names: Sequence[str]) -> str:

@@ -98,15 +98,8 @@ class Likelihood(ABC):
         """Run Newton's method from every start, and keep each data set's highest point."""
         shape = self.size, self.k
         points = np.concatenate([np.broadcast_to(start, shape) for start in starts])
-        fit = newton(
-            self.evaluate,
-            feasible(points, constraint, self.bounds),
-            np.tile(np.arange(self.size), len(starts)),
-            constraint=constraint,
-            bounds=self.bounds,
-            nobs=self.nobs,
-            enough=self.enough,
-        )
+        points, rows = feasible(points, constraint, self.bounds), np.arange(len(points)) % self.size
+        fit = newton(self.evaluate, points, rows, constraint, self.bounds, self.nobs, self.enough)
         if len(starts) == 1:
             return fit
         # The first start wins ties, so rounding does not decide between points of a flat ridge.

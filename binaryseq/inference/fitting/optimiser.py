@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -59,7 +59,6 @@ def newton(
     objective: Callable[[Array, Array], Derivatives],
     start: Array,
     rows: Array,
-    *,
     constraint: Constraint,
     bounds: Bounds | None,
     nobs: float,
@@ -84,10 +83,10 @@ def newton(
             break
         state = score[live], hessian[live], radius[live]
         if bounds is None:
-            step, gain = _step(*state, constraint.basis, tolerance)
+            step, gain = _step(state, constraint.basis, tolerance)
             trial = x[live] + step
         else:
-            trial, gain = _bounded_step(x[live], *state, constraint, bounds, tolerance)
+            trial, gain = _bounded_step(x[live], state, constraint, bounds, tolerance)
             step = trial - x[live]
         length = np.sqrt((step**2).sum(axis=1))
 
@@ -116,10 +115,9 @@ def newton(
     return Fit(x, value, score, hessian, converged)
 
 
-def _step(
-    score: Array, hessian: Array, radius: Array, basis: Array, floor: float
-) -> tuple[Array, Array]:
+def _step(state: Sequence[Array], basis: Array, floor: float) -> tuple[Array, Array]:
     """Return a step within the span of `basis`, and twice the gain that a full one promises."""
+    score, hessian, radius = state
     curvature, axes = np.linalg.eigh(basis.T @ hessian @ basis)
     slope = ((score @ basis)[:, None, :] @ axes)[:, 0]
     full = slope / np.maximum(np.abs(curvature), floor)
@@ -128,30 +126,22 @@ def _step(
 
 
 def _bounded_step(
-    x: Array,
-    score: Array,
-    hessian: Array,
-    radius: Array,
-    constraint: Constraint,
-    bounds: Bounds,
-    floor: float,
+    x: Array, state: Derivatives, constraint: Constraint, bounds: Bounds, floor: float
 ) -> tuple[Array, Array]:
     """Like `_step`, but pin parameters that press on a bound and stop at the first one met."""
     lower, upper = bounds
-    step, gain = _step(score, hessian, radius, constraint.basis, floor)
+    step, gain = _step(state, constraint.basis, floor)
     trial = x + step
     if ((np.minimum(x, trial) > lower) & (np.maximum(x, trial) < upper)).all():
         return trial, gain
     side = (x >= upper).astype(float) - (x <= lower)
-    pinned = side * (score @ constraint.basis @ constraint.basis.T) > 0
+    pinned = side * (state[0] @ constraint.basis @ constraint.basis.T) > 0
     fresh = (pinned | (side * step > 0)).any(axis=1)
     while fresh.any():
         for pattern in np.unique(pinned[fresh], axis=0):
             group = fresh & (pinned == pattern).all(axis=1)
             face = constraint + Constraint.zero(len(pattern), pattern)
-            step[group], gain[group] = _step(
-                score[group], hessian[group], radius[group], face.basis, floor
-            )
+            step[group], gain[group] = _step([part[group] for part in state], face.basis, floor)
         step[pinned] = 0.0
         outward = side * step > 0
         pinned |= outward

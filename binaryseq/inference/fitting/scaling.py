@@ -80,12 +80,8 @@ class Scaling:
         return cls(outward / unit[:, None], square @ combination * unit, reach, outliers)
 
     def __add__(self, other: Scaling) -> Scaling:
-        return Scaling(
-            block_diag(self.outward, other.outward),
-            block_diag(self.inward, other.inward),
-            np.r_[self.reach, other.reach],
-            self.outliers or other.outliers,
-        )
+        maps = block_diag(self.outward, other.outward), block_diag(self.inward, other.inward)
+        return Scaling(*maps, np.r_[self.reach, other.reach], self.outliers or other.outliers)
 
     @property
     def collinear(self) -> Array:
@@ -100,8 +96,7 @@ class Scaling:
 def _usual(design: Array, centred: int) -> tuple[Array, Array]:
     """Give each column's centre, which is 0 past the first few, and how far off outliers lie."""
     sample = design[:: len(design) // 2000 + 1]
-    centre = np.sort(sample, axis=0)[(len(sample) - 1) // 2] * (
-        np.arange(sample.shape[1]) < centred
-    )
+    centre = np.sort(sample, axis=0)[(len(sample) - 1) // 2]
+    centre[centred:] = 0.0
     distances = (np.sort(column[column > 0]) for column in np.abs(sample - centre).T)
     return centre, OUTLYING * np.array([d[len(d) // 4] if len(d) else np.inf for d in distances])

@@ -14,6 +14,7 @@ from binaryseq.inference.testing.fitted import Fitted
 from binaryseq.inference.testing.reference import bootstrap, replicate, tails
 from binaryseq.inference.testing.statistics import Comparison
 
+Curve = Callable[[float], float]
 Ends = tuple[float, float]
 # The two ends, and how they were obtained.
 Interval = tuple[float, float, str]
@@ -94,7 +95,7 @@ class Inversion:
         top, end = (self.fitted.parts.likelihood.contributions(p)[0][0] for p in points)
         return cutoff * float(np.sqrt(clusters.worst_design_effect(top - end)))
 
-    def _outward(self, root: Callable[[float], float], side: int, cutoff: float) -> float:
+    def _outward(self, root: Curve, side: int, cutoff: float) -> float:
         def excess(value: float) -> float:
             try:
                 return float(abs(root(value)) - cutoff)
@@ -139,19 +140,11 @@ class Inversion:
             if inside > 0:
                 return self.range
             step = -inside * probe(centre)[2]
-            lower, upper = (
-                self._end(excess, centre, inside, side * step, far, 0.04) for side in (-1, 1)
-            )
+            lower, upper = (self._end(excess, centre, inside, s * step, far, 0.04) for s in (-1, 1))
         return lower, upper
 
     def _end(
-        self,
-        excess: Callable[[float], float],
-        start: float,
-        start_excess: float,
-        step: float,
-        far: float,
-        tolerance: float,
+        self, excess: Curve, start: float, inside: float, step: float, far: float, tolerance: float
     ) -> float:
         """Walk from an accepted value to the first zero of `excess`, by guarded secants."""
         side = np.sign(step)
@@ -160,7 +153,7 @@ class Inversion:
         if longest <= 1e-12 * far:
             return limit
         accepted, rejected = 0.0, np.inf
-        last, last_excess, distance = 0.0, start_excess, abs(step)
+        last, last_excess, distance = 0.0, inside, abs(step)
         for _ in range(80):
             distance = min(distance, longest)
             now = excess(start + side * distance)

@@ -5,18 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Alternative, Array
 from binaryseq.inference.testing.reference import rejects
-from binaryseq.report import Summary, Table, null_plot, number, probability
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from binaryseq.report import Axes, Figure, Summary, Table, null_plot, number, probability
 
 
 @dataclass(frozen=True, eq=False)

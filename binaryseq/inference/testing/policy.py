@@ -96,10 +96,8 @@ class Policy(ABC, Generic[_Parts]):
 
     def size(self, observed: Comparison, request: Request) -> float:
         """Give how often the chi-square form of a test rejects at the fitted null."""
-        reference, how = (
-            self.bootstrap(observed, request.n_resamples),
-            (request.rng, request.n_jobs),
-        )
+        reference = self.bootstrap(observed, request.n_resamples)
+        how = request.rng, request.n_jobs
         rejected = replicate(observed, reference, lambda c: Decision(c, request).reject, *how)
         return float(rejected.sum() / request.n_resamples)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy import special
@@ -15,6 +15,8 @@ from binaryseq.inference.testing.statistics import Comparison
 
 # Statistics this close, relative to their size, are ties. Fits are good to about 1e-7.
 TIE = 1e-6
+
+Measure: TypeAlias = Callable[[Comparison], Array]
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ def bootstrap(likelihood: Likelihood, params: Array, total: int) -> Reference:
 def replicate(
     observed: Comparison,
     reference: Reference,
-    measure: Callable[[Comparison], Array],
+    measure: Measure,
     rng: Seed = None,
     n_jobs: int | None = None,
 ) -> Array:

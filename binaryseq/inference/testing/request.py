@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -16,6 +15,7 @@ from binaryseq.basics import (
     Method,
     Rule,
     Seed,
+    Task,
     check_count,
     check_fraction,
     check_option,
@@ -73,9 +73,7 @@ class Request:
         sides = {"alpha": self.alpha, "alternative": self.alternative}
         return {"name": name or self.name, "null": null, "df": df, **sides}
 
-    def run(
-        self, task: Callable[[range, np.random.Generator], _T], cost: int, label: str
-    ) -> list[_T]:
+    def run(self, task: Task[_T], cost: int, label: str) -> list[_T]:
         """Run a task on chunks of the resamples."""
         return run(task, self.n_resamples, cost, self.rng, self.n_jobs, label)
 

@@ -74,9 +74,8 @@ class Comparison:
             return self.statistic(kind, information)
         parts = [part.statistic(kind, information) for part in self.sections]
         best = np.argmax([part.value for part in parts], axis=0)
-        return Statistic(
-            *(np.array(a)[best, np.arange(len(best))] for a in zip(*parts, strict=True))
-        )
+        chosen = best, np.arange(len(best))
+        return Statistic(*(np.array(values)[chosen] for values in zip(*parts, strict=True)))
 
     def extremes(self, kind: Kind, information: Information = "expected") -> Array:
         """Give the smallest and largest signed root over the sections, (size, 2)."""
