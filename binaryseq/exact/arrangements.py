@@ -66,9 +66,7 @@ class Arrangements:
     def count(self) -> float:
         """How many arrangements there are; exact as far as they can be enumerated."""
         size, ones = self.sizes + 1, self.ones + 1
-        log = np.sum(
-            special.gammaln(size) - special.gammaln(ones) - special.gammaln(size - ones + 1)
-        )
+        log = (special.gammaln([size, ones, size - ones + 1]).T @ [1, -1, -1]).sum()
         return round(math.exp(log)) if log < 700 else math.inf
 
     def enumerable(self, method: Method, n_resamples: int) -> bool:

@@ -31,22 +31,13 @@ About: TypeAlias = tuple[str, str, Callable[[Array], Array]]
 
 @dataclass(frozen=True)
 class Conditional:
-    """A test that is ready for any responses with the same numbers of ones.
-
-    Attributes
-    ----------
-    statistic : callable
-        From (size, trials) centred responses to (size,) values.
-    pvalue : callable
-        From those values to p-values.
-    distribution : callable
-        Gives the values under the null and their probabilities, or None if equally likely.
-    """
+    """A test that is ready for any responses with the same numbers of ones."""
 
     name: str
     label: str
-    statistic: Callable[[Array], Array]
-    pvalue: Callable[[Array], Array]
+    statistic: Callable[[Array], Array]  # from (size, trials) centred responses to values
+    pvalue: Callable[[Array], Array]  # from those values to p-values
+    # The values under the null and their probabilities, or None if they are equally likely.
     distribution: Callable[[], tuple[Array, Array | None]]
     method: str = "exact"
     source: str = "exact distribution"
@@ -140,9 +131,8 @@ def rank_sum_statistic(options: Arrangements, request: Request) -> Conditional:
         def approximate(values: Array) -> Array:
             return from_tails(*_normal_tails(values, *moments), "two-sided")
 
-        return Conditional(
-            *about, approximate, partial(_normal, *moments), *_NORMAL, (DRIFT, *notes)
-        )
+        notes = DRIFT, *notes
+        return Conditional(*about, approximate, partial(_normal, *moments), *_NORMAL, notes)
 
     def pvalue(values: Array) -> Array:
         nearer = np.rint(ones * (n - ones) / 2 - np.abs(values - moments[0])).astype(int)
@@ -229,10 +219,5 @@ def balance_statistic(used: Array, layout: Layout, request: Request) -> Conditio
             "method='auto' simulates it"
         )
     source = f"{request.n_resamples:,} simulations"
-    return Conditional(
-        *about,
-        lambda v: tails(v[:, None], simulated()[:, None], False)[1],
-        null,
-        "resample",
-        source,
-    )
+    ranked = lambda values: tails(values[:, None], simulated()[:, None], False)[1]  # noqa: E731
+    return Conditional(*about, ranked, null, "resample", source)

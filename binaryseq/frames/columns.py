@@ -107,9 +107,8 @@ def key_columns(frame: pd.DataFrame, keys: Any, role: str) -> list[pd.Series]:
     if isinstance(keys, pd.DataFrame):
         return [column(frame, keys[name], role) for name in keys.columns]
     if isinstance(keys, list | tuple) and keys:
-        names = all(isinstance(key, str) for key in keys) and (
-            len(keys) != len(frame) or all(key in frame.columns for key in keys)
-        )
+        names = all(isinstance(key, str) for key in keys)
+        names = names and (len(keys) != len(frame) or all(key in frame.columns for key in keys))
         if names or all(np.ndim(key) == 1 and len(key) == len(frame) for key in keys):
             return [column(frame, key, role) for key in keys]
     return [column(frame, keys, role)]

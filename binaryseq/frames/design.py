@@ -38,23 +38,15 @@ class Design:
     """What is needed to build the same columns from new data.
 
     patsy's own objects do not pickle, so `factors` and `terms` hold their content.
-
-    Attributes
-    ----------
-    variables : dict
-        For each column used: its ``kind``, its ``levels`` or range, and a ``typical`` value.
-    scope : dict
-        The caller's functions and constants that the formula mentions.
-    unrepeatable : str
-        The terms, if any, whose value in one row depends on other rows in a way that was not kept.
     """
 
     formula: str
     columns: list[str]
-    variables: dict[str, Variable]
+    variables: dict[str, Variable]  # each column that is used
     factors: dict[str, dict[str, Any]]
     terms: list[dict[str, Any]]
-    scope: dict[str, Any] = field(default_factory=dict)
+    scope: dict[str, Any] = field(default_factory=dict)  # the caller's functions and constants
+    # Any terms whose value in one row depends on other rows in a way that was not kept.
     unrepeatable: str = ""
 
     @classmethod
@@ -98,14 +90,7 @@ class Design:
             }
             for factor, about in info.factor_infos.items()
         }
-        terms = [
-            {
-                "name": term.name(),
-                "factors": [factor.label for factor in term.factors],
-                "subterms": [_subterm_state(subterm) for subterm in subterms],
-            }
-            for term, subterms in info.term_codings.items()
-        ]
+        terms = [_term_state(term, subterms) for term, subterms in info.term_codings.items()]
         design = cls(formula.text, info.column_names, described, factors, terms, formula.scope)
         try:
             matrix, offset = design._build(info, data, index)
@@ -252,11 +237,13 @@ def _is_offset(name: str) -> bool:
     return name.startswith("offset(")
 
 
-def _subterm_state(subterm: Any) -> dict[str, Any]:
-    pairs = subterm.contrast_matrices.items()
-    contrasts = {f.label: (c.matrix, list(c.column_suffixes)) for f, c in pairs}
-    factors = [factor.label for factor in subterm.factors]
-    return {"factors": factors, "contrasts": contrasts, "num_columns": subterm.num_columns}
+def _term_state(term: patsy.Term, subterms: list[patsy.SubtermInfo]) -> dict[str, Any]:
+    parts = []
+    for subterm in subterms:
+        pairs, labels = subterm.contrast_matrices.items(), [f.label for f in subterm.factors]
+        contrasts = {f.label: (c.matrix, list(c.column_suffixes)) for f, c in pairs}
+        parts += [{"factors": labels, "contrasts": contrasts, "num_columns": subterm.num_columns}]
+    return {"name": term.name(), "factors": [f.label for f in term.factors], "subterms": parts}
 
 
 def _subterm(state: dict[str, Any], factors: dict[str, Factor]) -> patsy.SubtermInfo:

@@ -85,14 +85,11 @@ class Expression:
     @property
     def caret(self) -> bool:
         """Whether ``^`` meets a number, and so is surely meant as a power."""
-        return any(
-            isinstance(part, ast.Constant) and type(part.value) in (int, float)
-            for node in self._nodes
-            if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitXor)
-            for side in (node.left, node.right)
-            for part in (side, *ast.iter_child_nodes(side))
-            if not isinstance(side, ast.Compare)
-        )
+        operations = (node for node in self._nodes if isinstance(node, ast.BinOp))
+        sides = [s for n in operations if isinstance(n.op, ast.BitXor) for s in (n.left, n.right)]
+        sides = [side for side in sides if not isinstance(side, ast.Compare)]
+        parts = (part for side in sides for part in (side, *ast.iter_child_nodes(side)))
+        return any(isinstance(p, ast.Constant) and type(p.value) in (int, float) for p in parts)
 
     def wants_times(self, scope: Mapping[str, Any]) -> bool:
         """Whether dates and durations are handled as such, and not as numbers of days."""

@@ -101,10 +101,8 @@ def restore_index(state: dict[str, Any]) -> pd.Index:
     if "range" in state:
         return pd.RangeIndex(*state["range"], name=state["names"][0])
     parts = [
-        pd.Index(values, tupleize_cols=False)
-        if zone is None
-        else pd.DatetimeIndex(values, tz="UTC").tz_convert(zone)
-        for values, zone in state["levels"]
+        pd.DatetimeIndex(v, tz="UTC").tz_convert(zone) if zone else pd.Index(v, tupleize_cols=False)
+        for v, zone in state["levels"]
     ]
     if len(parts) == 1:
         return parts[0].rename(state["names"][0])

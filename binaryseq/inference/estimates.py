@@ -177,11 +177,7 @@ class Estimates(GenericLikelihoodModelResults, Generic[ModelT]):
 
     def _outer_product(self) -> Array:
         scores = self.score_obsv
-        if (
-            len(self._fitted.restriction)
-            or self.bse.isna().any()
-            or len(scores) <= self.model.nparams
-        ):
+        if self._fitted.restriction or self.bse.isna().any() or len(scores) <= self.model.nparams:
             raise NotImplementedError(
                 "this covariance needs an unrestricted fit inside the parameter space, and more "
                 "units than parameters; use cov_params()"

@@ -56,9 +56,7 @@ class RandomIntercepts(Latent):
     def integrate(self, logits: Logits) -> Iterator[Marginal]:
         for groups, trials, posterior, scores in self._posteriors(logits):
             shape = len(logits.eta), groups.stop - groups.start, *scores.shape[1:]
-            complete = partial(
-                _complete, posterior, logits.design[..., trials], logits.y[:, trials]
-            )
+            complete = partial(_complete, posterior, logits, trials)
             weights = posterior.weights.reshape(shape[:3])
             nodes = scores.reshape(shape).transpose(0, 3, 1, 2), weights
             value = posterior.value.reshape(shape[:2])
@@ -86,11 +84,8 @@ class RandomIntercepts(Latent):
 
     def notes(self, likelihood: Series, fit: Fit | None) -> list[str]:
         found = ["With random intercepts both information options use minus the Hessian."]
-        if (
-            fit
-            and likelihood.own(fit.params)["sigma"].any()
-            and np.linalg.eigvalsh(fit.hessian[0])[-1] > 1e-9
-        ):
+        varies = fit and likelihood.own(fit.params)["sigma"].any()
+        if fit and varies and np.linalg.eigvalsh(fit.hessian[0])[-1] > 1e-9:
             found.append("Here it is not positive definite, so sigma is treated as known.")
         return found
 
@@ -129,10 +124,12 @@ class RandomIntercepts(Latent):
         return process.respond(cuts)
 
 
-def _complete(posterior: Posterior, design: Array, y: Array, weights: Array) -> tuple[Array, Array]:
+def _complete(
+    posterior: Posterior, logits: Logits, trials: Array | slice, weights: Array
+) -> tuple[Array, Array]:
     """Give the mean information were the intercepts seen, and the mean residuals."""
+    design, y, weights = logits.design[..., trials], logits.y[:, trials], weights.reshape(-1, 1)
     (miss, variances), (size, k, _) = posterior.moments(), design.shape
-    weights = weights.reshape(-1, 1)
     plain, by_u, by_square = ((variances[:, j] * weights).reshape(size, -1) for j in range(3))
     information = np.empty((size, k + 1, k + 1))
     information[:, :k, :k], information[:, k, k] = curvature(design, plain), by_square.sum(axis=1)

@@ -55,10 +55,8 @@ class EachSequence(Latent):
         """Runs of sequences whose trials fit in the cache."""
         edges = np.r_[self.layout.starts, self.layout.total]
         cuts = np.r_[np.searchsorted(edges, np.arange(0, edges[-1], BLOCK)), len(edges) - 1]
-        return [
-            (slice(a, b), slice(edges[a], edges[b]), Layout(self.layout.lengths[a:b]))
-            for a, b in pairwise(np.unique(cuts))
-        ]
+        spans = [(slice(a, b), slice(edges[a], edges[b])) for a, b in pairwise(np.unique(cuts))]
+        return [(run, trials, Layout(self.layout.lengths[run])) for run, trials in spans]
 
     def integrate(self, logits: Logits) -> Iterator[Marginal]:
         link = logits.predictor.link

@@ -12,21 +12,12 @@ from binaryseq.series import Predictor
 
 
 class Moments(NamedTuple):
-    """What the derivatives in b need at a fit without dependence, apart from the history.
+    """What the derivatives in b need at a fit without dependence, apart from the history."""
 
-    Attributes
-    ----------
-    mean, variance : ndarray
-        Of each response, averaged over what is not seen.
-    cross : ndarray
-        (trials, k): the derivative of each residual in the parameters other than b.
-    spread : list
-        Some trials, with a (groups, nodes, trials) root of their probabilities' covariance.
-    """
-
-    mean: Array
+    mean: Array  # of each response, averaged over what is not seen, like `variance`
     variance: Array
-    cross: Array
+    cross: Array  # (trials, k): each residual's derivative in the parameters other than b
+    # Some trials, with a (groups, nodes, trials) root of their probabilities' covariance.
     spread: list[tuple[Array | slice, Array]]
 
 

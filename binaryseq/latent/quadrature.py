@@ -49,22 +49,12 @@ def modes(odds: Array, ones: Array, sigma: Array, tolerance: float = 0.02) -> tu
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """The random intercepts of sequences of equal length, given their responses.
+    """The random intercepts of sequences of equal length, given their responses."""
 
-    Attributes
-    ----------
-    value : ndarray
-        (sequences,): the marginal log-likelihood.
-    nodes, weights : ndarray
-        (sequences, nodes): values of u and their posterior probabilities.
-    misses : ndarray
-        (sequences, nodes, trials): the probability of a 0 at each node.
-    """
-
-    value: Array
-    nodes: Array
-    weights: Array
-    misses: Array
+    value: Array  # (sequences,): the marginal log-likelihood
+    nodes: Array  # (sequences, nodes): values of u
+    weights: Array  # their posterior probabilities
+    misses: Array  # (sequences, nodes, trials): the probability of a 0 at each node
 
     @classmethod
     def of(cls, eta: Array, y: Array, sigma: Array) -> Posterior:

@@ -31,16 +31,8 @@ def literal(label: Any) -> str:
     return str(label).replace("$", r"\$")
 
 
-def null_plot(
-    values: Array,
-    probabilities: Array | None,
-    observed: float,
-    label: str,
-    title: str,
-    ax: Axes | None,
-) -> Figure:
+def null_plot(values: Array, probabilities: Array | None, observed: float, ax: Axes) -> None:
     """Draw a distribution, as spikes if it has few values, and mark the observed one."""
-    figure, ax = canvas(ax)
     weights = np.full(len(values), 1 / len(values)) if probabilities is None else probabilities
     visible = np.isfinite(values) & (weights > 1e-6 * weights.max())
     values, weights = values[visible], weights[visible]
@@ -52,6 +44,5 @@ def null_plot(
     else:
         ax.fill_between(values, weights, step="mid", label="null")
     ax.axvline(observed, color="C3", linestyle="--", label="observed")
-    ax.set(xlabel=label, ylabel="probability", title=title, ylim=(0, None))
+    ax.set(ylabel="probability", ylim=(0, None))
     ax.legend()
-    return figure

@@ -199,7 +199,7 @@ class SequentialPolicy(Policy[SequentialParts]):
         if not (unclear and self.doubt(observed, Request())):
             return end, False
         reference = self.bootstrap(observed, draws)
-        roots = replicate(observed, reference, lambda batch: batch.statistic(kind).root)
+        roots = replicate(observed, reference, lambda c: c.statistic(kind).root, None, None)
         cutoff = float(np.quantile(np.r_[-side * roots, 0.0], 1 - alpha / 2, method="higher"))
         return inversion.crossing(kind, side, cutoff) if cutoff > normal else end, True
 

@@ -25,21 +25,12 @@ Effects: TypeAlias = Literal["sequence", "typical"]
 
 @dataclass(frozen=True, eq=False)
 class Shifts:
-    """The random intercepts of the fitted sequences.
-
-    Attributes
-    ----------
-    labels : Index
-    shift, variance : ndarray
-        Each one's posterior mode, and its variance at given parameters.
-    pull : ndarray
-        (sequences, k): the sum over its trials of p (1 - p) times the regressors.
-    """
+    """The random intercepts of the fitted sequences."""
 
     labels: pd.Index
-    shift: Array
-    variance: Array
-    pull: Array
+    shift: Array  # each one's posterior mode
+    variance: Array  # its variance at given parameters
+    pull: Array  # (sequences, k): the sum over its trials of p (1 - p) times the regressors
 
     def state(self) -> dict[str, Any]:
         return vars(self) | {"labels": index_state(self.labels)}

@@ -30,24 +30,15 @@ class Runs(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    """The history restarts in each sequence of `trials`. The other two group whole sequences.
-
-    Attributes
-    ----------
-    independent : ndarray
-        For each sequence of the layout, its independent unit: the default cluster.
-    shared : ndarray or None
-        For each, the group with which it shares what is not seen, as a position in `labels`.
-        These groups are the likelihood's units. With None, each trial is one.
-    counted : ndarray
-        Which of `labels` count as units.
-    """
+    """The history restarts in each sequence of `trials`. The other two group whole sequences."""
 
     trials: Trials
-    independent: Array
+    independent: Array  # for each sequence of the layout, its independent unit: the default cluster
+    # For each, the group with which it shares what is not seen, as a position in `labels`. These
+    # groups are the likelihood's units. With None, each trial is one.
     shared: Array | None
     labels: pd.Index
-    counted: Array
+    counted: Array  # which of `labels` count as units
 
     @classmethod
     def by_sequence(cls, trials: Trials, shares: bool, counted: Array | None = None) -> Grouping:

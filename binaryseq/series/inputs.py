@@ -98,9 +98,8 @@ def new_trials(spec: SeriesSpec, exog: Any, endog: Any, groups: Any, order: Any)
     x = centred(_any_response(spec, frame, endog), spec.coding)
     factors = None if spec.dependence is None else spec.dependence.transform(frame)[0]
     keep, _ = placed_rows(frame, x == 0, **keys)
-    x, groups, order, matrix, offset, factors = (
-        rows_of(part, keep, frame.index) for part in (x, *keys.values(), matrix, offset, factors)
-    )
+    given = x, *keys.values(), matrix, offset, factors
+    x, groups, order, matrix, offset, factors = (rows_of(p, keep, frame.index) for p in given)
     trials = Trials.of(rows_of(frame, keep, frame.index), x, groups, order, spec.gaps)
     return trials.including(matrix, offset, factors, {k: v[keep] for k, v in sources.items()})
 

@@ -33,20 +33,12 @@ class Linearized(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """Its parameters are the terms' coefficients, and then as "tuning" those that shape them.
-
-    Attributes
-    ----------
-    x : ndarray
-        The observed responses. Those that are not `used` are the same in every resample.
-    used : ndarray
-        Which trials are in the likelihood.
-    """
+    """Its parameters are the terms' coefficients, and then as "tuning" those that shape them."""
 
     layout: Layout
     terms: tuple[Term, ...]
-    x: Array
-    used: Array
+    x: Array  # the observed responses; those that are not `used` are the same in every resample
+    used: Array  # which trials are in the likelihood
     link: Logit = LOGIT
 
     def __post_init__(self) -> None:

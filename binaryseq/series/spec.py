@@ -22,44 +22,29 @@ _Self = TypeVar("_Self", bound="SeriesSpec")
 
 @dataclass(frozen=True, eq=False)
 class SeriesSpec:
-    """How a table becomes trials and a predictor: those of a sequential model, or a site's visits.
-
-    Attributes
-    ----------
-    covariates : list of str
-        Their names. With arrays, `added_intercept` says whether the first was supplied by us.
-    formula : str or None
-        The user's formula; `scope` holds the outside names that its left side uses.
-    source_codings : dict
-        The coding of each ``of=`` column.
-    keys : dict
-        ``groups`` and ``order``: the names of their columns, None if not given, or False if they
-        were arrays, which new data must then supply again.
-    rule : str or None
-        The left side of the formula, as new data are to evaluate it.
-    skipped : str
-        A note on the rows that were not trials, if any.
-    """
+    """How a table becomes trials and a predictor, for sequences or for the visits to sites."""
 
     response: str
     coding: Coding
     covariates: list[str]
     schemes: dict[str, WeightScheme]
-    source_codings: dict[str, Coding]
+    source_codings: dict[str, Coding]  # that of each ``of=`` column
+    # ``groups`` and ``order``: their columns, None if not given, or False if they were arrays.
     keys: dict[str, Any]
     gaps: Gaps
     nobs: int
     missing: int
     sequences: int
     longest: int
-    added_intercept: bool = False
+    added_intercept: bool = False  # with arrays, whether the first covariate was supplied by us
     formula: str | None = None
+    # The outside names of the formula's left side.
     scope: dict[str, Any] = field(default_factory=dict)
     design: Design | None = None
     dependence: Design | None = None
     spans_constant: bool = False
-    rule: str | None = None
-    skipped: str = ""
+    rule: str | None = None  # that left side, as new data are to evaluate it
+    skipped: str = ""  # a note on any rows that were not trials
 
     @classmethod
     def of(

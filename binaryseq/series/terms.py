@@ -105,19 +105,12 @@ class Covariates(Term):
 
 @dataclass(frozen=True, eq=False)
 class History(Term):
-    """A scheme's sum over earlier trials, which starts afresh in each sequence of `layout`.
-
-    Attributes
-    ----------
-    source : ndarray or None
-        The column whose history is taken; None for the response.
-    factors : ndarray
-        (width, trials or 1): the history is multiplied by each row, and by `used`.
-    """
+    """A scheme's sum over earlier trials, which starts afresh in each sequence of `layout`."""
 
     weights: Binder
     layout: Layout
-    source: Array | None = None
+    source: Array | None = None  # the column whose history is taken; None for the response
+    # (width, trials or 1): the history is multiplied by each row, and by `used`.
     factors: Array = field(default_factory=lambda: np.ones((1, 1)))
     used: Array | bool = True
 

@@ -20,34 +20,19 @@ from binaryseq.weights import Binder, WeightScheme
 
 @dataclass(frozen=True, eq=False)
 class Trials:
-    """Sequences laid end to end. Apart from `index` and `position`, arrays are in that order.
+    """Sequences laid end to end. Apart from `index` and `position`, arrays are in that order."""
 
-    Attributes
-    ----------
-    index, position
-        The label of each input row, and its place here.
-    labels : Index
-        The sequences, sorted. `sequence` gives, for each sequence of the layout, its label.
-    x : ndarray
-        Responses as +1/2 and -1/2, and 0 where missing.
-    known : ndarray
-        Where all covariates are present.
-    covariates, factors : ndarray
-        (k, trials), 0 where not known. `factors` multiply the history.
-    sources : dict
-        For each scheme with ``of=``, that column.
-    """
-
-    index: pd.Index
-    position: Array
+    index: pd.Index  # the label of each input row
+    position: Array  # its place here
     lengths: Array
-    labels: pd.Index
-    sequence: Array
-    x: Array
-    known: Array
-    covariates: Array
+    labels: pd.Index  # the sequences, sorted
+    sequence: Array  # for each sequence of the layout, its position in `labels`
+    x: Array  # responses as +1/2 and -1/2, and 0 where missing
+    known: Array  # where all covariates are present
+    covariates: Array  # (k, trials), and 0 where not known
     offset: Array
-    factors: Array | None = None
+    factors: Array | None = None  # likewise; they multiply the history
+    # The column of each scheme with ``of=``.
     sources: dict[str, Array] = field(default_factory=dict)
 
     @classmethod

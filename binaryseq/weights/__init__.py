@@ -1,6 +1,14 @@
 """Weight schemes: their interface, and the built-in ones."""
 
-from binaryseq.weights.binding import Binder, Bound, scheme_derivatives
+from binaryseq.weights.binding import (
+    Binder,
+    Bound,
+    check_size,
+    read_weights,
+    restore_scheme,
+    scheme_derivatives,
+    scheme_state,
+)
 from binaryseq.weights.builtin import (
     Cumulative,
     Exponential,
@@ -13,5 +21,4 @@ from binaryseq.weights.builtin import (
     Window,
     delayed,
 )
-from binaryseq.weights.reading import check_size, read_weights, restore_scheme, scheme_state
 from binaryseq.weights.scheme import Parameter, WeightScheme

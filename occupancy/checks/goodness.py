@@ -38,25 +38,13 @@ _MEANINGS = {
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """What is checked.
+    """What is checked."""
 
-    Attributes
-    ----------
-    fitted : pair
-        The visits, and the estimates as a batch of one.
-    refitted : callable
-        From those visits, a range of resamples and a generator to such pairs, for simulated
-        surveys.
-    times : ndarray or None
-        The time of each visit, in the likelihood's order.
-    ordered : bool
-        False if only each site's number of detections is known.
-    """
-
-    fitted: Fits
+    fitted: Fits  # the visits, and the estimates as a batch of one
+    # From those visits, some resamples and a generator to such pairs, for simulated surveys.
     refitted: Callable[[Detections, range, np.random.Generator], Iterable[Fits]]
-    times: Array | None
-    ordered: bool = True
+    times: Array | None  # the time of each visit, in the likelihood's order
+    ordered: bool = True  # False if only each site's number of detections is known
 
 
 def _choose(subject: Subject, wanted: Discrepancy, longest: int, work: int) -> str:

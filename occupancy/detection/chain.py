@@ -22,19 +22,11 @@ CERTAIN = 40.0
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """The visits whose history is in doubt, in order, with a head before each stretch of them.
+    """The visits whose history is in doubt, in order, with a head before each stretch of them."""
 
-    Attributes
-    ----------
-    site, visit : ndarray
-        For each cell. The visit of a site's first head is the site's first.
-    seen : ndarray
-        Which cells are visits that were made; the others are heads.
-    """
-
-    site: Array
-    visit: Array
-    seen: Array
+    site: Array  # for each cell
+    visit: Array  # that of a site's first head is the site's first
+    seen: Array  # which cells are visits that were made; the others are heads
 
     @cached_property
     def heads(self) -> Array:

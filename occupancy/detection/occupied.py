@@ -169,9 +169,7 @@ class Occupied(Latent):
         )
 
         def moving_only(sites: Array) -> list[Array]:
-            return [
-                null_space(np.r_[rows[~sites[site]], other], 1e-4) for rows, site, other in parts
-            ]
+            return [null_space(np.r_[rows[~sites[own]], other], 1e-4) for rows, own, other in parts]
 
         moved = [
             np.bincount(site, np.abs(rows @ directions).sum(axis=1), len(silent)) > 1e-3

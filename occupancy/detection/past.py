@@ -30,21 +30,11 @@ FORGOTTEN = 0.2
 
 @dataclass(frozen=True)
 class Past:
-    """How each scheme's history is continued back from a site's first visit.
+    """How each scheme's history is continued back from a site's first visit."""
 
-    Attributes
-    ----------
-    depth : int
-        Unseen visits in the state.
-    spans : list
-        How far back each scheme looks: 0 if its memory fades, and None if it starts afresh.
-    levels : list of float
-        The usual value of the column whose history it takes.
-    """
-
-    depth: int
-    spans: list[int | None]
-    levels: list[float]
+    depth: int  # unseen visits in the state
+    spans: list[int | None]  # how far back each looks: 0 if it fades, and None if it starts afresh
+    levels: list[float]  # the usual value of the column whose history it takes
 
     @property
     def lead(self) -> int:

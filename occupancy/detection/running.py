@@ -23,31 +23,19 @@ STATE_LIMIT = 40_000_000
 
 @dataclass(frozen=True, eq=False)
 class Unseen(Latent):
-    """Sums over the visits before the first, and missed ones. No parameter moves where they lie.
-
-    Attributes
-    ----------
-    layout : Layout
-        The sites, each with `Past.lead` earlier visits; `place` is where the real visits lie in it.
-    bit : ndarray
-        For each place, the bit of a filling that gives its result, or -1. Bits take turns, so the
-        latest unseen visits always have one each, and older ones repeat them.
-    fillings : ndarray
-        (states, cells): the filling in which the latest unseen visits have each state's results.
-    rows : ndarray
-        (c + 1, visits): the covariates and offset, with the site's means where they are unknown.
-    fixed : Covariates
-        Those of the whole design.
-    """
+    """Sums over the visits before the first, and missed ones. No parameter moves where they lie."""
 
     past: Past
-    layout: Layout
-    place: Array
+    layout: Layout  # the sites, each with `Past.lead` earlier visits
+    place: Array  # where the real visits lie in it
+    # For each place, the bit of a filling that gives its result, or -1. Bits take turns, so the
+    # latest unseen visits always have one each, and older ones repeat them.
     bit: Array
     cells: Cells
+    # (states, cells): that in which the latest unseen visits have a state's results.
     fillings: Array
-    rows: Array
-    fixed: Covariates
+    rows: Array  # (c + 1, visits): the covariates and offset, with the site's means where unknown
+    fixed: Covariates  # those of the whole design
 
     @classmethod
     def of(cls, predictor: Predictor, past: Past, known: Array) -> Unseen:

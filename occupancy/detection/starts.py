@@ -91,9 +91,8 @@ def _thorough(
                 found.append(base.copy())
                 found[-1][:, likelihood.parameters[block]] = step
         scales = np.resize([0.7, 1.5, 3.0, 6.0], max(count - len(found) - 3, 0))
-        return found + [
-            levels[j % 3] + rng.normal(0, s, likelihood.k) for j, s in enumerate(scales)
-        ]
+        noise = [rng.normal(0, scale, likelihood.k) for scale in scales]
+        return found + [levels[j % 3] + part for j, part in enumerate(noise)]
 
     fit = likelihood.climb(constraint, levels + varied(min(most, 16)))
     if most <= 16 or (seen.sum() >= SPARSE and np.abs(fit.params).max() < FAR):

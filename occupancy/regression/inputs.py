@@ -32,31 +32,18 @@ from occupancy.survey import as_detections, counts_note, read_visits, unvisited_
 
 @dataclass(frozen=True, eq=False)
 class Spec:
-    """What an occupancy regression is, apart from its data.
-
-    Attributes
-    ----------
-    occupancy : Design
-    detection : SeriesSpec
-        The visits, with a sequence for each site.
-    nobs, detected, detections : int
-        The sites in the likelihood, those with a detection, and the detections.
-    left_out, unvisited, counts : str
-        Notes, if any, on what a missing covariate left out, on sites with no visit, and on counts.
-    past : Past or None
-        None for a fresh start.
-    """
+    """What an occupancy regression is, apart from its data."""
 
     occupancy: Design
-    detection: SeriesSpec
-    nobs: int
-    detected: int
+    detection: SeriesSpec  # the visits, with a sequence for each site
+    nobs: int  # the sites in the likelihood
+    detected: int  # those with a detection
     detections: int
-    left_out: str
-    unvisited: str
+    left_out: str  # any note on what a missing covariate left out
+    unvisited: str  # on sites with no visit
     spans_constant: bool = False
-    counts: str = ""
-    past: Past | None = None
+    counts: str = ""  # on counts above 1
+    past: Past | None = None  # None for a fresh start
 
     @property
     def constant(self) -> bool:

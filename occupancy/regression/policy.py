@@ -35,12 +35,8 @@ class RegressionPolicy(Policy[RegressionParts]):
         parts, involves = self.parts, observed.hypothesis.involves
         parameters, two_sided = parts.likelihood.parameters, request.alternative == "two-sided"
         dependence = involves(parameters["dependence"])
-        if (
-            two_sided
-            and request.kind != "lr"
-            and request.information == "expected"
-            and not dependence
-        ):
+        usual = two_sided and request.kind != "lr" and request.information == "expected"
+        if usual and not dependence:
             return None  # on the logit scale Wald errs on the safe side, and the score test holds
 
         likelihood, (params,) = next(parts.likelihood.fixed(observed.restricted.params))

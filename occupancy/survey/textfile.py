@@ -162,9 +162,8 @@ def _readings(name: str, cells: dict[str, int], marks: str) -> dict[str, dict[st
 
 
 def filled(covariate: Covariate, values: dict[str, float] | dict[str, str], dtype: type) -> Array:
-    return np.array(
-        [[values.get(cell, np.nan) for cell in row] for _, row in covariate.rows], dtype
-    )
+    table = [[values.get(cell, np.nan) for cell in row] for _, row in covariate.rows]
+    return np.array(table, dtype=dtype)
 
 
 def long_table(

@@ -2,7 +2,6 @@
 
 from occupancy.twosample.inputs import VISIT_LIMIT, pair, whole_pair
 from occupancy.twosample.model import TwoSampleOccupancy
-from occupancy.twosample.outcomes import Survey
 from occupancy.twosample.pairs import EQUAL, Pairs, Samples
 from occupancy.twosample.policy import Needs, needs
 from occupancy.twosample.rates import (
@@ -11,6 +10,7 @@ from occupancy.twosample.rates import (
     TESTS,
     Judge,
     Rates,
+    Survey,
     compared,
     enumerated,
     judge,

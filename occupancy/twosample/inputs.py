@@ -57,36 +57,20 @@ SAMPLES = "first", "second"
 
 @dataclass(frozen=True, eq=False)
 class Spec:
-    """The two samples in outline.
-
-    Attributes
-    ----------
-    labels : list
-    visits : ndarray
-        The distinct numbers of visits to a site.
-    sites, detected : ndarray
-        (2, len(visits)): the sites with so many visits, and those of them with a detection.
-    detections : ndarray
-        (2,)
-    unvisited, skipped, counts : str
-        Notes, if any, on sites that had no visit, on rows that were not visits, and on counts.
-    factor, rule, scope
-        The column or expression that marks the samples, as it was written and as new data are to
-        evaluate it, and the outside names that it uses.
-    """
+    """The two samples in outline."""
 
     labels: list[Any]
-    visits: Array
-    sites: Array
-    detected: Array
-    detections: Array
+    visits: Array  # the distinct numbers of visits to a site
+    sites: Array  # (2, len(visits)): the sites with so many visits
+    detected: Array  # those of them with a detection
+    detections: Array  # (2,)
     response: str = "y"
-    factor: str = "sample"
-    unvisited: str = ""
-    scope: dict[str, Any] = field(default_factory=dict)
-    rule: str | None = None
-    skipped: str = ""
-    counts: str = ""
+    factor: str = "sample"  # the column or expression that marks the samples
+    unvisited: str = ""  # any note on sites that had no visit
+    scope: dict[str, Any] = field(default_factory=dict)  # the outside names that `factor` uses
+    rule: str | None = None  # `factor`, as new data are to evaluate it
+    skipped: str = ""  # any note on rows that were not visits
+    counts: str = ""  # on counts above 1
 
     constant = False  # there is no intercept
 
@@ -111,32 +95,18 @@ class Spec:
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """What is known beyond the totals. With totals alone, every attribute is None.
+    """What is known beyond the totals. With totals alone, every attribute is None."""
 
-    Attributes
-    ----------
-    sample, visits, counts : ndarray
-        For each site with a visit: its sample (0 or 1), visits and detections.
-    labels : Index
-        Those sites.
-    index, row_site
-        The label of each input row, and its site or -1. A history is one row.
-    site, time, y : ndarray
-        For each recorded visit: its site or -1, its time if an order was given, and 0, 1 or NaN.
-    widths : ndarray
-        For histories, the length of each.
-    """
-
-    sample: Array | None = None
+    sample: Array | None = None  # for each site with a visit: 0 or 1
     visits: Array | None = None
-    counts: Array | None = None
+    counts: Array | None = None  # its detections
     labels: pd.Index | None = None
-    index: pd.Index | None = None
-    row_site: Array | None = None
-    site: Array | None = None
-    time: Array | None = None
-    y: Array | None = None
-    widths: Array | None = None
+    index: pd.Index | None = None  # the label of each input row; a history is one row
+    row_site: Array | None = None  # its site, or -1
+    site: Array | None = None  # for each recorded visit, its site or -1
+    time: Array | None = None  # its time, if an order was given
+    y: Array | None = None  # 0, 1 or NaN
+    widths: Array | None = None  # for histories, the length of each
 
     def by_site(self, purpose: str) -> tuple[Array, Array, Array]:
         """Give each site's sample, visits and detections."""

@@ -193,12 +193,10 @@ class Pairs(Likelihood):
 
     def resample(self, params: Array, size: int, rng: np.random.Generator) -> Pairs:
         # The samples are drawn in an order of their own, so that swapping them changes nothing.
-        totals, (psi, p) = self.totals, params.reshape(2, 2).T
-        keys = [(*self.sites[j], totals.detected[j, 0], totals.detections[j, 0]) for j in (0, 1)]
+        sites, totals, (psi, p) = self.sites, self.totals, params.reshape(2, 2).T
+        keys = [(*sites[j], totals.detected[j, 0], totals.detections[j, 0]) for j in (0, 1)]
         order = sorted((0, 1), key=keys.__getitem__)
-        drawn = {
-            j: Totals.drawn(self.sites[j], psi[j], p[j], totals.visits, size, rng) for j in order
-        }
+        drawn = {j: Totals.drawn(sites[j], psi[j], p[j], totals.visits, size, rng) for j in order}
         batch = Pairs.of(drawn[0], drawn[1], self.sites)
         return batch.only(np.flatnonzero(batch.identified.all(axis=0)))
 

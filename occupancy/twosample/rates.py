@@ -1,4 +1,4 @@
-"""How often the chi-square tests of equal occupancy reject, by enumeration or simulation."""
+"""How often the tests of equal occupancy reject: over all likely outcomes, or simulated ones."""
 
 from __future__ import annotations
 
@@ -6,12 +6,119 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse, stats
 
 from binaryseq.basics import Alternative, Array, Seed, run
 from binaryseq.inference.fitting import Setting
 from binaryseq.inference.testing import Comparison, Decision, Request
-from occupancy.twosample.outcomes import Outcomes, Survey
-from occupancy.twosample.pairs import EQUAL, UNRESTRICTED, Pairs
+from occupancy.twosample.pairs import EQUAL, UNRESTRICTED, Pairs, Samples
+from occupancy.twosample.totals import Totals, count_probabilities
+
+OMITTED = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """The sites, and visits to each, in the two samples."""
+
+    sites: Array
+    visits: Array
+
+    @property
+    def kinds(self) -> Array:
+        return np.unique(self.visits)
+
+    @property
+    def table(self) -> Array:
+        """The sites by sample and number of visits."""
+        return self.sites[:, None] * (self.visits[:, None] == self.kinds)
+
+    def drawn(self, psi: Array, p: Array, size: int, rng: np.random.Generator) -> Pairs:
+        drawn = (Totals.drawn(self.table[j], psi[j], p[j], self.kinds, size, rng) for j in (0, 1))
+        first, second = drawn
+        return Pairs.of(first, second, self.table)
+
+    def likely_pairs(self, psi: Array, p: Array) -> float:
+        """Estimate how many pairs of outcomes hold all but `OMITTED` of the probability."""
+        count = 1.0
+        for n, k, occupancy, chance in zip(self.sites, self.visits, psi, p, strict=True):
+            theta = max(1 - (1 - chance) ** k, 1e-12)
+            seen, mean = occupancy * theta, k * chance / theta
+            within = mean * (1 - chance + k * chance) - mean**2
+            # The area of a normal ellipse, with room for the discreteness of small counts.
+            count *= 64 * np.sqrt((n * seen * (1 - seen) + 0.5) * (n * seen * within + 0.5))
+        return float(count)
+
+
+def _distribution(n: int, k: int, psi: float, p: float) -> tuple[Array, Array]:
+    """Give the probable outcomes of one sample, coded as s * (n k + 1) + d, with probabilities."""
+    site = count_probabilities(psi, p, k)
+    by_sites = stats.binom.pmf(np.arange(n + 1), n, min(site[1:].sum(), 1.0))
+    extra = site[1:] / max(site[1:].sum(), 1e-300)
+    codes, chances, given, least = [], [], np.ones(1), 0
+    for s in range(np.flatnonzero(by_sites > 1e-13)[-1] + 1):
+        if s:
+            given = np.convolve(given, extra)
+            kept = np.flatnonzero(given > 1e-18)
+            given, least = given[kept[0] : kept[-1] + 1], least + 1 + kept[0]
+        kept = np.flatnonzero(by_sites[s] * given > 1e-13)
+        codes.append(s * (n * k + 1) + least + kept)
+        chances.append(by_sites[s] * given[kept])
+    return np.concatenate(codes), np.concatenate(chances)
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """The pairs of outcomes that matter under any of several (points, 2) values of psi."""
+
+    survey: Survey
+    samples: Samples
+    pairs: Array  # (2, count) rows of `samples`
+    chances: Array  # (points, rows): the probability of each row, within its own sample
+
+    @classmethod
+    def of(cls, survey: Survey, psi: Array, p: Array) -> Outcomes:
+        parts, tables = [], []
+        for j, (n, k) in enumerate(zip(survey.sites.tolist(), survey.visits.tolist(), strict=True)):
+            found = {value: _distribution(n, k, value, p[j]) for value in set(psi[:, j].tolist())}
+            codes = np.unique(np.concatenate([code for code, _ in found.values()]))
+            table = np.zeros((len(psi), len(codes)))
+            for row, value in zip(table, psi[:, j].tolist(), strict=True):
+                row[np.searchsorted(codes, found[value][0])] = found[value][1]
+            s, d = np.divmod(codes, n * k + 1)
+            detected = s[:, None] * (survey.kinds == k)
+            parts.append(Totals.of(survey.table[j], detected, d, survey.kinds))
+            tables.append(table)
+
+        wanted = np.zeros((len(parts[0]), len(parts[1])), dtype=bool)
+        for first, second in zip(*tables, strict=True):
+            wanted |= second >= _threshold(first, second) / np.maximum(first, 1e-300)[:, None]
+        one, two = np.nonzero(wanted)
+        rows, pairs = np.unique(np.r_[one, two + len(parts[0])], return_inverse=True)
+        samples = Samples(Totals.stacked(parts)[rows])
+        return cls(survey, samples, pairs.reshape(2, -1), np.hstack(tables)[:, rows])
+
+    def batch(self, items: range) -> Pairs:
+        return Pairs(self.samples, self.pairs[:, items.start : items.stop], self.survey.table)
+
+    def probability(self, flags: Array) -> Array:
+        """Sum the probability of the flagged pairs, (points, flags), for (count, flags) flags."""
+        size = self.chances.shape[1]
+        tables = (sparse.csr_array((f, tuple(self.pairs)), (size, size), float) for f in flags.T)
+        sums = [((table @ self.chances.T).T * self.chances).sum(axis=1) for table in tables]
+        return np.column_stack(sums)
+
+
+def _threshold(first: Array, second: Array) -> float:
+    """Find the joint probability below which all pairs together stay under `OMITTED`."""
+    ranked = np.sort(second)
+    below, low, high = np.r_[0.0, np.cumsum(ranked)], -40.0, 0.0
+    for _ in range(14):
+        middle = (low + high) / 2
+        omitted = first @ below[np.searchsorted(ranked, np.exp(middle) / np.maximum(first, 1e-300))]
+        low, high = (middle, high) if omitted < 0.98 * OMITTED else (low, middle)
+    return float(np.exp(low))
+
 
 TESTS = {
     "wald": Request("wald"),

@@ -13,7 +13,7 @@ import occupancy
 from occupancy import SizeLimitError, TwoSampleOccupancy
 from occupancy.planning.power import read_survey
 from occupancy.twosample import rates
-from occupancy.twosample.outcomes import Outcomes
+from occupancy.twosample.rates import Outcomes
 from tests.data import reference
 from tests.studies import two_sample
 

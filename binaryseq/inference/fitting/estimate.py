@@ -28,37 +28,19 @@ class Setting:
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """Everything about a fit that does not need the data.
+    """Everything about a fit that does not need the data."""
 
-    Attributes
-    ----------
-    point : ndarray
-        Working parameters. They are finite even where the maximum is at infinity.
-    outward, reach : ndarray
-        As in `Scaling`.
-    root : ndarray
-        ``root @ root.T`` is the covariance of `point` in the directions that are not flat.
-    flat : ndarray
-        Orthonormal directions along which the likelihood no longer changes.
-    lost : ndarray
-        Directions along which not even a sign is known.
-    held : ndarray
-        Which working parameters sit on a boundary and have no standard error.
-    nominal, lone : ndarray or None
-        With clusters: the model's own `root`, and the directions that one cluster alone informs.
-    """
-
-    point: Array
-    outward: Array
+    point: Array  # working parameters, finite even where the maximum is at infinity
+    outward: Array  # as in `Scaling`, like `reach`
     reach: Array
-    root: Array
-    flat: Array
-    lost: Array
-    held: Array
+    root: Array  # ``root @ root.T`` is the covariance in the directions that are not flat
+    flat: Array  # orthonormal directions along which the likelihood no longer changes
+    lost: Array  # directions along which not even a sign is known
+    held: Array  # which working parameters sit on a boundary, and have no standard error
     llf: float
     converged: bool
-    nominal: Array | None = None
-    lone: Array | None = None
+    nominal: Array | None = None  # with clusters, the model's own `root`
+    lone: Array | None = None  # with clusters, the directions that one alone informs
 
     @classmethod
     def of(cls, likelihood: Likelihood, fit: Fit, scaling: Scaling, setting: Setting) -> Estimate:

@@ -17,28 +17,14 @@ class Likelihood(ABC):
 
     Parameters are in working coordinates, with a leading axis. The observed data are a batch of
     one, so a single fit, a bootstrap and a power calculation run the same code.
-
-    Attributes
-    ----------
-    size : int
-        Data sets in the batch.
-    k : int
-        Working parameters.
-    nobs : int
-        Observations in each data set; tolerances scale with it.
-    cost : int
-        Array elements that one data set needs, which sets the size of chunks.
-    bounds : pair of ndarray, or None
-    enough : float
-        A gain in log-likelihood that is not worth another step.
     """
 
-    size: int
-    k: int
-    nobs: int
-    cost: int
+    size: int  # data sets in the batch
+    k: int  # working parameters
+    nobs: int  # observations in each data set; tolerances scale with it
+    cost: int  # array elements that one data set needs, which sets the size of chunks
     bounds: Bounds | None = None
-    enough = 0.0
+    enough = 0.0  # a gain in log-likelihood that is not worth another step
 
     @abstractmethod
     def evaluate(self, params: Array, rows: Array) -> Derivatives:

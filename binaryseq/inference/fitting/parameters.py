@@ -16,25 +16,16 @@ from binaryseq.inference.fitting.scaling import Scaling
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Parameters that play one role.
-
-    Attributes
-    ----------
-    lower, upper, start : float or sequence
-    even : bool
-        Whether the likelihood ignores their sign. It is then maximised over both signs, which
-        makes 0 a smooth point.
-    names, terms : sequence of str
-        For the user's parameters: what each is called, and the formula term that it belongs to.
-    """
+    """Parameters that play one role."""
 
     size: int
     lower: float | Sequence[float] = -np.inf
     upper: float | Sequence[float] = np.inf
     start: float | Sequence[float] = 0.0
+    # Whether the likelihood ignores their sign. It is then maximised over both, so 0 is smooth.
     even: bool = False
-    names: Sequence[str] = ()
-    terms: Sequence[str] = ()
+    names: Sequence[str] = ()  # for the user's parameters
+    terms: Sequence[str] = ()  # the formula term of each
 
     @classmethod
     def named(cls, names: Sequence[str], terms: Sequence[str] = (), **bounds: Any) -> Block:

@@ -43,8 +43,7 @@ class Description(Saved, Protocol):
     def nobs(self) -> int: ...
 
     @property
-    def constant(self) -> bool:
-        """Whether there is an intercept, or columns that add up to one."""
+    def constant(self) -> bool: ...  # whether there is an intercept, or columns that add up to one
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,22 +20,12 @@ OUTLYING = 1000
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """A linear map between the user's parameters and the working ones.
+    """A linear map between the user's parameters and the working ones."""
 
-    Attributes
-    ----------
-    outward : ndarray
-        ``params = outward @ working``. A collinear column has a row of zeros.
-    inward : ndarray
-        ``working = inward @ params``.
-    reach : ndarray
-        The largest absolute value in each of the user's columns.
-    """
-
-    outward: Array
-    inward: Array
-    reach: Array
-    outliers: bool = False
+    outward: Array  # ``params = outward @ working``; a collinear column has a row of zeros
+    inward: Array  # ``working = inward @ params``
+    reach: Array  # the largest absolute value in each of the user's columns
+    outliers: bool = False  # whether any column has some
 
     @classmethod
     def identity(cls, k: int) -> Scaling:

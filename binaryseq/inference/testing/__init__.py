@@ -1,7 +1,7 @@
 """Model-free testing: statistics, null distributions, the policy of "auto", and intervals."""
 
 from binaryseq.inference.testing.coefficients import Coefficients
-from binaryseq.inference.testing.decision import Decision
+from binaryseq.inference.testing.decision import FLOOR, Decision, Request, resamples_for
 from binaryseq.inference.testing.fitted import Fitted
 from binaryseq.inference.testing.intervals import (
     Ends,
@@ -23,5 +23,4 @@ from binaryseq.inference.testing.reference import (
     replicate,
     tails,
 )
-from binaryseq.inference.testing.request import FLOOR, Request, resamples_for
 from binaryseq.inference.testing.statistics import Comparison

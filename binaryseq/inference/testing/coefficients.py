@@ -11,6 +11,7 @@ import numpy as np
 
 from binaryseq.basics import Array, IntervalMethod, check_fraction, check_option
 from binaryseq.inference.fitting import Constraint
+from binaryseq.inference.testing.decision import FLOOR, Request
 from binaryseq.inference.testing.intervals import (
     Ends,
     Interval,
@@ -20,7 +21,6 @@ from binaryseq.inference.testing.intervals import (
 )
 from binaryseq.inference.testing.procedure import Procedure
 from binaryseq.inference.testing.reference import rejects
-from binaryseq.inference.testing.request import FLOOR, Request
 from binaryseq.report import Table, number, probability
 
 _T = TypeVar("_T")

@@ -1,17 +1,94 @@
-"""The one place where a statistic becomes a p-value and a verdict."""
+"""Which test to run, and the one place where its statistic becomes a p-value and a verdict."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import special
 
-from binaryseq.basics import Array
+from binaryseq.basics import (
+    Alternative,
+    Array,
+    Information,
+    Kind,
+    Method,
+    Rule,
+    Seed,
+    Task,
+    check_count,
+    check_fraction,
+    check_option,
+    run,
+)
 from binaryseq.inference.testing.reference import chi_square_pvalue, from_tails, rejects, tails
-from binaryseq.inference.testing.request import Request
 from binaryseq.inference.testing.statistics import Comparison, Statistic
+
+_T = TypeVar("_T")
+
+# The fewest resamples that must be expected beyond the cut-offs of a test.
+FLOOR = 4
+
+
+def resamples_for(alpha: float) -> int:
+    """Give a number of resamples whose smallest p-value lies well below `alpha`."""
+    return int(np.ceil(2.5 * FLOOR / alpha)) - 1
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `Results.score_test`, checked."""
+
+    kind: Kind = "score"
+    alternative: Alternative = "two-sided"
+    method: Method = "auto"
+    alpha: float = 0.05
+    n_resamples: int = 9999
+    rng: Seed = None
+    n_jobs: int | None = None
+    information: Information = "expected"
+    rule: Rule = "standard"
+
+    def __post_init__(self) -> None:
+        check_option("information", self.information, Information)
+        check_option("rule", self.rule, Rule)
+        check_option("alternative", self.alternative, Alternative)
+        check_option("method", self.method, Method)
+        check_fraction("alpha", self.alpha)
+        check_count("n_resamples", self.n_resamples)
+        if self.rule == "modified" and self.information != "observed":
+            raise ValueError("rule='modified' needs information='observed'")
+        # A small alpha must not lie below every p-value, unless a rough run was asked for.
+        if self.n_resamples >= 999 and (self.n_resamples + 1) * self.alpha < FLOOR:
+            object.__setattr__(self, "n_resamples", resamples_for(self.alpha))
+
+    @property
+    def name(self) -> str:
+        if self.kind != "score":
+            return "Wald test" if self.kind == "wald" else "Likelihood-ratio test"
+        rule = ", modified rule" if self.rule == "modified" else ""
+        return f"Score test ({self.information} information{rule})"
+
+    def heading(self, null: str, df: int = 1, name: str | None = None) -> dict[str, Any]:
+        """Give the fields of the `HypothesisTest` that do not depend on the data."""
+        sides = {"alpha": self.alpha, "alternative": self.alternative}
+        return {"name": name or self.name, "null": null, "df": df, **sides}
+
+    def run(self, task: Task[_T], cost: int, label: str) -> list[_T]:
+        """Run a task on chunks of the resamples."""
+        return run(task, self.n_resamples, cost, self.rng, self.n_jobs, label)
+
+    def measure(self, comparison: Comparison) -> Array:
+        """Rank data sets for a resampled test: columns for the lower and the upper tail."""
+        if self.rule == "standard":
+            return comparison.extremes(self.kind, self.information)
+        # Negative statistics outrank all others, and among them the expected form decides.
+        observed, expected = (comparison.supremum("score", i) for i in ("observed", "expected"))
+        negative = observed.value < 0
+        size = np.log1p(np.abs(np.where(negative, expected.value, observed.value)))
+        return (observed.sign * (np.minimum(size, 29) + 30 * negative))[:, None]
 
 
 @dataclass(frozen=True, eq=False)

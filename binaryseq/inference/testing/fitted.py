@@ -18,8 +18,8 @@ from binaryseq.inference.fitting import (
     Setting,
     step_limit,
 )
+from binaryseq.inference.testing.decision import Request
 from binaryseq.inference.testing.reference import Reference, replicate
-from binaryseq.inference.testing.request import Request
 from binaryseq.inference.testing.statistics import Comparison
 
 
@@ -52,12 +52,9 @@ class Fitted:
         return cls(parts, restriction, clusters, state["firth"], estimate)
 
     def state(self) -> dict[str, Any]:
-        return {
-            "estimate": vars(self.estimate),
-            "restriction": (self.restriction.matrix, self.restriction.values),
-            "clusters": self.clusters and vars(self.clusters),
-            "firth": self.firth,
-        }
+        restriction = self.restriction.matrix, self.restriction.values
+        setting = {"clusters": self.clusters and vars(self.clusters), "firth": self.firth}
+        return {"estimate": vars(self.estimate), "restriction": restriction, **setting}
 
     def without_data(self) -> Fitted:
         """Keep the estimate, and of the clusters only their number."""

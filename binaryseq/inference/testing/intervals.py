@@ -125,7 +125,7 @@ class Inversion:
             observed = self.at(value)
             fit = observed.restricted
             reference = bootstrap(observed.likelihood, fit.params[0], n_resamples)
-            roots = replicate(observed, reference, lambda c: c.extremes("score"), seed)
+            roots = replicate(observed, reference, lambda c: c.extremes("score"), seed, None)
             lower, upper = tails(observed.extremes("score"), roots, complete=False)
             variance = observed.hypothesis.matrix @ np.linalg.pinv(-fit.hessian[0], 1e-12)
             error = self.unit * np.sqrt(abs(variance[0] @ observed.hypothesis.matrix[0]))

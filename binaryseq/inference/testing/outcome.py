@@ -12,7 +12,7 @@ import pandas as pd
 
 from binaryseq.basics import Alternative, Array
 from binaryseq.inference.testing.reference import rejects
-from binaryseq.report import Axes, Figure, Summary, Table, null_plot, number, probability
+from binaryseq.report import Axes, Figure, Summary, Table, canvas, null_plot, number, probability
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,8 +120,10 @@ class HypothesisTest:
         null = self.distribution
         if null is None:
             raise ValueError(f"the test is undefined, so there is nothing to plot: {self.reason}")
-        title = f"{self.name}, p = {probability(self.pvalue)}"
-        return null_plot(null.values, null.probabilities, null.observed, null.label, title, ax)
+        figure, ax = canvas(ax)
+        null_plot(null.values, null.probabilities, null.observed, ax)
+        ax.set(xlabel=null.label, title=f"{self.name}, p = {probability(self.pvalue)}")
+        return figure
 
     def summary(self) -> Summary:
         """Lay the test out.
@@ -139,11 +141,9 @@ class HypothesisTest:
             rows.append(["Undefined", self.reason])
             return [Table(None, rows, "ll")]
         verdict = "rejected" if self.reject else "not rejected"
-        rows += [
-            ["Statistic", f"{number(self.statistic)} (df = {self.df})"],
-            ["P-value", f"{probability(self.pvalue)} ({self.source})"],
-            ["Verdict", f"{verdict} at alpha = {self.alpha:g}"],
-        ]
+        rows.append(["Statistic", f"{number(self.statistic)} (df = {self.df})"])
+        rows.append(["P-value", f"{probability(self.pvalue)} ({self.source})"])
+        rows.append(["Verdict", f"{verdict} at alpha = {self.alpha:g}"])
         if self.eigenvalues is not None and len(self.eigenvalues) <= 6:
             rows.append(["Eigenvalues", ", ".join(f"{value:.4g}" for value in self.eigenvalues)])
         return [Table(None, rows, "ll")]

@@ -14,11 +14,10 @@ from scipy import special
 
 from binaryseq.basics import Array
 from binaryseq.inference.fitting import Constraint, Parts
-from binaryseq.inference.testing.decision import Decision
+from binaryseq.inference.testing.decision import Decision, Request
 from binaryseq.inference.testing.fitted import Fitted
 from binaryseq.inference.testing.intervals import WALD, Interval, profile_interval, wald_interval
 from binaryseq.inference.testing.reference import Reference, bootstrap, replicate
-from binaryseq.inference.testing.request import Request
 from binaryseq.inference.testing.statistics import Comparison
 
 

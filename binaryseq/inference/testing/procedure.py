@@ -12,12 +12,11 @@ from scipy import stats
 
 from binaryseq.basics import Array, InfeasibleError, NegativeStatisticWarning, warn
 from binaryseq.inference.fitting import Constraint, Likelihood
-from binaryseq.inference.testing.decision import Decision
+from binaryseq.inference.testing.decision import Decision, Request
 from binaryseq.inference.testing.fitted import Fitted
 from binaryseq.inference.testing.outcome import HypothesisTest, NullDistribution
 from binaryseq.inference.testing.policy import Policy
 from binaryseq.inference.testing.reference import tails
-from binaryseq.inference.testing.request import Request
 from binaryseq.inference.testing.statistics import Comparison
 
 

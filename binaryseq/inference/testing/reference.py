@@ -42,11 +42,7 @@ def bootstrap(likelihood: Likelihood, params: Array, total: int) -> Reference:
 
 
 def replicate(
-    observed: Comparison,
-    reference: Reference,
-    measure: Measure,
-    rng: Seed = None,
-    n_jobs: int | None = None,
+    observed: Comparison, reference: Reference, measure: Measure, rng: Seed, n_jobs: int | None
 ) -> Array:
     """Apply `measure` to every data set of the reference."""
     start = (observed.restricted.params[0]).copy()
@@ -65,9 +61,8 @@ def replicate(
 def at_least(replicates: Array, observed: Array) -> Array:
     """Count, for each observed value, the replicates that reach it. Ties count."""
     with np.errstate(invalid="ignore"):
-        cut = np.where(
-            np.isfinite(observed), observed - TIE * np.maximum(np.abs(observed), 1.0), observed
-        )
+        margin = TIE * np.maximum(np.abs(observed), 1.0)
+        cut = np.where(np.isfinite(observed), observed - margin, observed)
     return len(replicates) - np.searchsorted(np.sort(replicates), cut)
 
 
