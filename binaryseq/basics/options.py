@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from numbers import Integral, Real
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,7 @@ Rule: TypeAlias = Literal["standard", "modified"]
 
 def check_option(name: str, value: object, options: Any) -> None:
     """Refuse a value that the ``Literal`` type `options` does not list."""
-    allowed = get_args(options)
+    allowed = options.__args__
     if not (isinstance(value, str | None) and value in allowed):
         raise ValueError(f"{name} must be one of {listing(allowed, 20)}; got {value!r}")
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from binaryseq.basics import Array
 from binaryseq.inference.fitting import Block, Constraint, Fit
-from binaryseq.latent.likelihood import FAR, Latent, Logits, Own, Series
+from binaryseq.latent.likelihood import FAR, Batch, Latent, Logits, Own
 from binaryseq.latent.marginal import Marginal, over_nodes
 from binaryseq.latent.observed import EachTrial
 from binaryseq.latent.permuted import Moments
@@ -74,7 +74,7 @@ class RandomIntercepts(Latent):
             found.cross[trials] = between - np.vstack(within).T
         return found
 
-    def information(self, likelihood: Series, fit: Fit) -> Array:
+    def information(self, likelihood: Batch, fit: Fit) -> Array:
         # For a fixed sigma the likelihood is concave. Treating it as known wherever the
         # information is indefinite keeps the score statistic from going negative.
         observed, own = likelihood.linear_information(fit), np.zeros(likelihood.k, dtype=bool)
@@ -82,14 +82,14 @@ class RandomIntercepts(Latent):
         indefinite = np.linalg.eigvalsh(observed)[:, :1, None] < -1e-9
         return np.where(indefinite & (own[:, None] != own), 0.0, observed)
 
-    def notes(self, likelihood: Series, fit: Fit | None) -> list[str]:
+    def notes(self, likelihood: Batch, fit: Fit | None) -> list[str]:
         found = ["With random intercepts both information options use minus the Hessian."]
         varies = fit and likelihood.own(fit.params)["sigma"].any()
         if fit and varies and np.linalg.eigvalsh(fit.hessian[0])[-1] > 1e-9:
             found.append("Here it is not positive definite, so sigma is treated as known.")
         return found
 
-    def search(self, likelihood: Series, constraint: Constraint, start: Array | None) -> Fit:
+    def search(self, likelihood: Batch, constraint: Constraint, start: Array | None) -> Fit:
         parameters = likelihood.parameters
         sigma, rest, b = parameters["sigma"], parameters.others("sigma"), parameters["dependence"]
         if constraint.involves(sigma):
@@ -129,9 +129,9 @@ def _complete(
 ) -> tuple[Array, Array]:
     """Give the mean information were the intercepts seen, and the mean residuals."""
     design, y, weights = logits.design[..., trials], logits.y[:, trials], weights.reshape(-1, 1)
-    (miss, variances), (size, k, _) = posterior.moments(), design.shape
-    plain, by_u, by_square = ((variances[:, j] * weights).reshape(size, -1) for j in range(3))
+    (miss, variances), (size, k, _) = posterior.moments(weights), design.shape
+    plain, by_u, by_square = variances.transpose(1, 0, 2).reshape(3, size, -1)
     information = np.empty((size, k + 1, k + 1))
     information[:, :k, :k], information[:, k, k] = curvature(design, plain), by_square.sum(axis=1)
     information[:, :k, k] = information[:, k, :k] = (design @ by_u[..., None])[..., 0]
-    return information, ((y.reshape(miss.shape) - 1 + miss) * weights).reshape(size, -1)
+    return information, ((y.reshape(miss.shape) - 1) * weights + miss).reshape(size, -1)

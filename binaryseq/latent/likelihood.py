@@ -59,7 +59,7 @@ class Latent(ABC):
         x, predictor = self.simulate(process, own, size, rng), process.predictor
         return x[predictor.layout.varies(x, predictor.used)]
 
-    def search(self, likelihood: Series, constraint: Constraint, start: Array | None) -> Fit:
+    def search(self, likelihood: Batch, constraint: Constraint, start: Array | None) -> Fit:
         """Find the global maximum. The default suits a likelihood with one mode."""
         usual = likelihood.parameters.start
         if start is not None:  # one that has run off towards infinity is on flat ground
@@ -74,15 +74,15 @@ class Latent(ABC):
             parts.append((part.value.sum(axis=1), part.score.sum(axis=2), -information))
         return *(sum(rest, first) for first, *rest in zip(*parts, strict=True)), residuals
 
-    def information(self, likelihood: Series, fit: Fit) -> Array:
+    def information(self, likelihood: Batch, fit: Fit) -> Array:
         """Give what the score test takes for the expected information."""
         return likelihood.linear_information(fit)
 
-    def notes(self, likelihood: Series, fit: Fit | None) -> list[str]:
+    def notes(self, likelihood: Batch, fit: Fit | None) -> list[str]:
         """Say what the user must know of a score test; `fit` is given if it used `information`."""
         return []
 
-    def undetermined(self, likelihood: Series, params: Array, flat: Array, free: Array) -> Array:
+    def undetermined(self, likelihood: Batch, params: Array, flat: Array, free: Array) -> Array:
         """See `Likelihood.undetermined`."""
         return flat[:, :0]
 
@@ -122,10 +122,10 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
         self.predictor, self.latent, self.x, self.units = predictor, latent, x, units
         self.enough, self.null, self._design = enough, null, design
         self.expanded = latent.expand(predictor)
-        self.parameters = parameters = predictor.parameters | latent.blocks
-        self.size, self.k = len(x), parameters.size
+        self.parameters = predictor.parameters | latent.blocks
+        self.size, self.k = len(x), self.parameters.size
         self.nobs, self.cost = predictor.nobs, len(self.expanded.used)
-        self.bounds = parameters.bounds if np.isfinite(parameters.bounds).any() else None
+        self.bounds = self.parameters.bounds if self.parameters.bounded else None
 
     def like(
         self, x: Array, enough: float = 0.0, null: NullFit | None = None
@@ -133,17 +133,17 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
         """Give the same model for other responses."""
         return type(self)(self.predictor, self.latent, x, self.units, enough, null)
 
-    def under(self, latent: Any, enough: float, design: Array | None = None) -> Series:
+    def under(self, latent: Any, enough: float, design: Array | None = None) -> Batch:
         """Give the same responses with another latent part."""
         return type(self)(self.predictor, latent, self.x, self.units, enough, design=design)
 
-    def select(self, sequences: Array, trials: Array, layout: Layout, units: Array) -> Series:
+    def select(self, sequences: Array, trials: Array, layout: Layout, units: Array) -> Batch:
         """Keep these sequences and trials of the observed data, which are to have this layout."""
         predictor = self.predictor.select(trials, layout)
         latent: Any = self.latent.select(predictor, sequences, trials)
         return type(self)(predictor, latent, predictor.x[None], units)
 
-    def take(self, sequences: Array) -> Series:
+    def take(self, sequences: Array) -> Batch:
         """Keep these whole sequences, which must be in ascending order and may repeat."""
         whole = self.predictor.layout
         layout = Layout(whole.lengths[sequences])
@@ -167,7 +167,7 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
         rows, count = np.arange(self.size) if rows is None else rows, max(1, BLOCK // self.cost)
         for first in range(0, len(rows), count):
             some, point = rows[first : first + count], params[first : first + count]
-            chosen = slice(some[0], some[-1] + 1) if (np.diff(some) == 1).all() else some
+            chosen = slice(some[0], some[-1] + 1) if (some[1:] - 1 == some[:-1]).all() else some
             design = self.design[chosen]
             eta = (point[:, None, : self.predictor.width] @ design)[:, 0]
             eta += self.expanded.offset
@@ -190,7 +190,7 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
 
     def values(self, params: Array, shift: float = 0.0) -> Array:
         """Give each unit's log-likelihood in the latent part's order, with `shift` added to eta."""
-        blocks = self.logits(np.broadcast_to(params, (self.size, self.k)))
+        blocks = self.logits(params + np.zeros((self.size, 1)))
         bare = (part._replace(design=part.design[:, :0], eta=part.eta + shift) for part in blocks)
         return np.vstack([np.hstack([p.value for p in self.latent.integrate(b)]) for b in bare])
 
@@ -254,7 +254,7 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
         return self.like(x, 1e-3 if rich else 0.0)
 
 
-Series: TypeAlias = SeriesLikelihood[Any]
+Batch: TypeAlias = SeriesLikelihood[Any]  # with any latent part
 
 
 def joined(parts: Iterable[Sequence[Array]], axis: int = 0) -> Any:

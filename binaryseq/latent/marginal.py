@@ -49,5 +49,6 @@ def louis(complete: Weigher, departures: Array, weights: Array) -> Weigher:
 
 def over_nodes(complete: Weigher, scores: Array, weights: Array) -> tuple[Array, Weigher]:
     """Give a `Marginal`'s score and information, from the `scores` at its nodes."""
+    scores = np.ascontiguousarray(scores)
     mean = np.einsum("skuq,suq->sku", scores, weights)
     return mean, louis(complete, scores - mean[..., None], weights)

@@ -76,6 +76,6 @@ def sequence_sums(
 
     def information(weights: Array) -> tuple[Array, Array]:
         by_trial = weights.repeat(layout.lengths, axis=1)
-        return curvature(design, by_trial * variance), by_trial * residual
+        return curvature(design, by_trial * variance), np.multiply(by_trial, residual, out=by_trial)
 
     return layout.sums(value), layout.sums(design * residual[:, None]), information

@@ -77,15 +77,19 @@ class Posterior:
         value = top + np.log(mass * spread) + linear
         return cls(value, nodes, weights / mass[:, None], np.reciprocal(totals, out=totals))
 
-    def moments(self) -> tuple[Array, Array]:
-        """Give each trial's mean probability of a 0, and E[p (1 - p) u^j] for j = 0, 1, 2."""
-        powers = np.stack([self.weights * self.nodes**j for j in range(3)], axis=1)
+    def moments(self, scale: Array | float = 1.0) -> tuple[Array, Array]:
+        """Give, times `scale`, each trial's mean chance of a 0 and E[p (1 - p) u^j] for j < 3."""
+        powers = np.empty((len(self.nodes), 3, self.nodes.shape[1]))
+        powers[:, 0] = self.weights * scale
+        powers[:, 1] = powers[:, 0] * self.nodes
+        powers[:, 2] = powers[:, 1] * self.nodes
         first = powers @ self.misses
         return first[:, 0], first - powers @ (self.misses * self.misses)
 
     def node_scores(self, design: Array, y: Array) -> Array:
         """Give the (sequences, nodes, k + 1) complete-data scores; sigma's comes last."""
         columns = np.concatenate([design, np.ones_like(y[:, None])], axis=1).transpose(0, 2, 1)
-        scores = self.misses @ columns + (y - 1)[:, None, :] @ columns
+        scores = self.misses @ columns
+        scores += (y - 1)[:, None, :] @ columns
         scores[:, :, -1] *= self.nodes
         return scores

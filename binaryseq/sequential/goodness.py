@@ -14,7 +14,7 @@ from binaryseq.inference.testing import (
     from_tails,
     tails,
 )
-from binaryseq.latent import Series
+from binaryseq.latent import Batch
 from binaryseq.series import Layout
 
 RUN_CLASSES = {"1": 1, "2": 2, "3": 3, "4-5": 4, "6-9": 6, "10+": 10}
@@ -40,13 +40,13 @@ def autocorrelations(residuals: Array, layout: Layout, lags: int) -> Array:
     return np.column_stack(sums) / np.maximum((residuals**2).sum(axis=1, keepdims=True), 1e-6)
 
 
-def check(likelihood: Series, fitted: Fitted, lags: int, request: Request) -> GoodnessOfFit:
+def check(likelihood: Batch, fitted: Fitted, lags: int, request: Request) -> GoodnessOfFit:
     layout, alpha, start = likelihood.predictor.layout, request.alpha, fitted.fit.params
     if layout.longest < 2:
         raise ValueError("goodness of fit needs a sequence of two or more trials")
     lags, truth, null = min(lags, layout.longest - 1), fitted.point, fitted.setting.maintained
 
-    def features(batch: Series, params: Array) -> Array:
+    def features(batch: Batch, params: Array) -> Array:
         residuals = batch.residuals(params)
         return np.hstack([run_counts(batch.x, layout), autocorrelations(residuals, layout, lags)])
 

@@ -53,7 +53,9 @@ class Logit:
     def trials(self, eta: Array, y: Array) -> tuple[Array, Array, Array]:
         """Give each trial's log-likelihood, its slope in `eta`, and minus its second derivative."""
         wrong, total, residual, variance = _pointwise(eta, y)
-        return wrong * eta - np.log(total), residual, variance
+        wrong *= eta
+        wrong -= np.log(total, out=total)
+        return wrong, residual, variance
 
     def sums(self, design: Array, eta: Array, y: Array) -> tuple[Array, Array, Array, Array]:
         """Give the value, score, Hessian and residuals, faster than by summing `trials`."""

@@ -78,7 +78,8 @@ class Predictor:
 
     @cached_property
     def offset(self) -> Array:
-        return np.where(self.used, sum(term.offset for term in self.terms), ABSENT)
+        offsets = [term.offset for term in self.terms if np.any(term.offset)]
+        return np.where(self.used, sum(offsets), ABSENT)
 
     @cached_property
     def nobs(self) -> int:
@@ -109,11 +110,13 @@ class Predictor:
     def design(self, x: Array, block: str | None = None) -> Array:
         """Give the (size, k, trials) columns for a batch of responses: all, or those of a block."""
         parts = [t.columns(x) for t in self.terms if t.width and block in (None, t.block)]
-        parts = [np.broadcast_to(part, (len(x), *part.shape[1:])) for part in parts]
         if len(parts) == 1:
-            return parts[0]
-        design = np.empty((len(x), sum(part.shape[1] for part in parts), len(self.used)))
-        return np.concatenate(parts, axis=1, out=design) if parts else design
+            return np.broadcast_to(parts[0], (len(x), *parts[0].shape[1:]))
+        design, first = np.empty((len(x), sum(p.shape[1] for p in parts), len(self.used))), 0
+        for part in parts:
+            design[:, first : first + part.shape[1]] = part
+            first += part.shape[1]
+        return design
 
     @cached_property
     def covariates(self) -> Array:

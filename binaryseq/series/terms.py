@@ -142,6 +142,8 @@ class History(Term):
 
     def _spread(self, lagged: Array) -> Array:
         lagged = lagged[..., None, :]
+        if self.used is True and self.factors.shape == (1, 1) and self.factors == 1:
+            return lagged
         out = lagged if self.width == 1 else None
         return np.multiply(lagged, self.factors * self.used, out=out)
 
@@ -176,7 +178,8 @@ class History(Term):
         ends = {tuple(p.grid[end] for p in self.estimated.values()) for end in (0, -1)}
         for values in ends if self.source is None else ():
             history = self.at(np.array(values)).weights(n).history(probe)
-            if (power := (np.abs(np.fft.fft(history)) ** 2).mean(axis=0)).any():
+            half = (np.abs(np.fft.rfft(history)) ** 2).mean(axis=0)
+            if (power := np.r_[half, half[1 : (n + 1) // 2]]).any():
                 ratio = (power**2).mean() / power.mean() ** 2 / (1 + 1 / draws)
                 longest = max(longest, 2 * ratio - 1)
         return longest

@@ -99,7 +99,7 @@ class Trials:
         """Which trials are in the likelihood."""
         return self.known & (self.x != 0)
 
-    @property
+    @cached_property
     def sequences(self) -> int:
         """How many have a trial in the likelihood."""
         return int(np.count_nonzero(self.layout.sums(self.used)))

@@ -9,15 +9,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TypeAlias
+from functools import cached_property, partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import special
 
 from binaryseq.basics import Array
 from binaryseq.inference.fitting import Block, Constraint, Fit, null_space
-from binaryseq.latent import Latent, Logits, Marginal, Own, Series, SeriesLikelihood, Weigher, louis
+from binaryseq.latent import Batch, Latent, Logits, Marginal, Own, SeriesLikelihood, louis
 from binaryseq.series import ABSENT, LOGIT, Covariates, Layout, Predictor, Process, curvature
 from occupancy.detection import starts
 
@@ -27,8 +27,7 @@ SIMULATED_VISITS = 300_000, 3000
 NEAR = 6.0
 
 
-@dataclass(frozen=True, eq=False)
-class _Sites:
+class _Sites(NamedTuple):
     """The (size, sites) terms of a run of sites, whose covariates are `x`."""
 
     given: Marginal
@@ -40,24 +39,30 @@ class _Sites:
     doubt: Array  # w (1 - w)
     excess: Array  # w - psi
 
-    def information(self, occupied: Array | None, doubt: Array) -> Weigher:
+    def information(
+        self, occupied: Array | None, doubt: Array, weights: Array
+    ) -> tuple[Array, Array]:
         """Weigh the visits' own information by `occupied`, or leave it out, and v v' by `doubt`."""
-        size, k, _ = self.given.score.shape
+        (size, k, sites), width = self.given.score.shape, len(self.x)
 
         def complete(weights: Array) -> tuple[Array, Array]:
-            total, residuals = np.zeros((size, k + len(self.x), k + len(self.x))), np.zeros(0)
+            total, residuals = np.zeros((size, k + width, k + width)), np.zeros(0)
             if occupied is not None:
                 total[:, :k, :k], residuals = self.given.information(weights * occupied)
             total[:, k:, k:] = curvature(self.x, weights * self.spread)
             return total, residuals
 
-        v = np.concatenate([self.given.score, np.broadcast_to(self.x, (size, *self.x.shape))], 1)
-        return louis(complete, v[..., None], doubt[..., None])
+        v = np.empty((size, k + width, sites))
+        v[:, :k], v[:, k:] = self.given.score, self.x
+        return louis(complete, v[..., None], doubt[..., None])(weights)
 
     def marginal(self) -> Marginal:
-        parts = self.given.score * self.occupied[:, None], self.x * self.excess[:, None]
-        information = self.information(self.occupied, self.doubt)
-        return Marginal(*self.given[:2], self.value, np.concatenate(parts, 1), information)
+        size, k, sites = self.given.score.shape
+        score = np.empty((size, k + len(self.x), sites))
+        np.multiply(self.given.score, self.occupied[:, None], out=score[:, :k])
+        np.multiply(self.x, self.excess[:, None], out=score[:, k:])
+        information = partial(self.information, self.occupied, self.doubt)
+        return Marginal(self.given.units, self.given.trials, self.value, score, information)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,10 +104,10 @@ class Occupied(Latent):
     def integrate(self, logits: Logits) -> Iterator[Marginal]:
         return (sites.marginal() for sites in self._sites(logits))
 
-    def information(self, likelihood: Series, fit: Fit) -> Array:
+    def information(self, likelihood: Batch, fit: Fit) -> Array:
         return self._expected(likelihood, fit.params)
 
-    def _expected(self, likelihood: Series, params: Array) -> Array:
+    def _expected(self, likelihood: Batch, params: Array) -> Array:
         # E[w] = psi, and only the history with no detections leaves any doubt. So all is in closed
         # form, except that a history column must be averaged over the histories of occupied sites.
         predictor, direct = likelihood.predictor, not likelihood.predictor.remembers
@@ -110,8 +115,7 @@ class Occupied(Latent):
 
         def expected(sites: _Sites) -> Array:
             doubt = sites.doubt * np.exp(sites.value)
-            weigh = sites.information(sites.psi if direct else None, doubt)
-            return weigh(np.ones(sites.value.shape))[0]
+            return sites.information(sites.psi if direct else None, doubt, np.ones(doubt.shape))[0]
 
         blocks = nothing.logits(params, np.zeros(len(params), dtype=int))
         information = np.concatenate([sum(map(expected, self._sites(part))) for part in blocks])
@@ -122,7 +126,7 @@ class Occupied(Latent):
                 total[rest] += self._simulated(likelihood, point, count)
         return information
 
-    def _simulated(self, likelihood: Series, params: Array, count: int) -> Array:
+    def _simulated(self, likelihood: Batch, params: Array, count: int) -> Array:
         """Average psi times minus the Hessian of A over occupied sites, from a fixed seed."""
         own, rng = likelihood.own(params), np.random.default_rng(0)
         sure = replace(self.sites, terms=(Covariates(self.sites.covariates, np.inf),))
@@ -131,7 +135,7 @@ class Occupied(Latent):
         runs = (sites for part in blocks for sites in self._sites(part))
         return np.vstack([sites.given.information(sites.psi)[0] for sites in runs]).sum(0) / count
 
-    def search(self, likelihood: Series, constraint: Constraint, start: Array | None) -> Fit:
+    def search(self, likelihood: Batch, constraint: Constraint, start: Array | None) -> Fit:
         if self.rough is None:
             return starts.search(likelihood, self.sites, constraint, start)
         rough = Occupied(self.sites, self.rough)
@@ -147,7 +151,7 @@ class Occupied(Latent):
         best = rivals[np.argmax(values, axis=0), np.arange(likelihood.size)]
         return likelihood.climb(constraint, [np.clip(best, -NEAR, NEAR)])
 
-    def undetermined(self, likelihood: Series, params: Array, flat: Array, free: Array) -> Array:
+    def undetermined(self, likelihood: Batch, params: Array, flat: Array, free: Array) -> Array:
         predictor, lost = likelihood.predictor, [flat[:, :0]]
         if not predictor.remembers and (predictor.layout.sums(predictor.used) == 1).any():
             # With single visits, a direction may carry no information at any parameter value.
@@ -155,7 +159,7 @@ class Occupied(Latent):
             lost.append(free @ null_space(generic @ free, 1e-11 * likelihood.nobs))
         return np.hstack(lost + (self._either_way(likelihood, params, flat) if flat.size else []))
 
-    def _either_way(self, likelihood: Series, params: Array, flat: Array) -> list[Array]:
+    def _either_way(self, likelihood: Batch, params: Array, flat: Array) -> list[Array]:
         """Find the directions for sites that could be silent through psi = 0 or through p = 0."""
         layout, used = likelihood.predictor.layout, likelihood.predictor.used
         parameters = likelihood.parameters

@@ -11,7 +11,7 @@ from scipy import special
 
 from binaryseq.basics import Array
 from binaryseq.inference.fitting import Constraint, Fit, newton
-from binaryseq.latent import FAR, Series
+from binaryseq.latent import FAR, Batch
 from binaryseq.series import Predictor
 
 # Starts times visits for one round of the search.
@@ -23,7 +23,7 @@ SCREEN = 2500
 
 
 def site_and_visit_logits(
-    likelihood: Series, sites: Predictor, params: Array
+    likelihood: Batch, sites: Predictor, params: Array
 ) -> tuple[Array, Array]:
     """Give those of psi and of p, for the first data set."""
     predictor = likelihood.predictor
@@ -32,7 +32,7 @@ def site_and_visit_logits(
     return by_site, by_visit * predictor.used + predictor.offset
 
 
-def search(likelihood: Series, sites: Predictor, constraint: Constraint, hint: Array | None) -> Fit:
+def search(likelihood: Batch, sites: Predictor, constraint: Constraint, hint: Array | None) -> Fit:
     levels = _levels(likelihood, sites)
     if hint is not None:  # resamples, which are many and start near their answer
         largest = np.maximum(np.abs(hint).max(axis=-1, keepdims=True), 1e-9)
@@ -49,7 +49,7 @@ def search(likelihood: Series, sites: Predictor, constraint: Constraint, hint: A
     return likelihood.climb(constraint, [fit.params, *levels])
 
 
-def _levels(likelihood: Series, sites: Predictor) -> list[Array]:
+def _levels(likelihood: Batch, sites: Predictor) -> list[Array]:
     """Give starts without covariate effects: balanced, rare and easy, common and hard."""
     predictor, layout = likelihood.predictor, likelihood.predictor.layout
     visits, counts = layout.sums(predictor.used), layout.sums(likelihood.y)
@@ -76,7 +76,7 @@ def _regress(z: Array, offset: Array) -> Array:
 
 
 def _thorough(
-    likelihood: Series, sites: Predictor, constraint: Constraint, levels: list[Array]
+    likelihood: Batch, sites: Predictor, constraint: Constraint, levels: list[Array]
 ) -> Fit:
     """Try a few starts of each kind, and many more if the data are sparse or the fit diverges."""
     visits, y, rng = likelihood.predictor, likelihood.y[0], np.random.default_rng(0)
@@ -125,7 +125,7 @@ def _steps(columns: Array, hits: Array, count: int, rng: np.random.Generator) ->
     return found
 
 
-def _screened(likelihood: Series, constraint: Constraint, levels: list[Array]) -> list[Array]:
+def _screened(likelihood: Batch, constraint: Constraint, levels: list[Array]) -> list[Array]:
     """Give the distinct good modes of a sample of the sites."""
     count = len(likelihood.predictor.layout.lengths)
     part = likelihood.take(np.sort(np.random.default_rng(0).choice(count, SCREEN, replace=False)))

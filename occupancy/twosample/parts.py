@@ -55,8 +55,9 @@ class TwoSampleParts(Parts[Spec, Data]):
         }
 
     def undefined(self, hypothesis: Constraint) -> str | None:
-        involved = [hypothesis.involves(self.parameters[block]) for block in SAMPLES]
-        return "; ".join(why for j, why in self._unidentified.items() if involved[j]) or None
+        samples = [self.parameters[block] for block in SAMPLES]
+        reasons = (why for j, why in self._unidentified.items() if hypothesis.involves(samples[j]))
+        return "; ".join(reasons) or None
 
     def findings(self, estimate: Estimate) -> list[Finding]:
         reasons = [

@@ -53,7 +53,7 @@ class Constraint:
     def __getitem__(self, rows: Any) -> Constraint:
         return Constraint(self.matrix[rows], self.values[rows])
 
-    @property
+    @cached_property
     def key(self) -> bytes:
         """Identify the constraint in a cache."""
         return (self.matrix + 0.0).tobytes() + (self.values + 0.0).tobytes()
@@ -89,7 +89,7 @@ class Constraint:
         return params - (params @ unit.matrix.T - unit.values) @ self._inverse.T
 
     def involves(self, columns: Any) -> bool:
-        return bool(np.any(np.abs(self.normalized.matrix[:, columns]) > 1e-12))
+        return bool((np.abs(self.normalized.matrix[:, columns]) > 1e-12).any())
 
     def zeroes(self, columns: Any) -> bool:
         """Whether the constraint forces all the parameters at `columns` to be 0."""

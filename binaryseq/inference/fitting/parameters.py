@@ -81,6 +81,11 @@ class Parameters:
     def bounds(self) -> Bounds:
         return self._each("lower"), self._each("upper")
 
+    @property
+    def bounded(self) -> bool:
+        blocks = (block for block in self.blocks.values() if block.size)
+        return any((block.lower, block.upper) != (-np.inf, np.inf) for block in blocks)
+
     @cached_property
     def even(self) -> Array:
         return self._each("even", bool)

@@ -70,6 +70,8 @@ class Scaling:
         return cls(outward / unit[:, None], square @ combination * unit, reach, outliers)
 
     def __add__(self, other: Scaling) -> Scaling:
+        if not len(other.reach):
+            return self
         maps = block_diag(self.outward, other.outward), block_diag(self.inward, other.inward)
         return Scaling(*maps, np.r_[self.reach, other.reach], self.outliers or other.outliers)
 

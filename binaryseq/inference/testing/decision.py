@@ -117,15 +117,18 @@ class Decision:
         statistic, df = self.statistic, len(self.batch.hypothesis)
         side, modified = self.request.alternative, self.request.rule == "modified"
         if self.replicates is None:
-            right_side = statistic.sign != {"two-sided": 0, "greater": -1, "less": 1}[side]
             pvalue = chi_square_pvalue(statistic.root, df, side)
-            pvalue = np.where(statistic.value < 0, 1.0 - right_side, pvalue)
         elif df > 1 or (modified and side == "two-sided"):
             pvalue = tails(np.abs(self.measures), np.abs(self.replicates), self.exact)[1]
         else:
             pvalue = from_tails(*tails(self.measures, self.replicates, self.exact), side)
-        pvalue[(statistic.value < 0) & (not modified)] = 1.0
-        return np.where(statistic.blind, np.nan, pvalue)
+        if not modified:
+            pvalue[statistic.value < 0] = 1.0
+        elif self.replicates is None:  # a negative statistic rejects, unless on the wrong side
+            wrong = statistic.sign == {"two-sided": 0, "greater": -1, "less": 1}[side]
+            pvalue = np.where(statistic.value < 0, wrong, pvalue)
+        pvalue[statistic.blind] = np.nan
+        return pvalue
 
     @property
     def reject(self) -> Array:
