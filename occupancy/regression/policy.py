@@ -23,8 +23,9 @@ from occupancy.twosample import Needs, needs
 # Two samples' needs hold for each parameter of occupancy. A slope can fit a step, which inflates
 # LR, and so has these needs too.
 SLOPE_NEEDS = Needs.of(12, 12, 15)
-# For each parameter of detection, in a test of those alone.
-DETECTION_REPEATS = Threshold(3, "repeat detections")
+# For each parameter of detection, in a test of those alone. Where they describe sites, few sites
+# inflate LR however often they are visited.
+DETECTION_NEEDS = Needs.of(0, 12, 20)
 # For a test of dependence. The visits are for each one that the history remembers.
 EFFECTIVE_VISITS = Threshold(300, "effective visits")
 DEPENDENCE_REPEATS = Threshold(30, "repeat detections")
@@ -46,9 +47,10 @@ class RegressionPolicy(Policy[RegressionParts]):
         if dependence:
             effective, memory = psi @ sums(4 * p * (1 - p)), parts.predictor.memory
             return EFFECTIVE_VISITS.unmet(effective, memory) or DEPENDENCE_REPEATS.unmet(repeats)
+        expected = parts.spec.nobs - psi.sum(), psi.sum(), repeats
         if not involves(parameters["psi"]):
-            return DETECTION_REPEATS.unmet(repeats, parameters.blocks["covariates"].size)
-        counts = parts.spec.nobs - psi.sum(), psi.sum(), repeats, parameters.blocks["psi"].size
+            return DETECTION_NEEDS.unmet(*expected, parameters.blocks["covariates"].size)
+        counts = *expected, parameters.blocks["psi"].size
         sloped = not np.isin(parts.sites.covariates, (0, 1)).all()
         return needs(request).unmet(*counts) or (SLOPE_NEEDS.unmet(*counts) if sloped else None)
 

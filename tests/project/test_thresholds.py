@@ -58,6 +58,12 @@ def test_a_cell_lies_on_its_side_and_within_a_factor_of_three(cell):
         assert mostly_cheap() != cell.above
 
 
+@pytest.mark.parametrize("counts", [(20, 20, 14), (6, 8, 9), (6, 8, 30)])
+def test_a_slope_of_detection_is_simulated_where_chi_square_rejects_7_percent_or_more(counts):
+    rng = stream(counts)
+    assert not any(thresholds.OF_P(*counts, rng=rng)[0] for _ in range(3))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("cell", thresholds.CELLS, ids=str)
 def test_both_sides_hold_their_level(cell):

@@ -94,7 +94,7 @@ DESIGNS = {
     **needs("OBSERVED_NEEDS", "Observed score", SCORE, (15, 25, 40), information="observed"),
     **needs("OTHER_NEEDS", "One-sided", SCORE, (20, 40, 60), alternative="greater"),
     **needs("SLOPE_NEEDS", "Slope of psi", partial(regressed, "slope"), (24, 24, 30)),
-    "DETECTION_REPEATS": pair("Slope of p: repeats", OF_P, (20, 20, 4), (20, 20, 9)),
+    **needs("DETECTION_NEEDS", "Slope of p", OF_P, (0, 24, 40)),
     "EFFECTIVE_VISITS": pair("p:b: effective visits", OF_B, (30, 60, 60), (45, 90, 90)),
     "DEPENDENCE_REPEATS": pair("p:b: repeats", OF_B, (100, 240, 21), (100, 240, 42)),
 }
