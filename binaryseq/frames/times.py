@@ -71,7 +71,7 @@ def as_times(values: pd.Series, *, one_zone: bool = False) -> pd.Index:
     """Convert complete dates or durations."""
     if time_kind(values) == "duration":
         clock = isinstance(values.iloc[0], datetime.time)  # it counts from midnight
-        return pd.to_timedelta(pd.Index(values.astype(object).astype(str if clock else object)))
+        return pd.to_timedelta(values.astype(object).astype(str if clock else object).to_numpy())
     return as_dates(values, one_zone=one_zone)
 
 
