@@ -261,7 +261,7 @@ class Tests(Estimates[ModelT]):
             Its ``table`` has a row for each term.
         """
         model = self.model
-        terms, rows = np.array(model.parts.parameters.terms), np.eye(model.nparams)
+        terms, rows = np.array(model.parts.parameters.terms), self._rows
         usable = ~model.parts.scaling.collinear & ~self._fitted.fixed(rows)
         members = {str(term): usable & (terms == term) for term in terms}
         members = {term: part for term, part in members.items() if part.sum() > skip_single}

@@ -167,9 +167,10 @@ def _decide(design: SequentialParts, x: Array, test: Test, request: Request) -> 
         return rejects(plan.pvalue(plan.statistic(x)), request.alpha)
     scheme = {"runs": LastTrial(), "wilcoxon": Cumulative()}.get(test, *spec.schemes.values())
     term, rejected = History(Binder(scheme), data.layout), np.zeros(len(x), dtype=bool)
-    # Data sets share a null distribution if they have the same numbers of ones, and any history.
-    has_history = term.lagged(x).any(axis=1) | (test not in _KINDS)
-    keys, testable = np.c_[data.layout.sums(x), has_history], data.layout.varies(x, data.used)
+    # Data sets share a null distribution if they have the same numbers of ones.
+    keys, testable = data.layout.sums(x), data.layout.varies(x, data.used)
+    if test in _KINDS:  # a fit also needs some history
+        keys = np.c_[keys, term.lagged(x).any(axis=1)]
     classes = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
     for label in np.unique(classes[testable]):
         rows = np.flatnonzero(classes == label)

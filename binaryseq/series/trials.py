@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array
-from binaryseq.frames import column, group_codes, index_state, key_columns, restore_index
+from binaryseq.frames import column, group_codes, index_state, key_columns, rebuilt, restore_index
 from binaryseq.series.layout import Gaps, Layout, arrange, scatter
 from binaryseq.series.predictor import Predictor
 from binaryseq.series.terms import Covariates, History
@@ -148,4 +148,5 @@ class Trials:
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Trials:
-        return cls(**state | {name: restore_index(state[name]) for name in ("index", "labels")})
+        indexes = {name: restore_index(state[name]) for name in ("index", "labels")}
+        return rebuilt(cls, state, **indexes)

@@ -23,7 +23,7 @@ Target: TypeAlias = Literal["psi", "p", "conditional"]
 
 @dataclass(frozen=True, eq=False)
 class _Logits:
-    """_Logits at the finite point of an estimate, with their gradients in all the parameters."""
+    """Logits at the finite point of an estimate, with their gradients in all the parameters."""
 
     value: Array
     gradient: Array

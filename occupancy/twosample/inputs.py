@@ -132,7 +132,7 @@ class Data:
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Data:
         labelled = ("labels", "index") if state["index"] is not None else ()
-        return cls(**state | {name: restore_index(state[name]) for name in labelled})
+        return rebuilt(cls, state, **{name: restore_index(state[name]) for name in labelled})
 
 
 def pair(value: Any, name: str) -> Array:

@@ -14,8 +14,13 @@ from occupancy.twosample.inputs import Spec
 from occupancy.twosample.pairs import EQUAL
 from occupancy.twosample.rates import TESTS
 
-_NAMES = ["Wald", "Likelihood ratio"]
-_NAMES += ["Score, expected (default)", "Score, observed", "Score, modified rule"]
+_NAMES = {
+    "wald": "Wald",
+    "lr": "Likelihood ratio",
+    "score_expected": "Score, expected (default)",
+    "score_observed": "Score, observed",
+    "score_modified": "Score, modified rule",
+}
 
 
 def two_sample_summary(
@@ -57,14 +62,16 @@ def _samples(spec: Spec) -> Table:
 def _tests(source: Coefficients, alpha: float) -> tuple[list[list[str]], list[str]]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", InferenceWarning)  # their text is among the notes
-        tests = [source.test(EQUAL, replace(request, alpha=alpha)) for request in TESTS.values()]
+        tests = {key: source.test(EQUAL, replace(TESTS[key], alpha=alpha)) for key in _NAMES}
     rows = []
-    for name, test in zip(_NAMES, tests, strict=True):
+    for key, test in tests.items():
         how = "" if test.reason else "simulation" if test.method == "resample" else "chi-square"
         verdict = "undefined" if test.reason else "rejected" if test.reject else "not rejected"
-        rows.append([name, number(test.statistic), probability(test.pvalue), how, verdict])
-    default, observed, modified = tests[2:]
-    notes = [f"Undefined: {test.reason}." for test in tests if test.reason] + list(observed.notes)
+        rows.append([_NAMES[key], number(test.statistic), probability(test.pvalue), how, verdict])
+    default, observed = tests["score_expected"], tests["score_observed"]
+    modified = tests["score_modified"]
+    notes = [f"Undefined: {test.reason}." for test in tests.values() if test.reason]
+    notes += observed.notes
     if observed.statistic < 0:
         notes.append("The modified rule counts a negative statistic against the null.")
     if modified.reject and not default.reject:
