@@ -17,12 +17,20 @@ from binaryseq.basics import (
 from binaryseq.exact import balance_test, runs_test, wilcoxon_test
 from binaryseq.inference import compare
 from binaryseq.inference.testing import GoodnessOfFit, HypothesisTest
-from binaryseq.sequential import Power, SequentialLogit, SequentialResults, power, required_trials
+from binaryseq.sequential import (
+    MarginalEffects,
+    Power,
+    SequentialLogit,
+    SequentialResults,
+    power,
+    required_trials,
+)
 from binaryseq.weights import (
     Cumulative,
     Exponential,
     Kernel,
     Lag,
+    Lags,
     LastTrial,
     Parameter,
     Streak,
@@ -47,7 +55,9 @@ __all__ = [
     "InferenceWarning",
     "Kernel",
     "Lag",
+    "Lags",
     "LastTrial",
+    "MarginalEffects",
     "MissingDataWarning",
     "NegativeStatisticWarning",
     "Parameter",

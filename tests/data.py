@@ -80,3 +80,19 @@ def definitions(page):
     names = {"__name__": page.stem}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)), names)
     return names
+
+
+def experiment(subjects=8, sessions=2, n=40, lapse=0.0, seed=0):
+    """Subjects who differ in bias, sensitivity and dependence, with a bias in each session too."""
+    rng, rows = np.random.default_rng(seed), []
+    for subject in range(subjects):
+        bias, gain, b = rng.normal([0, 1.5, 0.4], [0.6, 0.5, 0.7])
+        for session in range(sessions):
+            level, last = bias + 0.5 * rng.normal(), 0.0
+            for trial in range(n):
+                x, rt = rng.choice([-3, -1, -0.3, 0.3, 1, 3]), round(rng.lognormal(0, 0.3), 2)
+                y = int(rng.random() < lapse + (1 - 2 * lapse) * expit(level + gain * x + b * last))
+                rows.append((subject, session, trial, x, rt, y, int(y == (x > 0)), last))
+                last = y - 0.5
+    columns = ["subject", "session", "trial", "x", "rt", "y", "correct", "last"]
+    return pd.DataFrame(rows, columns=columns)

@@ -14,7 +14,7 @@ Array: TypeAlias = NDArray[Any]
 Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
 
 Alternative: TypeAlias = Literal["two-sided", "greater", "less"]
-CovType: TypeAlias = Literal["nonrobust", "cluster"]
+CovType: TypeAlias = Literal["auto", "nonrobust", "cluster"]
 Criterion: TypeAlias = Literal["aicc", "aic", "bic"]
 Information: TypeAlias = Literal["expected", "observed"]
 IntervalMethod: TypeAlias = Literal["auto", "profile", "wald"]

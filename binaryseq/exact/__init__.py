@@ -2,5 +2,5 @@
 
 from binaryseq.exact.arrangements import Arrangements
 from binaryseq.exact.conditional import balance_statistic
-from binaryseq.exact.selection import Adjustment, chosen_term, prepare, sequence_tests
+from binaryseq.exact.selection import chosen_key, chosen_term, exchanges, prepare
 from binaryseq.exact.standalone import balance_test, runs_test, wilcoxon_test

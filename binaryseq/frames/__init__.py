@@ -1,5 +1,6 @@
 """Users' tables: columns, keys, times, formulas and design matrices."""
 
+from binaryseq.frames.bars import Bar, split_bars
 from binaryseq.frames.columns import (
     as_frame,
     as_numbers,
@@ -31,4 +32,4 @@ from binaryseq.frames.formula import (
 from binaryseq.frames.labels import match, refuse_totals, unified, whole_labels, without_marks
 from binaryseq.frames.plain import decode, encode, index_state, rebuilt, restore_index
 from binaryseq.frames.times import order_values, zone_of_file
-from binaryseq.frames.variables import from_numbers
+from binaryseq.frames.variables import Variable, from_numbers, level_codes

@@ -26,8 +26,9 @@ from binaryseq.frames.formula import (
     scope_state,
 )
 from binaryseq.frames.labels import without_marks
+from binaryseq.frames.lags import Earlier, Lagged, shifted
 from binaryseq.frames.plain import rebuilt
-from binaryseq.frames.variables import Variable, describe, level_codes, table
+from binaryseq.frames.variables import Variable, describe, from_numbers, level_codes, table
 
 Columns: TypeAlias = tuple[dict[str, pd.Series], pd.Index]
 _KEEP = patsy.NAAction(NA_types=[])
@@ -48,6 +49,7 @@ class Design:
     scope: dict[str, Any] = field(default_factory=dict)  # the caller's functions and constants
     # Any terms whose value in one row depends on other rows in a way that was not kept.
     unrepeatable: str = ""
+    lagged: Lagged = field(default_factory=dict)
 
     @classmethod
     def learn(
@@ -60,14 +62,32 @@ class Design:
         """
         variables, index = other or (formula.variables, formula.index)
         if used.all():
-            return cls._learn(formula, variables, index)
+            design, matrix, offset = cls._learn(formula, variables, index)
+            return design, *design.zeroed(formula.lacking, matrix, offset)
         chosen = {name: values[used] for name, values in variables.items()}
         design, *known = cls._learn(formula, chosen, index[used])
         spare = ~used & ~missing_rows(variables, len(used))
         spare &= not design.unrepeatable
         matrix, offset = design.rows(variables, design.familiar(variables, spare), index, False)
         matrix[used], offset[used] = known
-        return design, matrix, offset
+        return design, *design.zeroed(formula.lacking, matrix, offset)
+
+    def _source(self, label: str) -> Expression:
+        return Expression(self.factors[label].get("source", label))
+
+    def uses(self, name: str) -> Array:
+        """Mark which of `names` are built from a column."""
+        users = {label for label in self.factors if name in self._source(label).values}
+        terms = {term["name"] for term in self.terms if users.intersection(term["factors"])}
+        return np.array([term in terms for term in self.term_names], dtype=bool)
+
+    def zeroed(
+        self, lacking: dict[str, Array], matrix: Array, offset: Array
+    ) -> tuple[Array, Array]:
+        """Make a lagged column's terms 0 in the rows that lack it."""
+        for name, rows in lacking.items():
+            matrix[np.ix_(rows, self.uses(name))] *= 0.0
+        return matrix, offset
 
     @classmethod
     def _learn(
@@ -77,10 +97,14 @@ class Design:
         data, names = table(variables, described, len(index)), environment(formula.scope)
         with _explained(formula.text):
             settle = partial(Factor.settled, environment=names, data=data)
-            settled = [patsy.Term([settle(f.code) for f in t.factors]) for t in formula.terms]
+            settled = [
+                patsy.Term([settle(f.code, formula.codes[f.code]) for f in t.factors])
+                for t in formula.terms
+            ]
             (info,) = patsy.design_matrix_builders([settled], lambda: [data], names, _KEEP)
         factors = {
             factor.label: {
+                "source": factor.source,
                 "code": factor.code,
                 "times": factor.times,
                 "type": about.type,
@@ -91,7 +115,15 @@ class Design:
             for factor, about in info.factor_infos.items()
         }
         terms = [_term_state(term, subterms) for term, subterms in info.term_codings.items()]
-        design = cls(formula.text, info.column_names, described, factors, terms, formula.scope)
+        design = cls(
+            formula.text,
+            info.column_names,
+            described,
+            factors,
+            terms,
+            formula.scope,
+            lagged=formula.lagged,
+        )
         try:
             matrix, offset = design._build(info, data, index)
         except ValueError:
@@ -104,7 +136,7 @@ class Design:
 
     def _probe(self, data: pd.DataFrame, matrix: Array, offset: Array) -> str:
         """Find the terms that come out differently when they are built from fewer rows."""
-        suspects = [f for f in self.factors if Expression(f).subject not in self.variables]
+        suspects = [f for f in self.factors if self._source(f).subject not in self.variables]
         if not suspects:
             return ""
         info = self._info()
@@ -137,7 +169,7 @@ class Design:
             if about["levels"] is not None:
                 wanted &= level_codes(variables[name], about) >= 0
         factors = (label for label, about in self.factors.items() if about["categories"])
-        computed = {label for label in factors if Expression(label).subject is None}
+        computed = {label for label in factors if self._source(label).subject is None}
         if not (computed and wanted.any()):
             return wanted
         rows = np.flatnonzero(wanted)
@@ -150,16 +182,30 @@ class Design:
                 wanted[rows] &= labels.isin(about.categories).to_numpy()
         return wanted
 
-    def transform(self, frame: pd.DataFrame) -> tuple[Array, Array]:
-        """Build the matrix and offset for new rows. A row with a missing value is all NaN."""
+    def transform(self, frame: pd.DataFrame, earlier: Earlier | None = None) -> tuple[Array, Array]:
+        """Build the matrix and offset for new rows. A row with a missing value is all NaN.
+
+        Without `earlier`, a lagged column is read under its own name.
+        """
         if self.unrepeatable:
             raise ValueError(
                 f"formula {self.formula!r}: the value of {self.unrepeatable} in one row depends on "
                 "the other rows, so it cannot be built for new data. Make it a column of the "
                 "data, or use a transform that is remembered, such as center(), scale() or bs()"
             )
-        variables = {n: without_marks(column(frame, n, "new data")) for n in self.variables}
-        return self.rows(variables, ~missing_rows(variables, len(frame)), frame.index)
+        lagged = self.lagged if earlier else {}
+        names = {name: lagged.get(name, (name,))[0] for name in self.variables}
+        variables = {n: without_marks(column(frame, of, "new data")) for n, of in names.items()}
+        lacking = dict[str, Array]()
+        if earlier:
+            variables, lacking = shifted(variables, lagged, earlier, self.typical)
+        built = self.rows(variables, ~missing_rows(variables, len(frame)), frame.index)
+        return self.zeroed(lacking, *built)
+
+    @property
+    def typical(self) -> dict[str, Any]:
+        """A value of each column: its mean, or its first level."""
+        return {name: from_numbers(v["typical"], v) for name, v in self.variables.items()}
 
     def rows(
         self, variables: dict[str, pd.Series], wanted: Array, index: pd.Index, strict: bool = True
@@ -190,7 +236,9 @@ class Design:
         scope = completed(self.scope, self.formula)
         factors, infos = dict[str, Factor](), {}
         for label, about in self.factors.items():
-            factor = factors[label] = Factor(label, about["code"], about["times"], learned=True)
+            factor = factors[label] = Factor(
+                label, self._source(label).code, about["code"], about["times"], learned=True
+            )
             state = dict[str, Any]()
             factor.memorize_passes_needed(state, environment(scope))
             for name, learned in about["transforms"].items():

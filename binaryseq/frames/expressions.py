@@ -148,19 +148,25 @@ class Factor(patsy.EvalFactor):
     """A factor that is named by the user's `label`, and evaluates its settled `code`.
 
     It sees only the columns that it uses. Dates and durations go in as days unless `times` is
-    set, and always come out as days. Once `learned`, its levels are matched by value.
+    set, and always come out as days. Once `learned`, its levels are matched by value. `source` is
+    the label with any ``lag()`` rewritten.
     """
 
-    def __init__(self, label: str, code: str, times: bool, learned: bool = False) -> None:
+    def __init__(
+        self, label: str, source: str, code: str, times: bool, learned: bool = False
+    ) -> None:
         super().__init__(code, patsy.Origin(label, 0, len(label)))
-        self.label, self.times, self.learned = label, times, learned
+        self.label, self.source, self.times, self.learned = label, source, times, learned
 
     @classmethod
-    def settled(cls, label: str, environment: patsy.EvalEnvironment, data: pd.DataFrame) -> Factor:
-        expression = Expression(label)
-        factor = cls(label, label, expression.wants_times(environment.namespace))
+    def settled(
+        cls, label: str, source: str, environment: patsy.EvalEnvironment, data: pd.DataFrame
+    ) -> Factor:
+        expression = Expression(source)
+        factor = cls(label, source, source, expression.wants_times(environment.namespace))
         if reference(expression.tree) is None:
-            factor = cls(label, expression.settled(environment, factor.columns(data)), factor.times)
+            code = expression.settled(environment, factor.columns(data))
+            factor = cls(label, source, code, factor.times)
         return factor
 
     def name(self) -> str:
@@ -173,7 +179,7 @@ class Factor(patsy.EvalFactor):
         return hash(self.label)
 
     def columns(self, data: pd.DataFrame) -> dict[str, pd.Series]:
-        used = (name for name in Expression(self.label).values if name in data)
+        used = (name for name in Expression(self.source).values if name in data)
         return {name: data[name] if self.times else _in_days(data[name]) for name in used}
 
     def memorize_chunk(self, state: Any, which_pass: int, data: pd.DataFrame) -> None:
@@ -182,12 +188,12 @@ class Factor(patsy.EvalFactor):
     def eval(self, memorize_state: Any, data: pd.DataFrame) -> Any:
         value = super().eval(memorize_state, self._namespace(data))
         if self.learned and isinstance(getattr(value, "dtype", None), pd.CategoricalDtype):
-            plain = reference(Expression(self.label).tree) is not None
+            plain = reference(Expression(self.source).tree) is not None
             return value if plain else pd.Series(value).astype(object)
         return _in_days(value) if isinstance(value, pd.Series) else value
 
     def _namespace(self, data: pd.DataFrame) -> dict[str, Any]:
-        return Expression(self.label).namespace(self.columns(data))
+        return Expression(self.source).namespace(self.columns(data))
 
 
 def _in_days(values: pd.Series) -> pd.Series:

@@ -19,6 +19,7 @@ from binaryseq.basics import Array, caller_depth
 from binaryseq.frames.columns import column
 from binaryseq.frames.expressions import Expression, reference
 from binaryseq.frames.labels import without_marks
+from binaryseq.frames.lags import Earlier, Lagging, shifted
 from binaryseq.frames.times import as_times, time_kind
 
 _UNSAVED = object()
@@ -33,6 +34,7 @@ _R_HABITS = {
     r"\bifelse\b": "Write ifelse as np.where",
     r"\b(mean|sd|median)\(": "Write mean(x) as x.mean(), and sd(x) as x.std()",
     r"\b(TRUE|FALSE|pi)\b": "Write TRUE, FALSE and pi as True, False and np.pi",
+    r"\blag\(": "lag() is for the right side of a sequential formula; here, shift the column",
     r"`": "Write a name that has spaces or signs as Q('the name')",
 }
 
@@ -54,9 +56,14 @@ def advice(code: str) -> str:
 
 
 class Formula:
-    """A parsed formula, and the columns and outside names that it uses."""
+    """A parsed formula, and the columns and outside names that it uses.
 
-    def __init__(self, text: str, frame: pd.DataFrame, scope: Any, *, response: bool) -> None:
+    With `lags` it may use ``lag()``, and must then be put `in_order` before a design is made.
+    """
+
+    def __init__(
+        self, text: str, frame: pd.DataFrame, scope: Any, *, response: bool, lags: bool = False
+    ) -> None:
         if not isinstance(text, str):
             raise TypeError(f"a formula must be a string; got {text!r}")
         self.text, self.index = text, frame.index
@@ -66,9 +73,12 @@ class Formula:
         if self.left and not response:
             raise ValueError(f"the formula {text!r} must have nothing to the left of '~'")
         self._left = Expression(f"Q({self.left!r})" if self.left in frame.columns else self.left)
+        lagging = Lagging(frame, scope)
         try:
             self.terms = patsy.ModelDesc.from_formula(right).rhs_termlist
-            self.expressions = [Expression(f.code) for term in self.terms for f in term.factors]
+            labels = (factor.code for term in self.terms for factor in term.factors)
+            self.codes = {label: lagging.rewritten(label) if lags else label for label in labels}
+            self.expressions = [Expression(code) for code in self.codes.values()]
             parts = self.expressions + [self._left] * bool(self.left)
             if any(part.caret for part in parts):
                 raise SyntaxError("^ is not a power")
@@ -84,9 +94,13 @@ class Formula:
                     f"formula {text!r}: an offset has no coefficient, so it cannot be part of the "
                     f"interaction {term.name()}"
                 )
+        for label, code in self.codes.items():
+            if label != code and "offset" in Expression(label).functions:
+                raise ValueError(f"formula {text!r}: make a column of the lagged offset {label}")
 
         self.scope: dict[str, Any] = {}
-        self.columns: dict[str, pd.Series] = {}
+        self.lagged, self.lacking = lagging.lagged, dict[str, Array]()
+        self.columns = {n: column(frame, of, "lag").rename(n) for n, (of, _) in self.lagged.items()}
         for part in parts:
             self._find(part, frame, scope)
         named = dict.fromkeys(name for part in self.expressions for name in part.values)
@@ -103,7 +117,7 @@ class Formula:
                 raise ValueError(
                     f"formula {self.text!r}: there is no function {name!r}{advice(part.code)}"
                 )
-        for name in part.values:
+        for name in (name for name in part.values if name not in self.lagged):
             if name in frame.columns:
                 self.columns[name] = column(frame, name, "formula")
             elif name in scope:
@@ -129,6 +143,12 @@ class Formula:
         kept.variables = {name: values[keep] for name, values in self.variables.items()}
         kept.columns = {name: values[keep] for name, values in self.columns.items()}
         return kept
+
+    def in_order(self, earlier: Earlier) -> Formula:
+        """Take the lagged columns from the earlier trials."""
+        moved = copy.copy(self)
+        moved.variables, moved.lacking = shifted(self.variables, self.lagged, earlier, {})
+        return moved
 
     @cached_property
     def _left_columns(self) -> dict[str, pd.Series]:

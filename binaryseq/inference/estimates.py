@@ -29,7 +29,7 @@ class Estimates(GenericLikelihoodModelResults, Generic[ModelT]):
         self.nobs, self.k_constant = model.nobs, model.k_constant
         self.df_model = self.df_modelwc - self.k_constant
         self.df_resid = self.nobs - self.df_modelwc
-        self.cov_type = "nonrobust" if fitted.clusters is None else "cluster"
+        self.cov_type = "auto" if fitted.units else "cluster" if fitted.clusters else "nonrobust"
         self.converged = self._estimate.converged
         self.mle_retvals = {"converged": self.converged}
 
@@ -86,13 +86,13 @@ class Estimates(GenericLikelihoodModelResults, Generic[ModelT]):
 
     @property
     def use_t(self) -> bool:
-        """Always False."""
+        """Always False; ``cov_type="auto"`` uses t where it applies."""
         return False
 
     @use_t.setter
     def use_t(self, value: bool) -> None:
         if value:
-            raise NotImplementedError("the t distribution does not apply to these models")
+            raise NotImplementedError("use_t cannot be set: cov_type chooses the distribution")
 
     @property
     def normalized_cov_params(self) -> pd.DataFrame:

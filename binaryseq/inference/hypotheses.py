@@ -62,7 +62,8 @@ class Tests(Estimates[ModelT]):
             About the left side of the hypothesis: "greater" is b > 0, or a higher first psi.
         method : {"auto", "asymptotic", "exact", "resample"}
             "auto" takes the cheapest that holds its level. For the modified rule it is the
-            published chi-square rule.
+            published chi-square rule. "asymptotic" and "exact" take the variance from the model,
+            even where the fit takes it from independent units.
         alpha : float
             The level at which to reject.
         n_resamples : int
@@ -121,7 +122,7 @@ class Tests(Estimates[ModelT]):
         Returns
         -------
         HypothesisTest
-            Undefined with clusters.
+            Scaled to the variation between independent units; undefined with clusters.
         """
         if isinstance(hypothesis, Tests):
             hypothesis = as_hypothesis(self._fitted, hypothesis._fitted)

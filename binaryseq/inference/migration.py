@@ -48,6 +48,26 @@ def from_format_1(state: Any) -> Any:
     return {key: from_format_1(value) for key, value in state.items()}
 
 
+def from_format_2(state: dict[str, Any]) -> dict[str, Any]:
+    """Restate the intercepts that a fit without its data kept as the effects of one level."""
+    results = state["results"]
+    if results and (old := results["known"].pop(("intercepts",), None)):
+        shift, variance = old["shift"][:, None], old["variance"][:, None]
+        sigma = (results["estimate"]["outward"] @ results["estimate"]["point"])[-1]
+        slope = np.hstack(
+            [-variance * old["pull"][:, :-1], 2 * shift * variance / (sigma or 1) ** 3]
+        )
+        level = (
+            [old["labels"]],
+            [np.arange(len(shift))],
+            [[shift, variance[..., None], slope[:, None]]],
+        )
+        results["known"]["effects",] = dict(
+            zip(("labels", "outermost", "paths"), level, strict=True)
+        )
+    return state
+
+
 def _design(design: dict[str, Any]) -> dict[str, Any]:
     # A column of dates was "date" if the formula used .dt on it, and otherwise "days".
     dated = [name for name, about in design["variables"].items() if about["kind"] == "date"]

@@ -30,7 +30,7 @@ from binaryseq.basics import (
     warn,
 )
 from binaryseq.inference import storage
-from binaryseq.inference.fitting import Clusters, Estimate, Fit, Parts
+from binaryseq.inference.fitting import Clusters, Estimate, Fit, Independent, Parts
 from binaryseq.inference.testing import (
     UNMEASURED,
     Fitted,
@@ -199,7 +199,7 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         start_params: Any = None,
         *,
         constraints: Any = None,
-        cov_type: CovType = "nonrobust",
+        cov_type: CovType = "auto",
         cov_kwds: Mapping[str, Any] | None = None,
         penalty: Penalty = None,
         maxiter: int | None = None,
@@ -213,8 +213,10 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
             One more starting point. The model's own are always tried too.
         constraints : str, array_like or (R, q), optional
             Linear restrictions, such as ``"b = 0.5"``.
-        cov_type : {"nonrobust", "cluster"}
-            The model's own covariance, or the sandwich over clusters.
+        cov_type : {"auto", "nonrobust", "cluster"}
+            "auto" takes standard errors, default tests and intervals from the variation between
+            the study's independent units, such as subjects, if it has five or more. "nonrobust"
+            takes them from the model, and "cluster" from the plain sandwich over clusters.
         cov_kwds : dict, optional
             For "cluster": ``groups`` is one column or an array (by default the sequences
             or sites), and ``use_correction=False`` leaves out the small-sample factor.
@@ -232,7 +234,7 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
 
         See Also
         --------
-        score_test : A test that needs no unrestricted fit.
+        score_test : The score test, straight from the model.
 
         References
         ----------
@@ -247,13 +249,15 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         check_option("penalty", penalty, Penalty)
         self.parts.check_fittable()
         clusters = self._clusters(cov_type, dict(cov_kwds or {}))
+        units = self.policy.units if cov_type == "auto" else None
         start = None if start_params is None else self._working(start_params)
-        return self._fit(constraints, clusters, penalty == "firth", start, maxiter, disp)
+        return self._fit(constraints, clusters, units, penalty == "firth", start, maxiter, disp)
 
     def _fit(
         self,
         constraints: Any,
         clusters: Clusters | None,
+        units: Independent | None,
         firth: bool,
         start: Array | None,
         maxiter: int | None,
@@ -262,7 +266,7 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         if maxiter is not None:
             check_count("maxiter", maxiter)
         restriction = None if constraints is None else self.parts.hypothesis(constraints)
-        fitted = Fitted(self.parts, restriction, clusters, firth, start=start, maxiter=maxiter)
+        fitted = Fitted(self.parts, restriction, clusters, firth, None, start, maxiter, units)
         if restriction and not fitted.setting.maintained.independent:
             raise ValueError(
                 "the constraints repeat or contradict each other, or fix a collinear column"
@@ -279,7 +283,7 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         known = {"groups", "use_correction"} if cov_type == "cluster" else set()
         if unknown := set(options) - known:
             raise ValueError(f"cov_type={cov_type!r} takes no cov_kwds {listing(sorted(unknown))}")
-        if cov_type == "nonrobust":
+        if cov_type != "cluster":
             return None
         codes = self.parts.clusters(options.get("groups"))
         count, k = int(codes.max()) + 1, self.parts.likelihood.k
@@ -301,7 +305,7 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         rng: Seed = None,
         n_jobs: int | None = None,
     ) -> HypothesisTest:
-        """Run `Results.score_test` with no unrestricted fit.
+        """Run `Results.score_test` with the default covariance, and no call to `fit`.
 
         Parameters
         ----------
@@ -316,7 +320,7 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         request = Request(
             "score", alternative, method, alpha, n_resamples, rng, n_jobs, information, rule
         )
-        procedure = Procedure(self.policy, Fitted(self.parts))
+        procedure = Procedure(self.policy, Fitted(self.parts, units=self.policy.units))
         return procedure.test(self.parts.hypothesis(hypothesis), request)
 
 

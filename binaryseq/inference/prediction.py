@@ -13,7 +13,7 @@ from scipy import special
 
 from binaryseq.basics import Array, check_fraction
 from binaryseq.inference.fitting import Estimate
-from binaryseq.inference.testing import Coefficients, Inversion, normal_cutoff
+from binaryseq.inference.testing import Coefficients, Inversion, normal_cutoff, t_cutoff
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,7 @@ class Prediction:
     gradient: Array | None = None
     loose: Array = field(default_factory=lambda: np.zeros(0, dtype=bool))
     limits: Callable[[float], Array] | None = None
+    freedom: Array | float = np.inf  # that of each standard error
 
     @property
     def predicted(self) -> pd.Series:
@@ -65,7 +66,7 @@ class Prediction:
             ``ci_lower`` and ``ci_upper``.
         """
         check_fraction("alpha", alpha)
-        margin = normal_cutoff(alpha) * self.logit_se
+        margin = t_cutoff(alpha, self.freedom) * self.logit_se
         ends = special.expit(np.column_stack([self.logit - margin, self.logit + margin]))
         if self.limits is not None:
             lower, upper = self.limits(alpha).T

@@ -28,6 +28,7 @@ class Results(Tests[ModelT], ABC):
     nobs : int
         Trials in the likelihood, or sites that had a visit.
     cov_type : str
+        "auto" only where the study has independent units; without them it is "nonrobust".
     converged : bool
     notes : list of str
         What to know about this fit; the summary prints them.
@@ -53,7 +54,8 @@ class Results(Tests[ModelT], ABC):
             With `constraints`, the restricted fit.
         """
         fitted, start = self._fitted, self._fitted.point[None]
-        return self.model._fit(constraints, fitted.clusters, fitted.firth, start, maxiter, disp)
+        setting = fitted.clusters, fitted.units, fitted.firth
+        return self.model._fit(constraints, *setting, start, maxiter, disp)
 
     @property
     @abstractmethod
@@ -89,17 +91,23 @@ class Results(Tests[ModelT], ABC):
             raise ValueError(f"xname needs {self.model.nparams} names; got {len(names)}")
         summary = self._describe(yname or self.model.endog_names, names, alpha)
         notes = [*summary.notes, *self.notes]
+        if (units := self._fitted.units) is not None:
+            notes.append(
+                f"The independent units are the {units}: standard errors, tests and intervals come "
+                "from the variation between them."
+            )
         if len(self._fitted.restriction):
             notes.append(f"Fitted under {self._fitted.restriction.describe(names)}.")
         return Summary(title or summary.title, summary.parts, notes)
 
     def _fit_facts(self) -> list[tuple[str, str]]:
-        clusters = self._fitted.clusters
+        clusters, units = self._fitted.clusters, self._fitted.units
+        covariance = "nonrobust" if clusters is None else f"{clusters.count} clusters"
         return [
             ("Log-likelihood:", f"{round(self.llf, 3) + 0.0:.3f}"),
             ("AIC:", f"{self.aic:.3f}"),
             ("BIC:", f"{self.bic:.3f}"),
-            ("Covariance:", "nonrobust" if clusters is None else f"{clusters.count} clusters"),
+            ("Covariance:", covariance if units is None else f"{units.count:,} units"),
         ]
 
     def _prepare_predictions(self) -> None:

@@ -15,10 +15,12 @@ from binaryseq.latent.marginal import Marginal, over_nodes
 from binaryseq.latent.observed import EachTrial
 from binaryseq.latent.permuted import Moments
 from binaryseq.latent.quadrature import SIGMA_LIMIT, Posterior
-from binaryseq.series import Process, Runs, curvature
+from binaryseq.series import ABSENT, Process, Runs, curvature
 
 # Trials integrated at once; each needs an array element at every node.
 PIECE = 16_000
+# Trials that cost as much as a piece of their own.
+PADDING = 1500
 # Up to this many trials a second start is cheap; past it the modes are far apart in height.
 SECOND_START = 20_000
 _BLOCKS = {"sigma": Block(1, -SIGMA_LIMIT, SIGMA_LIMIT, start=0.5, even=True)}
@@ -29,29 +31,52 @@ class RandomIntercepts(Latent):
     """The trials of each of the `runs` share one, with standard deviation sigma."""
 
     runs: Runs
-
-    exchangeable = True
+    exchangeable: bool = True  # unless a sequence has several
 
     @property
     def blocks(self) -> dict[str, Block]:
         return _BLOCKS
 
+    def _pieces(self, size: int) -> Iterator[tuple[slice, Array | slice, Array | None]]:
+        """Yield a few groups at a time, with their trials.
+
+        Groups of nearly one length go together. The shorter ones open with repeats of their first
+        trial, which come with a mask that leaves them out.
+        """
+        layout, first = self.runs.layout, 0
+        while first < len(layout.lengths):
+            lengths = layout.lengths[
+                first : first + max(1, PIECE // (size * layout.lengths[first]))
+            ]
+            waste = np.arange(1, len(lengths) + 1) * lengths - np.cumsum(lengths)
+            count = int(np.searchsorted(waste, PADDING / size, "right"))
+            groups, n, start = slice(first, first + count), lengths[count - 1], layout.starts[first]
+            if waste[count - 1]:
+                place = np.arange(n) - (n - lengths[:count, None])
+                trials = (layout.starts[groups, None] + np.maximum(place, 0)).ravel()
+                yield groups, self.runs.trials(trials), place.ravel() >= 0
+            else:
+                yield groups, self.runs.trials(slice(start, start + count * n)), None
+            first += count
+
     def _posteriors(
         self, logits: Logits
     ) -> Iterator[tuple[slice, Array | slice, Posterior, Array]]:
-        """Yield a few equal groups at a time: their trials, posterior and scores at its nodes."""
+        """Yield each piece's groups and trials, their posterior, and the scores at its nodes."""
         size, k, _ = logits.design.shape
-        for part in self.runs.layout.rectangles:
-            step, n = max(1, PIECE // (size * part.length)), part.length
-            for first in range(part.sequences.start, part.sequences.stop, step):
-                count = min(step, part.sequences.stop - first)
-                start = part.trials.start + (first - part.sequences.start) * n
-                trials = self.runs.trials(slice(start, start + count * n))
-                eta, y = (values[:, trials].reshape(-1, n) for values in (logits.eta, logits.y))
-                posterior = Posterior.of(eta, y, logits.own["sigma"].repeat(count))
-                z = logits.design[:, :, trials].reshape(size, k, count, n).transpose(0, 2, 1, 3)
-                scores = posterior.node_scores(z.reshape(size * count, k, n), y)
-                yield slice(first, first + count), trials, posterior, scores
+        for groups, trials, real in self._pieces(size):
+            eta, y, count = logits.eta[:, trials], logits.y[:, trials], groups.stop - groups.start
+            if real is not None:
+                eta, y = np.where(real, eta, ABSENT), y * real
+            eta, y = eta.reshape(size * count, -1), y.reshape(size * count, -1)
+            posterior = Posterior.of(eta, y, logits.own["sigma"].repeat(count))
+            z = logits.design[:, :, trials].reshape(size, k, count, y.shape[1]).swapaxes(1, 2)
+            yield (
+                groups,
+                trials,
+                posterior,
+                posterior.node_scores(z.reshape(len(y), *z.shape[2:]), y),
+            )
 
     def integrate(self, logits: Logits) -> Iterator[Marginal]:
         for groups, trials, posterior, scores in self._posteriors(logits):
@@ -75,12 +100,7 @@ class RandomIntercepts(Latent):
         return found
 
     def information(self, likelihood: Batch, fit: Fit) -> Array:
-        # For a fixed sigma the likelihood is concave. Treating it as known wherever the
-        # information is indefinite keeps the score statistic from going negative.
-        observed, own = likelihood.linear_information(fit), np.zeros(likelihood.k, dtype=bool)
-        own[likelihood.parameters["sigma"]] = True
-        indefinite = np.linalg.eigvalsh(observed)[:, :1, None] < -1e-9
-        return np.where(indefinite & (own[:, None] != own), 0.0, observed)
+        return likelihood.known_where_indefinite(fit)
 
     def notes(self, likelihood: Batch, fit: Fit | None) -> list[str]:
         found = ["With random intercepts both information options use minus the Hessian."]

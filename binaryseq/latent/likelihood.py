@@ -12,7 +12,15 @@ import numpy as np
 from numpy.random import Generator
 
 from binaryseq.basics import Array
-from binaryseq.inference.fitting import Block, Constraint, Derivatives, Fit, Likelihood, newton
+from binaryseq.inference.fitting import (
+    Block,
+    Constraint,
+    Derivatives,
+    Fit,
+    Likelihood,
+    newton,
+    totals,
+)
 from binaryseq.latent.marginal import Marginal
 from binaryseq.latent.permuted import Moments, NullFit
 from binaryseq.series import BLOCK, Layout, Predictor, Process
@@ -31,6 +39,8 @@ class Logits(NamedTuple):
     y: Array
     own: Own
     predictor: Predictor
+    x: Array  # the centred responses
+    tuning: Array  # the values of any parameters of the weights
 
 
 class Latent(ABC):
@@ -66,6 +76,14 @@ class Latent(ABC):
             usual = np.where(np.abs(start).max(axis=-1, keepdims=True) < FAR, start, usual)
         return likelihood.climb(constraint, [usual])
 
+    def climb(self, likelihood: Batch, constraint: Constraint, starts: list[Array]) -> Fit:
+        """See `Likelihood.climb`."""
+        return Likelihood.climb(likelihood, constraint, starts)
+
+    def held(self, own: Own) -> Own:
+        """Mark, in some blocks, what has no standard error although it is not on a bound."""
+        return {}
+
     def derivatives(self, logits: Logits) -> tuple[Array, ...]:
         """Give the value, score, Hessian and residuals, as if `eta` were linear in `design`."""
         parts, residuals = [], np.empty(logits.eta.shape)
@@ -92,6 +110,10 @@ class Latent(ABC):
 
     def moments(self, logits: Logits) -> Moments | None:
         """Give what lets permutations share one restricted fit; with None, each is refitted."""
+        return None
+
+    def by_sequence(self, logits: Logits) -> tuple[Array, Array] | None:
+        """Give each sequence's score and information, if the units are trials and that is quick."""
         return None
 
     def select(self, predictor: Predictor, sequences: Array, trials: Array) -> Latent:
@@ -125,6 +147,7 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
         self.parameters = predictor.parameters | latent.blocks
         self.size, self.k = len(x), self.parameters.size
         self.nobs, self.cost = predictor.nobs, len(self.expanded.used)
+        self.costly = latent.effort > Latent.effort
         self.bounds = self.parameters.bounds if self.parameters.bounded else None
 
     def like(
@@ -171,7 +194,8 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
             design = self.design[chosen]
             eta = (point[:, None, : self.predictor.width] @ design)[:, 0]
             eta += self.expanded.offset
-            yield Logits(design, eta, self.y[chosen], self.own(point), self.predictor)
+            arrays = design, eta, self.y[chosen]
+            yield Logits(*arrays, self.own(point), self.predictor, self.x[chosen], point[:, :0])
 
     def own(self, params: Array) -> Own:
         """Pick out the latent part's parameters."""
@@ -188,6 +212,14 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
         values, scores = joined(joined(((p.value, p.score) for p in run), -1) for run in blocks)
         return values[:, self.units], scores[..., self.units].transpose(0, 2, 1)
 
+    def by_cluster(self, point: Array, directions: Array, codes: Array) -> tuple[Array, Array]:
+        if (found := self.latent.by_sequence(next(self.logits(point[None])))) is None:
+            return super().by_cluster(point, directions, codes)
+        layout = self.predictor.layout
+        clusters = np.zeros(len(layout.lengths), dtype=np.int64)
+        clusters[layout.owner[self.units]] = codes
+        return totals(found[0], clusters), directions.T @ totals(found[1], clusters) @ directions
+
     def values(self, params: Array, shift: float = 0.0) -> Array:
         """Give each unit's log-likelihood in the latent part's order, with `shift` added to eta."""
         blocks = self.logits(params + np.zeros((self.size, 1)))
@@ -198,11 +230,30 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
         """Give minus the Hessian, less the part that the predictor's own curvature adds."""
         return -fit.hessian
 
+    def known_where_indefinite(self, fit: Fit) -> Array:
+        """Give `linear_information`, with the latent part's parameters as known if it must be.
+
+        For given variances the likelihood is concave, so the score statistic stays positive.
+        """
+        observed, free = self.linear_information(fit), ~self.held(fit.params)
+        own = np.arange(self.k) >= self.predictor.parameters.size
+        free |= ~own | self.parameters.even
+        indefinite = (
+            np.linalg.eigvalsh(observed * free[:, None] * free[:, :, None])[:, :1, None] < -1e-9
+        )
+        return np.where(indefinite & (own[:, None] != own), 0.0, observed)
+
     def information(self, fit: Fit) -> Array:
         return self.latent.information(self, fit)
 
     def held(self, params: Array) -> Array:
-        return self.parameters.held(params)
+        held = self.parameters.held(params)
+        for name, more in self.latent.held(self.own(params)).items():
+            held[:, self.parameters[name]] |= more
+        return held
+
+    def climb(self, constraint: Constraint, starts: list[Array]) -> Fit:
+        return self.latent.climb(self, constraint, starts)
 
     def undetermined(self, params: Array, flat: Array, free: Array) -> Array:
         return self.latent.undetermined(self, params, flat, free)

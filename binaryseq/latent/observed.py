@@ -33,6 +33,25 @@ class EachTrial(Latent):
     def derivatives(self, logits: Logits) -> tuple[Array, ...]:
         return logits.predictor.link.sums(logits.design, logits.eta, logits.y)
 
+    def by_sequence(self, logits: Logits) -> tuple[Array, Array]:
+        link, layout, (k, _) = (
+            logits.predictor.link,
+            logits.predictor.layout,
+            logits.design[0].shape,
+        )
+        scores, information = (
+            np.empty((len(layout.lengths), k)),
+            np.empty((len(layout.lengths), k, k)),
+        )
+        for sequences, trials, piece in EachSequence(layout).pieces:
+            _, residual, variance = link.trials(logits.eta[0, trials], logits.y[0, trials])
+            design = logits.design[0, :, trials]
+            scores[sequences] = piece.sums(design * residual).T
+            for j, column in enumerate(design):
+                sums = piece.sums(design[j:] * (column * variance)).T
+                information[sequences, j, j:] = information[sequences, j:, j] = sums
+        return scores, information
+
     def moments(self, logits: Logits) -> Moments:
         _, (residual,), (variance,) = logits.predictor.link.trials(logits.eta, np.zeros(1))
         return Moments(-residual, variance, -(logits.design[0] * variance).T, [])

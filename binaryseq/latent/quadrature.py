@@ -27,6 +27,11 @@ def _rule(count: int) -> tuple[Array, Array]:
     return nodes, np.log(weights / np.sqrt(2 * np.pi)) + nodes**2 / 2
 
 
+def rule(width: float) -> tuple[Array, Array]:
+    """Give nodes and log weights for a posterior with this standard deviation in logits."""
+    return _rule(next(count for most, count in NODES if width <= most))
+
+
 def modes(odds: Array, ones: Array, sigma: Array, tolerance: float = 0.02) -> tuple[Array, Array]:
     """Find each sequence's posterior mode of u, and the curvature there."""
     u = np.zeros(len(odds))
@@ -63,8 +68,7 @@ class Posterior:
         odds, ones = np.exp(clipped), y.sum(axis=1)
         mode, curvature = modes(odds, ones, sigma)
         spread = 1 / np.sqrt(curvature)
-        width = np.abs(sigma * spread).max()
-        base, log_weights = _rule(next(count for most, count in NODES if width <= most))
+        base, log_weights = rule(np.abs(sigma * spread).max())
         nodes = mode[:, None] + spread[:, None] * base
         shift = np.clip(sigma[:, None] * nodes, -CLIP, CLIP)
         totals = np.exp(shift)[:, :, None] * odds[:, None, :]

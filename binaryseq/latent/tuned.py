@@ -51,7 +51,8 @@ class Tuned(SeriesLikelihood[_Latent]):
         for point, row in zip(params, range(self.size) if rows is None else rows, strict=True):
             near, own = self.expanded.linearized(self.x[row], point), self.own(point[None])
             arrays = near.design[None], near.eta[None], self.y[None, row]
-            yield Logits(*arrays, own, self.predictor), near
+            tuning = point[None, self.parameters["tuning"]]
+            yield Logits(*arrays, own, self.predictor, self.x[None, row], tuning), near
 
     def logits(self, params: Array, rows: Array | None = None) -> Iterator[Logits]:
         return (logits for logits, _ in self._linearized(params, rows))

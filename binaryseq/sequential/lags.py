@@ -7,7 +7,7 @@ import pandas as pd
 
 from binaryseq.basics import Array
 from binaryseq.inference.testing import Coefficients, wald_interval
-from binaryseq.sequential.inputs import Spec
+from binaryseq.sequential.core import Spec
 from binaryseq.weights import Bound, scheme_derivatives
 
 

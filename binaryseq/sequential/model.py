@@ -12,11 +12,19 @@ from binaryseq.frames import caller_scope
 from binaryseq.inference import Model
 from binaryseq.inference.fitting import Estimate
 from binaryseq.inference.testing import HypothesisTest, Request
-from binaryseq.sequential import inputs
-from binaryseq.sequential.inputs import Intercepts, Options
-from binaryseq.sequential.parts import SequentialParts
-from binaryseq.sequential.policy import SequentialPolicy
-from binaryseq.sequential.prediction import Effects, own_intercepts, predictions
+from binaryseq.mixed import Lapse
+from binaryseq.sequential.core import (
+    Effects,
+    Intercepts,
+    Opening,
+    Options,
+    SequentialParts,
+    SequentialPolicy,
+    Shifts,
+    from_arrays,
+    from_formula,
+    predictions,
+)
 from binaryseq.sequential.results import SequentialResults
 from binaryseq.series import Gaps
 from binaryseq.weights import LastTrial
@@ -37,8 +45,8 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         keeps its place in the sequence.
     exog : array_like, optional
         Numeric covariates. An intercept is added unless they already span one.
-    weights : WeightScheme, callable or dict
-        A dict gives one dependence parameter for each key.
+    weights : WeightScheme, Lags, callable, dict or None
+        A dict gives one dependence parameter for each key. None leaves the history out.
     groups : array_like or column names, optional
         Separate sequences, in each of which the history starts afresh.
     intercepts : {"random", "common"}
@@ -51,6 +59,14 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         The response that counts as 1. By default the later in sort or category order.
     dependence : str, optional
         A formula, such as ``"~ condition"``, for how b varies between trials.
+    lapse : bool or "asymmetric"
+        Estimate a rate of lapses: ``P(1) = lapse + (1 - 2 lapse) expit(logit)``. "asymmetric"
+        gives the floor and the ceiling a rate each.
+    drift : bool
+        Let the intercept wander slowly within each sequence, as a latent AR(1).
+    start : {"fresh", "running"}
+        "running" is for a process that was under way before the first trial, as in a panel. The
+        first response is then taken as given, and the random intercept depends on it.
 
     See Also
     --------
@@ -83,11 +99,15 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         gaps: Gaps = "ignore",
         success: Any = None,
         dependence: str | None = None,
+        lapse: Lapse = False,
+        drift: bool = False,
+        start: Opening = "fresh",
     ) -> None:
-        options = Options(weights, groups, intercepts, order, gaps, success, dependence)
-        given = inputs.from_arrays(y, exog, options, dependence and caller_scope())
+        options = Options(
+            weights, groups, intercepts, order, gaps, success, dependence, lapse, drift, start
+        )
+        given = from_arrays(y, exog, options, dependence and caller_scope())
         super().__init__(SequentialParts(*given))
-        self.parts.predictor.check()
 
     @classmethod
     def from_formula(
@@ -102,6 +122,9 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         gaps: Gaps = "ignore",
         success: Any = None,
         dependence: str | None = None,
+        lapse: Lapse = False,
+        drift: bool = False,
+        start: Opening = "fresh",
         eval_env: Any = None,
     ) -> SequentialLogit:
         """Build the model from a formula and a frame.
@@ -109,10 +132,12 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         Parameters
         ----------
         formula : str
-            The response on the left, and the covariates on the right.
+            The response on the left, and the covariates on the right. ``lag(x, k=1)`` is x from k
+            trials earlier. Random terms, such as ``(1 + b | subject)``, are written as in lme4,
+            with ``b`` or a key of `weights` for the dependence.
         data : DataFrame
             A row for each trial, in pandas or polars.
-        weights, groups, intercepts, order, gaps, success, dependence : optional
+        weights, groups, intercepts, order, gaps, success, dependence, lapse, drift, start : any
             As for the class. They may name columns.
         eval_env : int or EvalEnvironment, optional
             Where to look up names that are not columns; by default in the caller.
@@ -130,11 +155,12 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         >>> model.exog_names
         ['Intercept', 'far', 'b']
         """
-        options = Options(weights, groups, intercepts, order, gaps, success, dependence)
-        given = inputs.from_formula(formula, data, options, caller_scope(eval_env))
-        parts = SequentialParts(*given)
-        parts.predictor.check()
-        return cls._of(parts)
+        options = Options(
+            weights, groups, intercepts, order, gaps, success, dependence, lapse, drift, start
+        )
+        return cls._of(
+            SequentialParts(*from_formula(formula, data, options, caller_scope(eval_env)))
+        )
 
     @property
     def endog(self) -> Array:
@@ -170,7 +196,7 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         Series
             A value for each trial.
         """
-        parts, fitted = self.parts, partial(own_intercepts, self.parts)
+        parts, fitted = self.parts, partial(Shifts.of, self.parts)
         data = parts.trials(exog, endog, groups, order)
         estimate = Estimate.exact(parts.vector(params))
         return predictions(parts.spec, data, fitted, effects, estimate).predicted

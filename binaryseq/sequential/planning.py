@@ -23,9 +23,8 @@ from binaryseq.basics import (
 from binaryseq.exact import balance_statistic, prepare
 from binaryseq.inference.testing import Fitted, Procedure, Request, rejects, resamples_for
 from binaryseq.latent import EachTrial, RandomIntercepts
+from binaryseq.sequential.core import SequentialParts, SequentialPolicy
 from binaryseq.sequential.model import SequentialLogit
-from binaryseq.sequential.parts import SequentialParts
-from binaryseq.sequential.policy import SequentialPolicy
 from binaryseq.series import Grouping, History, Process
 from binaryseq.weights import Binder, Cumulative, LastTrial, read_weights
 
@@ -98,7 +97,7 @@ def power(
     alpha : float
         The level of the test.
     n_simulations : int, optional
-        By default 10,000 for one sequence and 1,000 for several, whose tests use 199
+        By default 10,000 for one sequence and 1,000 for several, whose tests use at most 199
         permutations each.
     rng, n_jobs : optional
         As for `SequentialResults.score_test`.
@@ -167,6 +166,12 @@ def _decide(design: SequentialParts, x: Array, test: Test, request: Request) -> 
         return rejects(plan.pvalue(plan.statistic(x)), request.alpha)
     scheme = {"runs": LastTrial(), "wilcoxon": Cumulative()}.get(test, *spec.schemes.values())
     term, rejected = History(Binder(scheme), data.layout), np.zeros(len(x), dtype=bool)
+    if test in _KINDS and (units := SequentialPolicy(design).units):
+        for row in np.flatnonzero(data.layout.varies(x, data.used)):
+            parts = SequentialParts(spec, replace(data, x=x[row]))
+            procedure = Procedure(SequentialPolicy(parts), Fitted(parts, units=units))
+            rejected[row] = procedure.test(parts.default_null(), request).reject
+        return rejected
     # Data sets share a null distribution if they have the same numbers of ones.
     keys, testable = data.layout.sums(x), data.layout.varies(x, data.used)
     if test in _KINDS:  # a fit also needs some history

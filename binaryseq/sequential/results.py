@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,18 +16,21 @@ from binaryseq.basics import (
     MissingDataWarning,
     Seed,
     check_count,
-    show,
+    check_option,
     simulations,
     unavailable,
     warn,
 )
-from binaryseq.exact import Adjustment, chosen_term, sequence_tests
 from binaryseq.inference import Prediction, Region, Results
 from binaryseq.inference.testing import GoodnessOfFit, HypothesisTest, Request
-from binaryseq.report import Axes, Figure, Summary, Table
-from binaryseq.sequential import goodness, plots
+from binaryseq.report import Axes, Figure, Summary
+from binaryseq.sequential import goodness, groups, plots
+from binaryseq.sequential.core import Effects, Shifts, predictions
+from binaryseq.sequential.curves import effect_curves
 from binaryseq.sequential.lags import lag_effects
-from binaryseq.sequential.prediction import Effects, Shifts, own_intercepts, predictions
+from binaryseq.sequential.margins import At, MarginalEffects, marginal_effects
+from binaryseq.sequential.subjects import Adjustment, by_sequence
+from binaryseq.sequential.summary import describe, other_estimate
 
 if TYPE_CHECKING:
     from binaryseq.sequential.model import SequentialLogit  # noqa: F401
@@ -65,9 +69,9 @@ class SequentialResults(Results["SequentialLogit"]):
         endog, groups, order : array_like, optional
             For new data, where the model was built from arrays.
         effects : {"sequence", "typical"}
-            With random intercepts: use each sequence's own, or that of a typical sequence, which
-            is 0. A sequence whose label was in the fit has its fitted intercept. Any other starts
-            from 0, and each trial has the intercept that its earlier trials suggest.
+            Use each sequence's own random effects and drift, or those of a typical one, which
+            are 0. A group whose label was in the fit has its fitted effects. Any other starts
+            from 0, and each trial has those that its earlier trials suggest; so does a drift.
 
         Returns
         -------
@@ -106,19 +110,24 @@ class SequentialResults(Results["SequentialLogit"]):
             A row for each trial.
         """
         data = self.model.parts.trials(exog, endog, groups, order)
-        predict = partial(predictions, self.model.parts.spec, data, self._intercepts, effects)
+        predict = partial(predictions, self.model.parts.spec, data, self._effects, effects)
         return Region(self._coefficients).prediction(predict)
 
     @cached_property
     def _shifts(self) -> Shifts:
-        return own_intercepts(self.model.parts, self._estimate.finite)
+        parts, known = self.model.parts, self._coefficients.known
+        if not parts.spec.effects:
+            raise ValueError("this model has a common intercept, and so no random effects")
+        if parts.stored is None and ("effects",) in known:
+            return Shifts.restore(known["effects",])
+        return Shifts.of(parts, self._estimate.finite)
 
-    def _intercepts(self, params: Array) -> Shifts | None:
-        if self.model.parts.stored is not None:
-            own = np.array_equal(params, self._estimate.finite)
-            return self._shifts if own else own_intercepts(self.model.parts, params)
-        if ("intercepts",) in self._coefficients.known:
-            return Shifts.restore(self._coefficients.known["intercepts",])
+    def _effects(self, params: Array) -> Shifts | None:
+        stored = self.model.parts.stored is not None
+        if stored and not np.array_equal(params, self._estimate.finite):
+            return Shifts.of(self.model.parts, params)
+        if stored or ("effects",) in self._coefficients.known:
+            return self._shifts
         warn(
             "These results were saved without their data or their sequences' intercepts, so every "
             "sequence is predicted as a new one; fit and save again to keep the intercepts.",
@@ -127,8 +136,8 @@ class SequentialResults(Results["SequentialLogit"]):
         return None
 
     def _prepare_predictions(self) -> None:
-        if self.model.parts.spec.random:
-            self._coefficients.known["intercepts",] = self._shifts.state()
+        if self.model.parts.spec.effects:
+            self._coefficients.known["effects",] = self._shifts.state()
         if self._estimate.flat.size:
             self.get_prediction().conf_int()
 
@@ -143,19 +152,92 @@ class SequentialResults(Results["SequentialLogit"]):
         return (self.model.endog - self.predict()).rename("resid")
 
     @property
-    def random_effects(self) -> pd.Series:
-        """The posterior mode of each sequence's departure from the intercept."""
-        if not self.model.parts.spec.random:
-            raise ValueError("this model has a common intercept, and so no random effects")
-        fitted = own_intercepts(self.model.parts, self._estimate.finite)
-        return pd.Series(fitted.shift, fitted.labels)
+    def random_effects(self) -> pd.Series | dict[Any, pd.Series]:
+        """The posterior modes of the random effects.
+
+        For the default intercepts, a value for each sequence. With random terms, as in
+        statsmodels' MixedLM, a dict with a Series for each outermost group.
+        """
+        spec, fitted = self.model.parts.spec, self._shifts
+        if spec.random:
+            return pd.Series(fitted.paths[0].mean[:, 0], fitted.labels[0])
+        return groups.effects_by_group(spec, fitted)
+
+    @property
+    def cov_re(self) -> pd.DataFrame:
+        """The covariance of the random effects. Inner ones have their grouping in their name."""
+        return groups.covariance_table(self.model.parts.spec, self._estimate.finite)
+
+    def group_estimates(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Give each group's own coefficients, shrunken towards the mean, with intervals.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            A row for each ``grouping``, ``group`` and ``effect``: the group's ``departure``, and
+            the ``estimate`` with its ``se``, ``ci_lower`` and ``ci_upper``. The estimate adds the
+            coefficient and the departures of outer groups.
+        """
+        return groups.group_estimates(self.model.parts.spec, self._shifts, self._estimate, alpha)
+
+    def drift_path(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Give the drifting intercept at each trial, from all the trials of its sequence.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level of the pointwise band.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``se``, ``ci_lower`` and ``ci_upper``, random intercepts included.
+        """
+        return groups.drift_table(self.model.parts, self._estimate, alpha)
+
+    @property
+    def median_unbiased(self) -> pd.Series:
+        """An estimate of b that errs as often either way; NaN unless the sequence is short."""
+        where = self.model.parts.parameters["dependence"]
+        values = [
+            other_estimate(self._coefficients, "median-unbiased", row) for row in self._rows[where]
+        ]
+        return pd.Series(values, self.model.parts.names[where], dtype=float)
+
+    def get_margeff(
+        self, at: At = "overall", method: str = "dydx", *, dummy: bool = False
+    ) -> MarginalEffects:
+        """Give the effects of the covariates and the history on the probability of a 1.
+
+        Parameters
+        ----------
+        at : {"overall", "mean"}
+            Average over the trials, or evaluate at the columns' means. Each trial has its group's
+            random effects.
+        method : {"dydx"}
+            The slope of the probability.
+        dummy : bool
+            For a 0/1 column or the last response, take the difference between its two values.
+
+        Returns
+        -------
+        MarginalEffects
+            With statsmodels' ``margeff``, ``margeff_se``, ``conf_int`` and ``summary``.
+        """
+        check_option("method", method, Literal["dydx"])
+        return marginal_effects(self.model.parts, self._coefficients, self._effects, at, dummy)
 
     def simulate(
         self, n_simulations: int = 1, *, rng: Seed = None, n_jobs: int | None = None
     ) -> pd.DataFrame:
         """Draw new responses.
 
-        The history is regenerated and random intercepts are drawn afresh. Missing responses stay
+        The history is regenerated and random effects are drawn afresh. Missing responses stay
         missing, and trials with a missing covariate keep theirs.
 
         Parameters
@@ -226,6 +308,8 @@ class SequentialResults(Results["SequentialLogit"]):
         self,
         adjust: Adjustment = "holm",
         *,
+        by: Any = None,
+        estimates: bool = True,
         term: str | None = None,
         alternative: Alternative = "two-sided",
         method: Method = "auto",
@@ -234,23 +318,28 @@ class SequentialResults(Results["SequentialLogit"]):
         rng: Seed = None,
         n_jobs: int | None = None,
     ) -> pd.DataFrame:
-        """Run `exact_test` on each sequence, by default for repetition and alternation alike.
+        """Fit and test each sequence alone, by default for repetition and alternation alike.
 
-        A sequence whose permuted p-value is near its floor is permuted again, with as many
-        resamples as the adjustment needs to be able to reject.
+        The test is `exact_test`, or with continuous covariates or drift, `score_test`. A p-value
+        near its floor is resampled again, as often as the adjustment needs to be able to reject.
+        With lapses or drift, simulation starts from at most 199.
 
         Parameters
         ----------
         adjust : {"holm", "bh", None}
             Holm's adjustment, or Benjamini and Hochberg's (also "fdr_bh").
+        by : column names or array_like, optional
+            Pools the sequences that share its value, such as a subject's sessions.
+        estimates : bool
+            False leaves out the estimates and intervals, which take most of the time.
         term, alternative, method, alpha, n_resamples, rng, n_jobs : optional
             As for `exact_test`.
 
         Returns
         -------
         DataFrame
-            ``n``, ``ones``, ``test``, ``method``, ``statistic``, ``pvalue``, ``pvalue_adjusted``
-            and ``reject``, with a row for each sequence.
+            ``n``, ``ones``, ``test``, ``method``, ``statistic``, ``pvalue``, ``pvalue_adjusted``,
+            ``reject``, and the ``estimate`` of b with its unadjusted ``ci_lower`` and ``ci_upper``.
 
         Examples
         --------
@@ -262,9 +351,7 @@ class SequentialResults(Results["SequentialLogit"]):
         {'a': True, 'b': False}
         """
         request = Request("score", alternative, method, alpha, n_resamples, rng, n_jobs)
-        parts = self.model.parts
-        history = chosen_term(parts.spec, parts.data, term)
-        return sequence_tests(parts.data, parts.predictor, history, adjust, request)
+        return by_sequence(self.model.parts, term, by, adjust, estimates, request)
 
     def goodness_of_fit(
         self,
@@ -355,34 +442,102 @@ class SequentialResults(Results["SequentialLogit"]):
         parts = self.model.parts
         return plots.plot_sequence(parts.spec, parts.data, self.predict(), sequence, ax)
 
+    def plot_effect(
+        self,
+        variable: str,
+        *,
+        at: Mapping[str, Any] | None = None,
+        alpha: float = 0.05,
+        ax: Axes | None = None,
+    ) -> Figure:
+        """Draw the psychometric curve after each of the two responses, over the binned data.
+
+        A curve averages the fitted probabilities of the trials that follow that response, with
+        the covariate set to each value in turn. A point's area grows with its number of trials.
+
+        Parameters
+        ----------
+        variable : str
+            The covariate on the horizontal axis.
+        at : dict, optional
+            Values for other covariates. Those that interact with `variable` are otherwise at their
+            mean or first level.
+        alpha : float
+            One less the level of the intervals.
+        ax : Axes, optional
+            Where to draw; by default a new figure.
+
+        Returns
+        -------
+        Figure
+            That of the axes.
+        """
+        parts = self.model.parts
+        curves = effect_curves(parts, self._estimate, self._effects, variable, at or {}, alpha)
+        return plots.plot_effect(parts.spec, curves, variable, alpha, ax)
+
+    def plot_random_effects(
+        self,
+        effect: str | None = None,
+        grouping: str | None = None,
+        *,
+        alpha: float = 0.05,
+        ax: Axes | None = None,
+    ) -> Figure:
+        """Draw `group_estimates` for one effect, in order of size: a caterpillar plot.
+
+        Parameters
+        ----------
+        effect : str, optional
+            By default the dependence, if it varies, and otherwise the first.
+        grouping : str, optional
+            By default the outermost in which the effect varies.
+        alpha : float
+            One less the level of the intervals.
+        ax : Axes, optional
+            Where to draw; by default a new figure.
+
+        Returns
+        -------
+        Figure
+            That of the axes.
+        """
+        table = self.group_estimates(alpha)
+        chosen = groups.chosen_effect(self.model.parts.spec, effect, grouping)
+        rows = (table["effect"] == chosen.name) & (table["grouping"] == chosen.grouping)
+        return plots.plot_random_effects(table[rows], alpha, ax)
+
+    def plot_drift(
+        self, sequence: Any = None, *, alpha: float = 0.05, ax: Axes | None = None
+    ) -> Figure:
+        """Draw `drift_path` for one sequence.
+
+        Parameters
+        ----------
+        sequence : label, optional
+            By default the first.
+        alpha : float
+            One less the level of the band.
+        ax : Axes, optional
+            Where to draw; by default a new figure.
+
+        Returns
+        -------
+        Figure
+            That of the axes.
+        """
+        return plots.plot_drift(self.model.parts.data, self.drift_path(alpha), sequence, alpha, ax)
+
     @property
     def _label(self) -> str:
         spec = self.model.parts.spec
-        parts = [spec.formula or f"{spec.response} ~ {' + '.join(spec.covariates)}", spec.weights]
+        parts = [
+            spec.formula or f"{spec.response} ~ {' + '.join(spec.covariates)}",
+            spec.weights or "no history",
+        ]
         parts += [f"b {spec.dependence.formula}"] if spec.dependence else []
-        return ", ".join(parts + ["random intercepts"] * spec.random)
+        parts += ["random intercepts"] * spec.random + ["lapses"] * bool(spec.lapse)
+        return ", ".join(parts + ["drift"] * spec.drift + ["running start"] * bool(spec.lead))
 
     def _describe(self, response: str, names: list[str], alpha: float) -> Summary:
-        spec = self.model.parts.spec
-        facts = [
-            ("Response:", response),
-            ("Coding:", f"1 = {show(spec.coding[1])}, 0 = {show(spec.coding[0])}"),
-            ("Intercepts:", "random" if spec.random else "common"),
-            ("Sequences:", f"{spec.sequences:,}"),
-            ("Trials:", f"{spec.nobs:,}" + f" (+ {spec.missing:,} missed)" * bool(spec.missing)),
-            ("Estimates:", "Firth" if self._fitted.firth else "ML"),
-            *self._fit_facts(),
-        ]
-        table, notes = self._coefficients.table(names, alpha)
-        if spec.dependence is not None and spec.dependence.variables:
-            varying = ", ".join(spec.dependence.variables)
-            notes.insert(0, f"The dependence varies with {varying} at the current trial.")
-        values, ends = self.params.to_numpy(), self.conf_int(alpha).to_numpy()
-        if ((values < ends[:, 0]) | (values > ends[:, 1])).any():
-            notes.append(
-                "An estimate lies outside its interval: with a long memory or few trials the "
-                "estimate of dependence is biased, and the interval allows for that."
-            )
-        return Summary(
-            "Sequential logit", [Table.facts(facts), table], [f"Weights: {spec.weights}.", *notes]
-        )
+        return describe(self._coefficients, response, names, alpha, self._fit_facts())

@@ -12,8 +12,9 @@ from binaryseq.series.inputs import (
 from binaryseq.series.layout import Gaps, Layout, arrange, scatter
 from binaryseq.series.link import ABSENT, BLOCK, LOGIT, Logit, curvature, log_product
 from binaryseq.series.predictor import Linearized, Predictor
+from binaryseq.series.random import RandomTerm, nested, with_terms
 from binaryseq.series.responses import centred, learn_coding
 from binaryseq.series.simulation import Process
 from binaryseq.series.spec import SeriesSpec, edge_notes
 from binaryseq.series.terms import Covariates, Feedback, History, Term
-from binaryseq.series.trials import Trials
+from binaryseq.series.trials import Level, Trials

@@ -30,7 +30,8 @@ GIVEN = "<array"
 
 def schemes_of(weights: Any, keep: Array, index: pd.Index) -> dict[str, WeightScheme]:
     """Read the weights, and keep some rows of any ``of=`` that is an array."""
-    return {k: s.at(of=rows_of(s.of, keep, index)) for k, s in read_weights(weights).items()}
+    schemes = {} if weights is None else read_weights(weights)
+    return {key: scheme.at(of=rows_of(scheme.of, keep, index)) for key, scheme in schemes.items()}
 
 
 def labelled(y: Any, *others: Any) -> pd.Series:
@@ -79,11 +80,9 @@ def new_trials(spec: SeriesSpec, exog: Any, endog: Any, groups: Any, order: Any)
     """Read new data as the model read its own."""
     if spec.design is not None:
         frame = as_frame(exog) if exog is not None else pd.DataFrame(index=as_series(endog).index)
-        matrix, offset = spec.design.transform(frame)
     else:
         index = labelled(np.zeros(len(exog)) if endog is None else endog, exog).index
         frame, matrix = _new_arrays(spec, exog, index)
-        offset = np.zeros(len(frame))
 
     keys = {"groups": groups, "order": order}
     for role, names in spec.keys.items():
@@ -96,12 +95,16 @@ def new_trials(spec: SeriesSpec, exog: Any, endog: Any, groups: Any, order: Any)
             raise ValueError(f"{key}: to predict for new data, give of= as the name of a column")
         sources[key] = read_source(frame, spec.schemes[key].of, coding)[0]
     x = centred(_any_response(spec, frame, endog), spec.coding)
-    factors = None if spec.dependence is None else spec.dependence.transform(frame)[0]
     keep, _ = placed_rows(frame, x == 0, **keys)
-    given = x, *keys.values(), matrix, offset, factors
-    x, groups, order, matrix, offset, factors = (rows_of(p, keep, frame.index) for p in given)
-    trials = Trials.of(rows_of(frame, keep, frame.index), x, groups, order, spec.gaps)
-    return trials.including(matrix, offset, factors, {k: v[keep] for k, v in sources.items()})
+    x, groups, order, frame = (rows_of(p, keep, frame.index) for p in (x, *keys.values(), frame))
+    trials = Trials.of(frame, x, groups, order, spec.gaps)
+    if spec.design is None:
+        matrix, offset = matrix[keep], np.zeros(len(frame))
+    else:
+        matrix, offset = spec.design.transform(frame, trials.earlier)
+    factors = spec.dependence.transform(frame, trials.earlier)[0] if spec.dependence else None
+    trials = trials.including(matrix, offset, factors, {k: v[keep] for k, v in sources.items()})
+    return spec.completed(trials, frame)
 
 
 def _new_arrays(spec: SeriesSpec, exog: Any, index: pd.Index) -> tuple[pd.DataFrame, Array]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -43,10 +44,19 @@ class Process:
         cut[:, ~used] = np.where(x[~used] > 0, -np.inf, np.inf)
         return cut
 
-    def respond(self, cut: Array, layout: Layout | None = None) -> Array:
-        """Make centred responses. Those of a longer `layout` are all present."""
+    def respond(
+        self, cut: Array, layout: Layout | None = None, slopes: Mapping[int, Array] | None = None
+    ) -> Array:
+        """Make centred responses. Those of a longer `layout` are all present.
+
+        `slopes`, in the shape of `cut`, are added to those of the terms at these places.
+        """
         present = self.predictor.x != 0 if layout is None else np.ones(layout.total, dtype=bool)
-        feedback = [part for part in self.feedback if part and part.slope.any()]
+        own = ((j, part) for j, part in enumerate(self.feedback) if part)
+        feedback = [
+            Feedback(part.weights, part.slope + (slopes or {}).get(j, 0.0)) for j, part in own
+        ]
+        feedback = [part for part in feedback if part.slope.any()]
         if not feedback:
             return ((cut < 0) - 0.5) * present
         x = np.empty(cut.shape)
@@ -80,12 +90,16 @@ def _generate(part: Rectangle, own: list[Feedback], cut: Array, present: Array) 
 
     def by_time(values: Array) -> Array:
         """Arrange (trials,) values as (time, 1) if all sequences agree, else as the responses."""
+        if values.ndim == 2:  # each data set has its own
+            return part.of(values).reshape(-1, n).T
         table = part.of(values).T
         return table[:, :1] if (table == table[:, :1]).all() else np.tile(table, size)
 
     cuts = np.ascontiguousarray(part.of(cut).reshape(-1, n).T)
     mask = None if part.of(present).all() else by_time(present)
-    slopes = [by_time(np.broadcast_to(slope, len(present))) for _, slope in own]
+    slopes = [
+        by_time(np.broadcast_to(slope, (*slope.shape[:-1], len(present)))) for _, slope in own
+    ]
     steps = [weights(n).step for weights, _ in own]
     x = np.zeros(cuts.shape)
     sums = [np.zeros(cuts.shape[1]) for _ in own]

@@ -15,7 +15,7 @@ from binaryseq.series.layout import Gaps
 from binaryseq.series.predictor import Predictor
 from binaryseq.series.responses import Coding
 from binaryseq.series.trials import Trials
-from binaryseq.weights import WeightScheme, restore_scheme, scheme_state
+from binaryseq.weights import WeightScheme, described, family, restore_scheme, scheme_state
 
 _Self = TypeVar("_Self", bound="SeriesSpec")
 
@@ -64,10 +64,12 @@ class SeriesSpec:
     def blocks(self) -> dict[str, Block]:
         """The user's parameters of the predictor."""
         keys, terms = list(self.schemes), None if self.design is None else self.design.term_names
-        dependence = Block.named(keys)
+        dependence = Block.named(keys, [family(key) for key in keys])
         if (varying := self.dependence) is not None:
-            parts = varying.names, varying.term_names
-            dependence = Block.named(*([f"{k}:{n}" for k in keys for n in part] for part in parts))
+            crossed = [f"{key}:{name}" for key in keys for name in varying.names]
+            dependence = Block.named(
+                crossed, [f"{family(k)}:{t}" for k in keys for t in varying.term_names]
+            )
         own = [
             (name if keys == ["b"] else f"{key}.{name}", p.lower, p.upper)
             for key, scheme in self.schemes.items()
@@ -76,6 +78,10 @@ class SeriesSpec:
         names, lower, upper = zip(*own, strict=True) if own else ((), (), ())
         blocks = {"covariates": Block.named(self.covariates, terms or ()), "dependence": dependence}
         return blocks | {"tuning": Block.named(names, lower=lower, upper=upper)}
+
+    def completed(self, trials: Trials, frame: pd.DataFrame) -> Trials:
+        """Add to new `trials` whatever else the model reads from their `frame`."""
+        return trials
 
     def predictor(self, trials: Trials) -> Predictor:
         """Build it for the model's own trials or for new ones, in the user's units."""
@@ -99,7 +105,7 @@ class SeriesSpec:
     @property
     def weights(self) -> str:
         """The schemes, in words."""
-        return ", ".join(f"{key}: " * (key != "b") + repr(s) for key, s in self.schemes.items())
+        return described(self.schemes)
 
     def state(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__} | {

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,13 @@ from binaryseq.series.layout import Gaps, Layout, arrange, scatter
 from binaryseq.series.predictor import Predictor
 from binaryseq.series.terms import Covariates, History
 from binaryseq.weights import Binder, WeightScheme
+
+
+class Level(NamedTuple):
+    """The groups that share some random effects, and each trial's position among them."""
+
+    labels: pd.Index
+    codes: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +41,9 @@ class Trials:
     factors: Array | None = None  # likewise; they multiply the history
     # The column of each scheme with ``of=``.
     sources: dict[str, Array] = field(default_factory=dict)
+    # The groupings of any random terms, outermost first, and their effects' (D, trials) factors.
+    levels: tuple[Level, ...] = ()
+    slopes: Array | None = None
 
     @classmethod
     def of(
@@ -76,6 +86,44 @@ class Trials:
         arrays: dict[str, Any] = {name: flat(v) for name, v in given.items() if v is not None}
         sources = {key: scatter(v, self.position, len(self.x)) for key, v in sources.items()}
         return replace(self, sources=sources, **arrays)
+
+    def earlier(self, k: int) -> Array:
+        """Give the row that lies `k` trials before each row in its sequence, or -1."""
+        rows = scatter(np.arange(len(self.position)), self.position, len(self.x), -1)
+        before, first = self.position - k, self.layout.starts[self.layout.owner[self.position]]
+        return np.where(before >= first, rows[np.maximum(before, 0)], -1)
+
+    def level(self, codes: Array, labels: pd.Index) -> Level:
+        """Place a code for each row. A trial that has no row is in the group of the one before."""
+        flat = scatter(codes, self.position, len(self.x), -1)
+        return Level(labels, flat[np.maximum.accumulate(np.arange(len(flat)) * (flat >= 0))])
+
+    @cached_property
+    def own_level(self) -> Level:
+        """The sequences themselves."""
+        return Level(self.labels, self.sequence[self.layout.owner])
+
+    def given(self) -> Array:
+        """Stack the covariates, offset and ``of=`` columns of the trials in the likelihood."""
+        return np.vstack([self.covariates, self.offset, *self.sources.values()])[:, self.used]
+
+    def seen(self) -> Array:
+        """Count the responses before each trial in its sequence."""
+        count = np.cumsum(self.x != 0) - (self.x != 0)
+        return count - count[self.layout.starts][self.layout.owner]
+
+    def only(self, sequences: Array) -> Trials:
+        """Keep the sequences at these ascending places of the layout, without factors or levels."""
+        layout, whole = Layout(self.lengths[sequences]), self.layout.starts[sequences]
+        kept = np.arange(layout.total) + (whole - layout.starts)[layout.owner]
+        rows = {"index": pd.RangeIndex(layout.total), "position": np.arange(layout.total)}
+        labels = {
+            "labels": self.labels[self.sequence[sequences]],
+            "sequence": np.arange(len(sequences)),
+        }
+        arrays = {n: getattr(self, n)[..., kept] for n in ("x", "known", "covariates", "offset")}
+        sources = {key: values[kept] for key, values in self.sources.items()}
+        return Trials(lengths=layout.lengths, sources=sources, **rows, **labels, **arrays)
 
     def require_neighbours(self, gaps: Gaps) -> None:
         """Refuse an order, such as weekly dates, by which every trial follows a missed one."""
@@ -144,9 +192,11 @@ class Trials:
 
     def state(self) -> dict[str, Any]:
         plain = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        plain["levels"] = [(index_state(labels), codes) for labels, codes in self.levels]
         return plain | {"index": index_state(self.index), "labels": index_state(self.labels)}
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Trials:
         indexes = {name: restore_index(state[name]) for name in ("index", "labels")}
-        return rebuilt(cls, state, **indexes)
+        levels = tuple(Level(restore_index(i), codes) for i, codes in state.get("levels", ()))
+        return rebuilt(cls, state, levels=levels, **indexes)

@@ -4,6 +4,8 @@ from binaryseq.weights.binding import (
     Binder,
     Bound,
     check_size,
+    described,
+    family,
     read_weights,
     restore_scheme,
     scheme_derivatives,
@@ -14,6 +16,7 @@ from binaryseq.weights.builtin import (
     Exponential,
     Kernel,
     Lag,
+    Lags,
     LastTrial,
     Streak,
     WeightFunction,
@@ -21,4 +24,5 @@ from binaryseq.weights.builtin import (
     Window,
     delayed,
 )
+from binaryseq.weights.reach import REACH, span_of
 from binaryseq.weights.scheme import Parameter, WeightScheme

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -12,7 +13,7 @@ from scipy import sparse
 
 from binaryseq.basics import Array, SizeLimitError
 from binaryseq.weights import builtin
-from binaryseq.weights.builtin import WeightFunction, WeightMatrix
+from binaryseq.weights.builtin import Lag, Lags, WeightFunction, WeightMatrix
 from binaryseq.weights.scheme import WeightScheme, apply_matrix, checked_matrix
 
 DENSE_LIMIT = 5_000
@@ -140,7 +141,27 @@ def read_weights(weights: Any) -> dict[str, WeightScheme]:
     named = dict(weights) if isinstance(weights, Mapping) else {"b": weights}
     if not named or not all(isinstance(name, str) for name in named):
         raise ValueError("a dict of weights needs at least one scheme, with strings as keys")
-    return {name: _as_scheme(scheme) for name, scheme in named.items()}
+    schemes: dict[str, WeightScheme] = {}
+    for name, given in named.items():
+        if isinstance(given, Lags):
+            schemes |= {f"{name}[{k}]": Lag(k, of=given.of) for k in range(1, given.k + 1)}
+        else:
+            schemes[name] = _as_scheme(given)
+    return schemes
+
+
+def family(key: str) -> str:
+    """Give the user's key of a scheme: for one of `Lags`, that without its number."""
+    return re.sub(r"\[\d+\]$", "", key)
+
+
+def described(schemes: Mapping[str, WeightScheme]) -> str:
+    """Write the schemes as the user gave them."""
+    texts = {}
+    for key, scheme in schemes.items():
+        lags = isinstance(scheme, Lag) and key == f"{family(key)}[{scheme.k}]"
+        texts[family(key) if lags else key] = repr(scheme).replace("Lag", "Lags", lags)
+    return ", ".join(f"{key}: " * (key != "b") + text for key, text in texts.items())
 
 
 def _as_scheme(scheme: Any) -> WeightScheme:

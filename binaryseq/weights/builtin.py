@@ -7,8 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from binaryseq.basics import Array, check_count, listing
+from binaryseq.basics import Array, SizeLimitError, check_count, listing
 from binaryseq.weights.scheme import Parameter, WeightScheme, checked_matrix
+
+LAG_LIMIT = 100
 
 
 def delayed(x: Array, steps: int) -> Array:
@@ -275,3 +277,33 @@ class WeightFunction(WeightScheme):
 
     def __repr__(self) -> str:
         return f"function {getattr(self.function, '__name__', 'f')}(i, j)"
+
+
+class Lags:
+    """A parameter for each of the last `k` trials: `Lag` 1 to `k`, named ``b[1]`` and so on.
+
+    Parameters
+    ----------
+    k : int
+        How many.
+    of : str or array_like, optional
+        As for `WeightScheme`.
+
+    Examples
+    --------
+    >>> from binaryseq import SequentialLogit
+    >>> SequentialLogit("0001111000011100000111110001", weights=Lags(2)).exog_names
+    ['Intercept', 'b[1]', 'b[2]']
+    """
+
+    def __init__(self, k: int, *, of: Any = None) -> None:
+        check_count("k", k)
+        if k > LAG_LIMIT:
+            raise SizeLimitError(
+                f"Lags is limited to {LAG_LIMIT} parameters; got {k:,}. Window, Exponential and "
+                "Kernel reach further with one"
+            )
+        self.k, self.of = int(k), of
+
+    def __repr__(self) -> str:
+        return repr(Lag(self.k, of=self.of)).replace("Lag", "Lags", 1)

@@ -14,18 +14,22 @@ import numpy as np
 
 from binaryseq.basics import Array, listing
 from binaryseq.series import Trials
-from binaryseq.weights import Bound, Kernel, WeightFunction, WeightMatrix, WeightScheme
+from binaryseq.weights import (
+    REACH,
+    Bound,
+    Kernel,
+    WeightFunction,
+    WeightMatrix,
+    WeightScheme,
+    span_of,
+)
 
 Start: TypeAlias = Literal["running", "fresh", None]
 
 # Unseen visits in the state, for a scheme whose memory ends, fades, or is still to be estimated.
 DEPTH = {"ends": 4, "fades": 3, "estimated": 2}
-# A memory that ends within this many visits is followed to its end, and any other as far as REACH.
-SPAN, REACH = 32, 200
 # For a fading memory, how fast older visits turn from the state's rate to the survey's.
 FADING = 0.85
-# The share of a steady history that may come from further back than REACH.
-FORGOTTEN = 0.2
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ def read_past(
     if start == "fresh" or not schemes:
         return None, schemes
     steady = {key: _as_kernel(scheme, visits.layout.longest) for key, scheme in schemes.items()}
-    spans = {key: _span(scheme) for key, scheme in steady.items()}
+    spans = {key: span_of(scheme) for key, scheme in steady.items()}
     own = [key for key in schemes if key not in visits.sources]
     if restless := [schemes[key] for key in own if spans[key] is None]:
         if start is None:
@@ -109,25 +113,3 @@ def _as_kernel(scheme: WeightScheme, n: int) -> WeightScheme:
     # Weights that are still strong at the last lag, as cumulative ones are, may never end.
     ends = abs(weights[-1]) < np.abs(weights).max() / 2
     return kernel if ends and np.allclose(kernel.history(probe), history(probe)) else scheme
-
-
-def _span(scheme: WeightScheme) -> int | None:
-    """Find out, by trying it, how far back a scheme looks; see `Past.spans`."""
-    if isinstance(scheme, WeightMatrix | WeightFunction):
-        return None
-    typical = scheme.at(**{n: p.typical for n, p in scheme.estimated.items()})
-    probe = np.random.default_rng(0).integers(2, size=(8, 2 * REACH + 1)) - 0.5
-    probe[:3], probe[2, -REACH:] = [[0.5], [-0.5], [0.5]], -0.5
-    try:
-        whole, recent = (Bound(typical, n).history for n in (probe.shape[1], REACH))
-    except (ValueError, IndexError):  # written for the length of these data alone
-        return None
-    last = whole(probe)[:, -1]
-    distant = np.abs(last - recent(probe[:, -REACH:])[:, -1]).max()
-    if distant > FORGOTTEN * np.abs(last).max():
-        return None
-    flips = 1 - 2 * np.eye(REACH)[::-1, None, :]
-    influence = np.abs(recent(probe[:, -REACH:] * flips) - recent(probe[:, -REACH:]))[..., -1]
-    influence = influence.max(axis=1) / max(influence.max(), 1e-300)
-    span = int(np.flatnonzero(influence > 1e-10).max(initial=0)) + 1
-    return span if span <= SPAN and influence[span - 1] > 1e-4 and not scheme.estimated else 0

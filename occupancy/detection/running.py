@@ -14,8 +14,9 @@ import numpy as np
 from binaryseq.basics import Array, SizeLimitError
 from binaryseq.latent import EachSequence, Latent, Logits, Marginal, Own, sequence_sums
 from binaryseq.series import ABSENT, Covariates, History, Layout, Predictor, Process, Trials
+from binaryseq.weights import REACH
 from occupancy.detection.chain import Cells, Chain, steady_state
-from occupancy.detection.past import REACH, Past
+from occupancy.detection.past import Past
 
 # Visits times states, in one data set.
 STATE_LIMIT = 40_000_000
@@ -94,7 +95,7 @@ class Unseen(Latent):
         return values[..., len(self.place) :].reshape(*values.shape[:-1], *self.fillings.shape)
 
     def integrate(self, logits: Logits) -> Iterator[Marginal]:
-        design, eta, y, _, predictor = logits
+        (design, eta, y, *_), predictor = logits, logits.predictor
         n, cells = len(self.place), self.cells
         arrays = design[..., :n], eta[:, :n], y * (np.asarray(self.fixed.offset)[:n] > ABSENT)
         value, score, sure = sequence_sums(predictor.layout, predictor.link, *arrays)

@@ -166,7 +166,7 @@ def read(
     counts = read_visits(response)
     counted_as = counts_note(counts, frame)
     keep, skipped = placed_rows(frame, np.isnan(counts), site=site, order=order)
-    schemes = {} if weights is None else schemes_of(weights, keep, frame.index)
+    schemes = schemes_of(weights, keep, frame.index)
     site, order, frame = (rows_of(part, keep, frame.index) for part in (site, order, frame))
     by_site, by_visit = by_site.only(keep), by_visit.only(keep)
     x = np.nan_to_num(as_detections(counts[keep]) - 0.5)

@@ -44,7 +44,7 @@ class RegressionParts(Parts[Spec, Data]):
 
     @cached_property
     def grouping(self) -> Grouping:
-        return Grouping.by_sequence(self.data.visits, shares=True, counted=self.data.used)
+        return Grouping.by_sequence(self.data.visits, shares=True)
 
     def scale(self, trim: bool) -> Scaling:
         both = self.predictor.scaling(trim) + self.sites.scaling(trim)

@@ -41,6 +41,17 @@ ROWS = [
         ("shift and smf.logit", None, cases.shift_and_logit, 10_000),
         "no slower, 500 MB",
     ),
+    *(
+        (f"Urai, {name}", (cases.urai_fit, terms), ("lme4 glmer", terms, cases.urai), target)
+        for name, terms, target in (
+            ("three correlated effects", "(1 + stimulus + b | subject)", "15 times"),
+            ("sessions within subjects", "(1 + b | subject) + (1 | subject:session)", "10 times"),
+        )
+        if SHARED.exists()
+    ),
+    ("Two random effects, a million trials", (cases.slopes, 10_000), None, "1 GB"),
+    ("Drift, 10,000 trials", (cases.drift, 10_000), None, ""),
+    ("Drift, 100,000 trials", (cases.drift, 100_000), None, "12 times that of 10,000"),
     (
         "Exact Wilcoxon, n = 1,000",
         (cases.wilcoxon, 1000),

@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 import statsmodels.formula.api as smf
-from scipy import stats
+from scipy import signal, stats
 from scipy.special import expit
 
 import binaryseq
 import occupancy
 from binaryseq import Cumulative, Exponential, LastTrial, SequentialLogit
 from occupancy import Occupancy, TwoSampleOccupancy
+from tests.data import public
 
 WEIGHTS = {
     "last": LastTrial(),
@@ -93,6 +94,28 @@ def shift_and_logit(count):
         return fitted(smf.logit("y ~ x + last", data.assign(last=last)).fit(disp=0))
 
     return work
+
+
+def urai():
+    return public("sequences/urai_motion_rt")
+
+
+def urai_fit(terms):
+    data, keys = urai(), {"groups": ["subject", "session"], "order": "trial"}
+    return lambda: fitted(
+        SequentialLogit.from_formula(f"response ~ stimulus + {terms}", data, **keys).fit()
+    )
+
+
+def slopes(count):
+    data = sequences(count, 100)
+    return lambda: fitted(SequentialLogit.from_formula("y ~ x + (1 + b | subject)", data).fit())
+
+
+def drift(n):
+    rng = np.random.default_rng(0)
+    y = rng.logistic(size=n) < signal.lfilter([0.1], [1, -0.99], rng.normal(size=n))
+    return lambda: fitted(SequentialLogit.from_formula("y ~ 1", {"y": y}, drift=True).fit())
 
 
 def wilcoxon(n):

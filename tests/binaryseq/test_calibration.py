@@ -113,7 +113,7 @@ def test_ties_survive_in_a_long_but_nearly_constant_sequence():
 
 def test_near_sigma_zero_the_profile_interval_is_widened():
     data = trials(8, 25, b=0, sigma=0, seed=1)
-    res = SequentialLogit(data["y"], None, Cumulative(), data["subject"]).fit()
+    res = SequentialLogit(data["y"], None, Cumulative(), data["subject"]).fit(cov_type="nonrobust")
     assert res.conf_int().loc["b", 1] > res.conf_int(method="profile").loc["b", 1]
     assert "cut-off from 399 simulations" in " ".join(str(res.summary()).split())
 
@@ -159,7 +159,7 @@ def test_the_modified_rule_ranks_and_sizes_the_supremum_that_it_reports():
 @pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
 @pytest.mark.parametrize("cell", sequences.CELLS, ids=str)
 def test_the_study_meets_its_targets(cell):
-    result = sequences.run(cell, 2000)
+    result = sequences.run(cell, 10_000 if cell.sequences > 1 else 2000)
     assert np.max(result["default"]) <= 0.065
     assert np.min(result["default"]) > 0
     assert result["coverage"] >= 0.93

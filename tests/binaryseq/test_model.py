@@ -79,7 +79,8 @@ def test_quadrature_against_integration(data, sigma):
 
 
 def test_a_common_intercept_is_a_logit_on_the_history(data):
-    res, logit = build(data, intercepts="common").fit(), smf.logit("y ~ x + last", data).fit(disp=0)
+    res = build(data, intercepts="common").fit(cov_type="nonrobust")
+    logit = smf.logit("y ~ x + last", data).fit(disp=0)
     assert_allclose([res.params, res.bse], [logit.params, logit.bse], rtol=1e-7)
     assert_allclose(
         [res.llf, res.aic, res.bic, res.nobs], [logit.llf, logit.aic, logit.bic, logit.nobs]

@@ -1,6 +1,7 @@
 """The parts combine in ways that no public model uses, as the architecture page shows."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from binaryseq import Exponential, LastTrial, SequentialLogit
 from binaryseq.inference.fitting import Constraint
 from binaryseq.inference.testing import Fitted, Request
 from binaryseq.latent import RandomIntercepts
-from binaryseq.sequential import SequentialParts, SequentialPolicy
+from binaryseq.sequential.core import SequentialParts, SequentialPolicy
 from binaryseq.series import Covariates, Grouping
 from tests.data import ROOT, definitions, trials
 
@@ -53,7 +54,7 @@ class BySubject(SequentialParts):
     @property
     def grouping(self):
         codes, labels = pd.factorize(DATA.groupby("subject")["condition"].first())
-        shared = codes[self.data.sequence]
+        shared = codes[self.data.own_level.codes]
         return Grouping(self.data, shared, shared, labels, np.ones(2, dtype=bool))
 
 
@@ -95,16 +96,12 @@ def test_permutations_share_one_fit_with_shared_intercepts_too():
         assert_allclose(getattr(quick, name), getattr(refitted, name), atol=1e-4)
 
 
-class Opaque(RandomIntercepts):
-    exchangeable = False
-
-
 @pytest.mark.parametrize(
     ("term", "latent", "noun"),
     [
         (Covariates, RandomIntercepts, "permutations"),
         (PAGE["Practice"], RandomIntercepts, "simulations"),
-        (Covariates, Opaque, "simulations"),
+        (Covariates, partial(RandomIntercepts, exchangeable=False), "simulations"),
     ],
 )
 def test_any_part_can_rule_permutation_out(term, latent, noun):

@@ -18,7 +18,7 @@ def test_fits(name):
         model = SequentialLogit.from_formula(
             fit["formula"], data, weights=weights, groups=case["groups"] or None, **options
         )
-        res, random = model.fit(), fit["intercepts"] == "random"
+        res, random = model.fit(cov_type="nonrobust"), fit["intercepts"] == "random"
         assert res.params.to_dict() == pytest.approx(fit["params"], abs=1e-5)
         assert res.llf == pytest.approx(fit["llf"], abs=1e-5)
         # Past 10,000 rows glmer skips the Hessian, and its standard errors take sigma as known.
@@ -65,3 +65,34 @@ def test_the_hot_hand_goes_with_random_intercepts():
     assert round(pooled.score_test(method="asymptotic").pvalue, 3) == 0.012
     assert not pooled.score_test(n_resamples=999).reject
     assert (round(res.params["b"], 3), round(res.exact_test().pvalue, 3)) == (0.089, 0.142)
+
+
+def urai(formula, **options):
+    data = public("sequences/urai_motion_rt")
+    keys = {"groups": ["subject", "session"], "order": "trial"}
+    return SequentialLogit.from_formula(formula, data, **keys, **options)
+
+
+@pytest.mark.parametrize("name", ["urai_slopes", "urai_nested"])
+def test_random_terms_match_glmer(name):
+    case = reference("extensions")[name]
+    res = urai(case["formula"]).fit(cov_type="nonrobust")
+    assert res.params[:3].tolist() == pytest.approx(list(case["params"].values()), abs=2e-4)
+    assert res.bse[:3].tolist() == pytest.approx(list(case["bse"].values()), rel=2e-3)
+    assert res.llf == pytest.approx(case["llf"], abs=1e-3)
+    for part in case["random"]:
+        names = ", ".join(part[v].strip("()") for v in ("var1", "var2") if v in part)
+        name = f"{'corr' if 'var2' in part else 'sd'}({names} | {part['grp']})"
+        assert res.params[name] == pytest.approx(part["sdcor"], abs=1e-3)
+
+
+def test_the_default_error_of_b_is_that_of_random_slopes():
+    slopes = reference("extensions")["urai_slopes"]["bse"]["b"]
+    assert urai("response ~ stimulus").fit().bse["b"] == pytest.approx(slopes, rel=0.05)
+
+
+def test_lags_keep_every_trial():
+    options = {"gaps": "missing", "dependence": "~ lag(np.log(rt))"}
+    large = urai("response ~ stimulus + lag(correct)", **options).fit()
+    assert large.nobs == 12_773
+    assert large.lr_test(urai("response ~ stimulus", gaps="missing").fit()).df == 2

@@ -27,10 +27,25 @@ def values(request):
 @pytest.mark.parametrize(("name", "weights"), [("last", LastTrial()), ("cumulative", Cumulative())])
 def test_random_intercepts_match_glmer(values, name, weights):
     data = pd.read_csv(FOLDER / "trials.csv")
-    res = SequentialLogit.from_formula("y ~ x", data, weights=weights, groups="subject").fit()
+    res = SequentialLogit.from_formula("y ~ x", data, weights=weights, groups="subject")
+    res = res.fit(cov_type="nonrobust")
     assert_allclose(res.params, values[name]["params"], atol=1e-3)
     assert_allclose(res.bse[:3], values[name]["bse"], rtol=1e-3)
     assert res.llf == pytest.approx(values[name]["llf"], abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["slopes", "apart", "nested"])
+def test_random_terms_match_glmer(values, name):
+    data, expected = pd.read_csv(FOLDER / "experiment.csv"), values[name]
+    model = SequentialLogit.from_formula(expected["formula"], data, groups=["subject", "session"])
+    res = model.fit(cov_type="nonrobust")
+    assert_allclose(res.params[:3], expected["params"], atol=1e-3)
+    if name != "slopes":  # that fit is singular, so its correlations count as known
+        assert_allclose(res.bse[:3], expected["bse"], rtol=5e-3)
+    assert ("singular" in " ".join(res.notes)) == (name == "slopes")
+    assert res.llf == pytest.approx(expected["llf"], abs=1e-3)
+    modes = [effects["b"] for effects in res.random_effects.values()]
+    assert_allclose(modes, expected["modes"], atol=2e-3)
 
 
 @pytest.mark.parametrize(("name", "weights"), [("occupancy", None), ("markov", LastTrial())])

@@ -52,7 +52,7 @@ def test_files_of_every_format_still_open(path):
     res = load_pickle(path)
     for name, values in facts(res, pd.DataFrame(expected["new"])).items():
         assert_allclose(values, expected[name], rtol=1e-9)
-    if path.stem in KINDS:
+    if not path.stem.endswith("_without_data"):
         assert_allclose(res.fit().params, expected["params"], atol=1e-6)
     else:
         assert f"{res.llf:.3f}" in str(res.summary())
@@ -172,3 +172,10 @@ def test_other_objects_that_the_first_release_pickled_still_open():
     assert f"{res.llf:.3f}" in summary.as_html()
     assert (power, power.method) == (pytest.approx(binaryseq.power(8, 0, 2)), "exact")
     assert repr(scheme) == "Exponential(decay=0.5)"
+
+
+def test_format_2_keeps_its_sequences_intercepts():
+    folder = ROOT / "tests" / "saved" / "format2"
+    expected = json.loads((folder / "expected.json").read_text())["intercepts"]
+    res = load_pickle(folder / "intercepts_without_data.pickle")
+    assert_allclose(res.get_prediction(expected["new"]).se, expected["se"], rtol=1e-9)

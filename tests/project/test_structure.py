@@ -16,7 +16,8 @@ from tests.project.models import KINDS, build, frame
 FOLDERS = [
     *(f"binaryseq.{name}" for name in ("basics", "frames", "report")),
     *(f"binaryseq.inference{name}" for name in (".fitting", ".testing", "")),
-    *(f"binaryseq.{name}" for name in ("weights", "series", "latent", "exact", "sequential")),
+    *(f"binaryseq.{name}" for name in ("weights", "series", "latent", "mixed", "exact")),
+    *(f"binaryseq.sequential{name}" for name in (".core", "")),
     "binaryseq",
     *(f"occupancy{name}" for name in (".survey", ".detection", ".checks", "")),
     *(f"occupancy.{name}" for name in ("twosample", "regression", "planning")),
@@ -61,7 +62,7 @@ def test_a_folder_imports_only_what_earlier_ones_offer():
     for own, other in pairs:
         assert FOLDERS.index(folder(other)) < FOLDERS.index(folder(own)), (own, other)
         assert other in FOLDERS or other == "occupancy.results", (own, other)
-        assert other != "binaryseq.sequential" or own == "binaryseq", own
+        assert "sequential" not in other or own.startswith("binaryseq"), own
 
 
 def test_there_are_no_import_circles_but_results_naming_their_model():
@@ -73,7 +74,11 @@ def test_there_are_no_import_circles_but_results_naming_their_model():
 
 
 def test_likelihoods_know_only_arrays():
-    numeric = [m for m in TREES if folder(m) in ("binaryseq.latent", "occupancy.detection")]
+    numeric = [
+        m
+        for m in TREES
+        if folder(m) in ("binaryseq.latent", "binaryseq.mixed", "occupancy.detection")
+    ]
     for module in [*numeric, "occupancy.twosample.totals", "occupancy.twosample.pairs"]:
         assert not {"pandas", "patsy"} & set(imports(module)), module
 
@@ -98,6 +103,7 @@ def test_nothing_is_set_from_outside():
     written = {node.attr for _, node in foreign_attributes() if isinstance(node.ctx, ast.Store)}
     # Each of these finishes something just made: a table, a design, a formula or a parsed record.
     finishing = "__doc__ attrs index pvalue unrepeatable variables columns fields lines covariates"
+    finishing += " lacking"
     assert written == set(finishing.split())
 
 

@@ -11,6 +11,15 @@ mixed <- function(history) {
        bse = unname(sqrt(diag(as.matrix(vcov(fit))))), llf = as.numeric(logLik(fit)))
 }
 
+experiment <- read.csv(file.path(folder, "experiment.csv"))
+experiment$b <- experiment$last
+laplace <- function(formula) {
+  fit <- glmer(as.formula(formula), experiment, binomial,
+               control = glmerControl("bobyqa", tolPwrss = 1e-11))
+  list(formula = formula, params = unname(fixef(fit)), bse = unname(sqrt(diag(as.matrix(vcov(fit))))),
+       llf = as.numeric(logLik(fit)), modes = lme4::ranef(fit)$subject$b)
+}
+
 survey <- read.csv(file.path(folder, "survey.csv"))
 wide <- function(x) matrix(x, ncol = max(survey$visit), byrow = TRUE)
 y <- wide(survey$y)
@@ -27,5 +36,7 @@ single <- function(formula) {
 cat(toJSON(list(
   versions = list(lme4 = format(packageVersion("lme4")), unmarked = format(packageVersion("unmarked"))),
   last = mixed(identity), cumulative = mixed(cumsum),
+  slopes = laplace("y ~ x + b + (1 + x + b | subject)"), apart = laplace("y ~ x + b + (1 + b || subject)"),
+  nested = laplace("y ~ x + b + (1 + b | subject) + (1 | subject:session)"),
   occupancy = single(~ wind ~ year + elevation), markov = single(~ wind + before ~ year + elevation)
 ), digits = 10, auto_unbox = TRUE, pretty = TRUE, dataframe = "columns"), "\n")

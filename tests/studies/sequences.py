@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from binaryseq import Cumulative, Exponential, LastTrial, SequentialLogit
+from tests.studies import subjects
 from tests.studies.common import decisions, main, percent, stream, table
 
 # The fitted weights, and the decay with which the data are made.
@@ -72,10 +73,12 @@ class Design:
         self.covariate = values.get(cell.covariate, np.zeros(shape))
         self.draws = 39 if cell.sequences > 1 or cell.n > 100 else 199
 
-    def fit(self, x, intercepts="random"):
+    def fit(self, x, intercepts="random", cov_type="auto"):
         cell, groups = self.cell, np.arange(self.cell.sequences).repeat(self.cell.n)
         exog = self.covariate.ravel() if cell.covariate else None
-        return SequentialLogit(x > 0, exog, WEIGHTS[cell.weights][0], groups, intercepts).fit()
+        return SequentialLogit(x > 0, exog, WEIGHTS[cell.weights][0], groups, intercepts).fit(
+            cov_type=cov_type
+        )
 
     def average(self, examine, b, datasets):
         """Average over data sets that can be tested. Also gives the share of the others."""
@@ -100,7 +103,7 @@ def rejections(cell, datasets):
 
     def size(x):
         default = decide(design.fit(x), n_resamples=design.draws)
-        return default, decide(design.fit(x, "common"), method="asymptotic")
+        return default, decide(design.fit(x, "common", "nonrobust"), method="asymptotic")
 
     def power(x):
         draws = design.draws if cell.covariate else 199
@@ -116,9 +119,10 @@ def coverage(cell, datasets):
 
     def covers(x):
         res = design.fit(x)
-        # With random intercepts the interval holds the plain profile one, which is much quicker.
-        if cell.sequences > 1 and not res.lr_test({"b": B}, method="asymptotic").reject:
-            return True
+        if cell.sequences > 1:
+            data = {"y": x > 0, "subject": np.arange(cell.sequences).repeat(cell.n)}
+            decay = WEIGHTS[cell.weights][1]
+            return subjects.covers(decay, data, res, "b", B)
         lower, upper = res.t_test("b = 0").conf_int()[0]
         return lower <= B <= upper
 
@@ -126,6 +130,7 @@ def coverage(cell, datasets):
 
 
 def run(cell, datasets):
+    datasets //= 5 if cell.sequences > 1 else 1
     return rejections(cell, datasets) | {"coverage": coverage(cell, datasets)}
 
 

@@ -22,16 +22,22 @@ def outcome(test, rng, cheap="chi-square", n_resamples=39, **options):
     return found.source.replace("normal", "chi-square").endswith(cheap), found.reject
 
 
-def coins(rng, sequences, n, sigma=0.0, levels=0, intercepts="random", **options):
+def coins(rng, sequences, n, sigma=0.0, levels=0, cov_type="nonrobust", **options):
     exog = np.resize(np.linspace(-1, 1, levels), sequences * n) if levels else None
     eta = sigma * rng.normal(size=sequences).repeat(n) + (exog if levels else 0)
     y, groups = rng.random(sequences * n) < special.expit(eta), np.arange(sequences).repeat(n)
     y[0] ^= y.all() or not y.any()  # a constant sequence cannot be fitted
-    return SequentialLogit(y, exog, groups=groups, intercepts=intercepts).fit(**options)
+    model = SequentialLogit(y, exog, groups=groups, **options)
+    return model.fit(cov_type=cov_type)
 
 
 def sequences(count, n, *, rng, cheap="chi-square", draws=39, **options):
     return outcome(coins(rng, count, n, **options).score_test, rng, cheap, draws)
+
+
+def units(count, n, *, rng):
+    test = coins(rng, count, n, 0.5, cov_type="auto").score_test(n_resamples=39, rng=rng)
+    return test.source.startswith("t over"), test.reject
 
 
 def interval(count, n, *, sigma, rng):
@@ -82,8 +88,10 @@ OF_P, OF_B = partial(regressed, "detection"), partial(regressed, "b")
 WALD, LR, SCORE = (partial(samples, kind) for kind in ("wald", "lr", "score"))
 DESIGNS = {
     "CLUSTERS": pair("Clusters", sequences, (39, 30), (40, 30), cov_type="cluster"),
+    "UNITS": pair("Independent units", units, (4, 200), (5, 200)),
     "RESAMPLES": pair("Enumerating", sequences, (1, 12), (1, 10), cheap="arrangements", draws=199),
     "EFFECTIVE_TRIALS": pair("Effective trials", sequences, (1, 450), (1, 550)),
+    "WIDE_TRIALS": pair("Effective trials, drift", sequences, (1, 70), (1, 100), drift=True),
     "SEQUENCE_LENGTH": pair("Trials a sequence", sequences, (40, 18), (40, 22)),
     "CLEARANCE": pair("Clear sigma", sequences, (100, 10), (250, 10), sigma=0.75),
     "PROFILE_CLEARANCE": pair("Clear sigma, interval", interval, (15, 10), (45, 10), sigma=1.5),

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from binaryseq.basics import Array, listing, show
 from binaryseq.frames import constant_within, group_codes, key_columns
-from binaryseq.inference.fitting.likelihood import Likelihood
+from binaryseq.inference.fitting.likelihood import Likelihood, totals
 
 
 class Units(NamedTuple):
@@ -59,10 +58,7 @@ class Clusters:
 
     def total(self, scores: Array) -> Array:
         """Sum (size, units, m) scores to (size, clusters, m)."""
-        size, units, m = scores.shape
-        member = sparse.csr_array((np.ones(units), (self.codes, np.arange(units))))
-        sums = member @ scores.transpose(1, 0, 2).reshape(units, size * m)
-        return sums.reshape(self.count, size, m).transpose(1, 0, 2)
+        return totals(scores.swapaxes(0, 1), self.codes).swapaxes(0, 1)
 
     def lone_directions(self, likelihood: Likelihood, point: Array, root: Array) -> Array:
         """Find, in the span of `root`, the directions that a single cluster informs.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from binaryseq.inference.fitting.clusters import Clusters
 from binaryseq.inference.fitting.constraints import Constraint
 from binaryseq.inference.fitting.likelihood import Likelihood
 from binaryseq.inference.fitting.optimiser import Fit
+from binaryseq.inference.fitting.sandwich import Sandwich
 from binaryseq.inference.fitting.scaling import Scaling
 
 # A logit that has drifted this far along a flat direction is on its way to infinity.
@@ -39,8 +40,9 @@ class Estimate:
     held: Array  # which working parameters sit on a boundary, and have no standard error
     llf: float
     converged: bool
-    nominal: Array | None = None  # with clusters, the model's own `root`
+    nominal: Array | None = None  # with clusters or units, the model's own `root`
     lone: Array | None = None  # with clusters, the directions that one alone informs
+    freedom: Array | None = None  # with units, the degrees of freedom of the user's parameters
 
     @classmethod
     def of(cls, likelihood: Likelihood, fit: Fit, scaling: Scaling, setting: Setting) -> Estimate:
@@ -71,6 +73,25 @@ class Estimate:
         llf, converged = float(fit.value[0]), bool(fit.converged[0])
         outward, reach = scaling.outward, scaling.reach
         return cls(point, outward, reach, root, flat, lost, held, llf, converged, nominal, lone)
+
+    def between(self, sandwich: Sandwich) -> Estimate:
+        """Take the covariance from the variation between independent units."""
+        moves = np.abs(self.outward @ self.root).max(axis=1, initial=0.0) > 0
+        rows = zip(self.outward, moves, strict=True)
+        freedom = np.array([sandwich.freedom(row[None]) if m else np.inf for row, m in rows])
+        return replace(self, root=sandwich.root, nominal=self.root, freedom=freedom)
+
+    def least_freedom(self, contrasts: Array) -> Array:
+        """Give each contrast the fewest degrees of freedom among its parameters."""
+        freedom = np.inf if self.freedom is None else self.freedom
+        return np.where(contrasts != 0, freedom, np.inf).min(axis=-1, initial=np.inf)
+
+    def inflation(self, contrast: Array) -> float:
+        """Give a contrast's standard error over the one that the model alone would give it."""
+        nominal = (
+            0.0 if self.nominal is None else np.linalg.norm(contrast @ self.outward @ self.nominal)
+        )
+        return float(self.spread(contrast) / nominal) if nominal else 1.0
 
     @classmethod
     def exact(cls, params: Array) -> Estimate:

@@ -6,10 +6,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
 import numpy as np
+from scipy import sparse
 
 from binaryseq.basics import Array
 from binaryseq.inference.fitting.constraints import Constraint
 from binaryseq.inference.fitting.optimiser import Bounds, Derivatives, Fit, feasible, newton
+
+
+def totals(values: Array, codes: Array) -> Array:
+    """Sum the first axis by a code for each row."""
+    member = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
+    return (member @ values.reshape(len(codes), -1)).reshape(member.shape[0], *values.shape[1:])
 
 
 class Likelihood(ABC):
@@ -25,6 +32,7 @@ class Likelihood(ABC):
     cost: int  # array elements that one data set needs, which sets the size of chunks
     bounds: Bounds | None = None
     enough = 0.0  # a gain in log-likelihood that is not worth another step
+    costly = False  # whether a profile should be followed from fit to fit, with no fresh searches
 
     @abstractmethod
     def evaluate(self, params: Array, rows: Array) -> Derivatives:
@@ -45,6 +53,25 @@ class Likelihood(ABC):
     @abstractmethod
     def resample(self, params: Array, size: int, rng: np.random.Generator) -> Likelihood:
         """Simulate a batch, less any data sets that could not be tested."""
+
+    def by_cluster(self, point: Array, directions: Array, codes: Array) -> tuple[Array, Array]:
+        """Give the observed clusters' scores, and minus their Hessians in (k, j) `directions`."""
+
+        def scores_at(params: Array) -> Array:
+            return totals(self.contributions(params[None])[1][0], codes)
+
+        scores = scores_at(point)
+        shares = np.empty((len(scores), *[directions.shape[1]] * 2))
+        for column, direction in enumerate(directions.T):
+            step = 1e-5 / max(np.abs(direction).max(), 0.1)
+            shares[:, column] = (scores - scores_at(point + step * direction)) @ directions / step
+        return scores, shares
+
+    @property
+    def coefficients(self) -> Array:
+        """Mark the parameters that have no bounds, unlike variances, rates and decays."""
+        lower, upper = self.bounds or (-np.inf, np.inf)
+        return np.broadcast_to(np.isinf(lower) & np.isinf(upper), self.k)
 
     def held(self, params: Array) -> Array:
         """Mark the parameters whose row and column of the information are dropped."""
@@ -86,9 +113,4 @@ class Likelihood(ABC):
         points = np.concatenate([np.broadcast_to(start, shape) for start in starts])
         points, rows = feasible(points, constraint, self.bounds), np.arange(len(points)) % self.size
         fit = newton(self.evaluate, points, rows, constraint, self.bounds, self.nobs, self.enough)
-        if len(starts) == 1:
-            return fit
-        # The first start wins ties, so rounding does not decide between points of a flat ridge.
-        values = fit.value.reshape(len(starts), self.size)
-        best = np.argmax(values >= values.max(axis=0) - 1e-9, axis=0)
-        return fit[best * self.size + np.arange(self.size)]
+        return fit if len(starts) == 1 else fit[fit.best_rows(len(starts))]

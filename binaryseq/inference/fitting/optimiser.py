@@ -47,6 +47,13 @@ class Fit:
     def __getitem__(self, rows: Array) -> Fit:
         return Fit(*(part[rows] for part in vars(self).values()))
 
+    def best_rows(self, starts: int) -> Array:
+        """Find each data set's highest point. The rows are those of one start after another."""
+        # The first start wins ties, so rounding does not decide between points of a flat ridge.
+        values = self.value.reshape(starts, -1)
+        best, size = np.argmax(values >= values.max(axis=0) - 1e-9, axis=0), values.shape[1]
+        return best * size + np.arange(size)
+
     def replacing(self, rows: Array, other: Fit) -> Fit:
         """Return a copy in which `other` supplies the given rows."""
         parts = [part.copy() for part in vars(self).values()]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, Protocol, TypeVar
@@ -16,6 +16,7 @@ from binaryseq.inference.fitting.constraints import Constraint, parse
 from binaryseq.inference.fitting.estimate import Estimate, Setting
 from binaryseq.inference.fitting.likelihood import Likelihood
 from binaryseq.inference.fitting.parameters import Parameters
+from binaryseq.inference.fitting.sandwich import Independent
 from binaryseq.inference.fitting.scaling import Scaling
 
 Finding = tuple[type[Warning] | None, str]
@@ -137,6 +138,10 @@ class Parts(ABC, Generic[_Spec, _Data]):
     @abstractmethod
     def clusters(self, groups: Any) -> Array:
         """Number the cluster of each of the likelihood's units; see `Units.clusters`."""
+
+    def independent(self) -> Iterable[Independent]:
+        """Offer groupings that could be the study's independent units, the widest first."""
+        return ()
 
     @abstractmethod
     def default_null(self) -> Constraint:

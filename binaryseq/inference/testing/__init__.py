@@ -1,6 +1,7 @@
 """Model-free testing: statistics, null distributions, the policy of "auto", and intervals."""
 
-from binaryseq.inference.testing.coefficients import Coefficients
+from binaryseq.inference.testing.between import modelled_interval
+from binaryseq.inference.testing.coefficients import Coefficients, agreeing
 from binaryseq.inference.testing.decision import FLOOR, Decision, Request, resamples_for
 from binaryseq.inference.testing.fitted import Fitted
 from binaryseq.inference.testing.intervals import (
@@ -9,10 +10,11 @@ from binaryseq.inference.testing.intervals import (
     Inversion,
     normal_cutoff,
     profile_interval,
+    t_cutoff,
     wald_interval,
 )
 from binaryseq.inference.testing.outcome import GoodnessOfFit, HypothesisTest, NullDistribution
-from binaryseq.inference.testing.policy import Policy, Threshold, few_clusters
+from binaryseq.inference.testing.policy import Caution, Policy, Threshold, Wider, few_clusters
 from binaryseq.inference.testing.procedure import UNMEASURED, Procedure
 from binaryseq.inference.testing.reference import (
     Reference,

@@ -57,7 +57,7 @@ class Coefficients(Procedure):
             if not isinstance(chosen, Request):
                 return chosen
             test = self.test(null, chosen)
-            name = test.name.partition(" (")[0].lower()
+            name = test.name.partition(" (")[0].lower().replace("wald", "Wald")
             return test.pvalue, "" if test.reason else f"{name}, {test.source}"
 
         return self.remember(find, "p", contrast, null.values, *small)

@@ -96,13 +96,15 @@ class Decision:
     """A test of every data set in a batch. One with no information has no p-value, and stands.
 
     Without `replicates` it is the chi-square test. They are the `Request.measure` of data sets
-    under the null: of all of them if `exact`, and otherwise of a random sample.
+    under the null: of all of them if `exact`, and otherwise of a random sample. A `mixture` above
+    1 is an equal one of chi-squares with so many degrees of freedom and with one fewer.
     """
 
     batch: Comparison
     request: Request
     replicates: Array | None = None
     exact: bool = False
+    mixture: int = 0
 
     @property
     def statistic(self) -> Statistic:
@@ -116,7 +118,10 @@ class Decision:
     def pvalue(self) -> Array:
         statistic, df = self.statistic, len(self.batch.hypothesis)
         side, modified = self.request.alternative, self.request.rule == "modified"
-        if self.replicates is None:
+        if self.replicates is None and self.mixture > 1:
+            both = special.chdtrc([[self.mixture - 1], [self.mixture]], statistic.root**2)
+            pvalue = both.mean(axis=0)
+        elif self.replicates is None:
             pvalue = chi_square_pvalue(statistic.root, df, side)
         elif df > 1 or (modified and side == "two-sided"):
             pvalue = tails(np.abs(self.measures), np.abs(self.replicates), self.exact)[1]
@@ -133,7 +138,7 @@ class Decision:
     @property
     def reject(self) -> Array:
         request, value = self.request, self.statistic.value
-        if self.replicates is not None or request.alternative != "two-sided":
+        if self.replicates is not None or self.mixture or request.alternative != "two-sided":
             return rejects(self.pvalue, request.alpha)
         # The same verdicts, without the cost of a million p-values.
         beyond = value >= special.chdtri(len(self.batch.hypothesis), request.alpha)

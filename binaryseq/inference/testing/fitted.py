@@ -14,7 +14,9 @@ from binaryseq.inference.fitting import (
     Constraint,
     Estimate,
     Fit,
+    Independent,
     Parts,
+    Sandwich,
     Setting,
     step_limit,
 )
@@ -26,7 +28,8 @@ from binaryseq.inference.testing.statistics import Comparison
 class Fitted:
     """The fit of a model under a `restriction` on the user's parameters, and under hypotheses.
 
-    `saved` is the estimate of an earlier fit, which needs no data.
+    `saved` is the estimate of an earlier fit, which needs no data. With `units`, estimates take
+    their covariance from those; comparisons stay the model's own.
     """
 
     def __init__(
@@ -38,9 +41,10 @@ class Fitted:
         saved: Estimate | None = None,
         start: Array | None = None,
         maxiter: int | None = None,
+        units: Independent | None = None,
     ) -> None:
         self.parts, self.restriction = parts, restriction or Constraint.none(len(parts.names))
-        self.clusters, self.firth = clusters, firth
+        self.clusters, self.firth, self.units = clusters, firth, units
         self._saved, self._start, self._maxiter = saved, start, maxiter
         self._comparisons: dict[bytes, Comparison] = {}
         self._replicates: dict[tuple[Any, ...], Array] = {}
@@ -49,18 +53,23 @@ class Fitted:
     def restore(cls, parts: Parts[Any, Any], state: dict[str, Any]) -> Fitted:
         clusters = state["clusters"] and Clusters(**state["clusters"])
         restriction, estimate = Constraint(*state["restriction"]), Estimate(**state["estimate"])
-        return cls(parts, restriction, clusters, state["firth"], estimate)
+        units = state.get("units") and Independent(**state["units"])
+        return cls(parts, restriction, clusters, state["firth"], estimate, units=units)
 
     def state(self) -> dict[str, Any]:
         restriction = self.restriction.matrix, self.restriction.values
-        setting = {"clusters": self.clusters and vars(self.clusters), "firth": self.firth}
+        groups = {"clusters": self.clusters, "units": self.units}
+        setting = {name: part and vars(part) for name, part in groups.items()} | {
+            "firth": self.firth
+        }
         return {"estimate": vars(self.estimate), "restriction": restriction, **setting}
 
     def without_data(self) -> Fitted:
-        """Keep the estimate, and of the clusters only their number."""
+        """Keep the estimate, and of the clusters or units only their number."""
         clusters = self.clusters and Clusters(np.array([self.clusters.count - 1]), np.nan)
         parts = type(self.parts)(self.parts.spec, None)
-        return Fitted(parts, self.restriction, clusters, self.firth, self.estimate)
+        units = self.units and Independent(np.array([self.units.count - 1]), self.units.name)
+        return Fitted(parts, self.restriction, clusters, self.firth, self.estimate, units=units)
 
     @cached_property
     def setting(self) -> Setting:
@@ -83,13 +92,31 @@ class Fitted:
         return Estimate.of(self.parts.likelihood, self.fit, self.parts.scaling, setting)
 
     @cached_property
-    def found(self) -> Estimate:
+    def _plain(self) -> Estimate:
         """`maximum`, or the penalised fit if that was asked for."""
         if not self.firth:
             return self.maximum
         with step_limit(self._maxiter):
             fit = self.parts.likelihood.penalized(self.setting.maintained)
         return Estimate.of(self.parts.likelihood, fit, self.parts.scaling, self.setting)
+
+    @cached_property
+    def sandwich(self) -> Sandwich:
+        """The variation between the units, at the estimate."""
+        assert self.units is not None
+        return Sandwich.of(self.parts.likelihood, self._plain.point, self._plain.root, self.units)
+
+    @cached_property
+    def found(self) -> Estimate:
+        """The estimate from the data at hand."""
+        return self._plain if self.units is None else self._plain.between(self.sandwich)
+
+    def freedom(self, contrast: Array) -> float:
+        """Give the degrees of freedom of a contrast's standard error; infinite without units."""
+        estimate = self.estimate
+        if self.units is None or self.parts.stored is None or np.count_nonzero(contrast) == 1:
+            return float(estimate.least_freedom(contrast))
+        return self.sandwich.freedom(contrast[None] @ self.found.outward)
 
     @property
     def estimate(self) -> Estimate:
@@ -127,7 +154,7 @@ class Fitted:
     def replicates(self, observed: Comparison, request: Request, reference: Reference) -> Array:
         """Measure the reference's data sets: only once, unless the seed is a generator."""
         draw = partial(replicate, observed, reference, request.measure, request.rng, request.n_jobs)
-        if not isinstance(request.rng, int | None):
+        if isinstance(request.rng, np.random.Generator):
             return draw()
         test = request.kind, request.information, request.rule, request.rng
         if (key := (observed, *test, reference.noun, reference.total)) not in self._replicates:

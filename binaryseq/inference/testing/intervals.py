@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
+from functools import partial
 
 import numpy as np
 from scipy import special
 
 from binaryseq.basics import Array, InfeasibleError, Kind, entropy, progress_bar
 from binaryseq.inference.fitting import Constraint, step_limit
+from binaryseq.inference.testing.decision import Request
 from binaryseq.inference.testing.fitted import Fitted
-from binaryseq.inference.testing.reference import bootstrap, replicate, tails
+from binaryseq.inference.testing.reference import bootstrap, tails
 from binaryseq.inference.testing.statistics import Comparison
 
 Curve = Callable[[float], float]
@@ -22,17 +23,34 @@ WALD = "Wald"
 
 # Each fit along a profile starts from the last, and a longer climb only creeps along a ridge.
 EDGE_STEPS = 30
+# The random numbers that all the values of one interval share.
+_COMMON = np.random.SeedSequence(entropy(None))
 
 
 def normal_cutoff(alpha: float) -> float:
     return float(special.ndtri(1 - alpha / 2))
 
 
+def t_cutoff(alpha: float, freedom: Array | float) -> Array:
+    """Give Student's cut-off, which is the normal one where `freedom` is infinite."""
+    # Rounded down to four digits, a million rows have few values to invert.
+    distinct, place = np.unique(
+        np.exp(np.floor(np.log(freedom) * 1e4) / 1e4) if np.size(freedom) > 1000 else freedom,
+        return_inverse=True,
+    )
+    student = special.stdtrit(np.minimum(distinct, 1e9), 1 - alpha / 2)
+    return np.where(distinct < np.inf, student, normal_cutoff(alpha))[place].reshape(
+        np.shape(freedom)
+    )
+
+
 def wald_interval(fitted: Fitted, contrast: Array, alpha: float) -> Interval:
     value, error = fitted.coefficient(contrast)
-    margin, limits = normal_cutoff(alpha) * error, fitted.parts.parameters.range_of(contrast)
+    freedom = fitted.freedom(contrast) if error > 0 else np.inf
+    margin, limits = t_cutoff(alpha, freedom) * error, fitted.parts.parameters.range_of(contrast)
     lower, upper = np.clip([value - margin, value + margin], *limits).tolist()
-    return lower, upper, WALD if error >= 0 else ""
+    how = WALD if fitted.units is None else f"t over {fitted.units}"
+    return lower, upper, how if error >= 0 else ""
 
 
 def profile_interval(fitted: Fitted, contrast: Array, alpha: float) -> Interval:
@@ -64,38 +82,48 @@ class Inversion:
 
     def crossing(self, kind: Kind, side: int, cutoff: float) -> float:
         """Find one end of `asymptotic`: the lower if `side` is -1, the upper if it is 1."""
+        if kind == "lr" and self.fitted.parts.likelihood.costly:
+            return self._follow(side, cutoff)[0]
         return self._outward(lambda value: self.at(value).statistic(kind).root[0], side, cutoff)
 
     def edge(self, side: int, cutoff: float) -> Array:
         """Give the working parameters at one end of the profile likelihood's interval."""
+        return self._follow(side, cutoff)[1]
+
+    def _follow(self, side: int, cutoff: float) -> tuple[float, Array]:
+        """Find an end of the profile and the parameters there, starting each fit at the last."""
         top, likelihood = self.fitted.fit, self.fitted.parts.likelihood
-        found = [top.params[0]]
+        found, thorough = [top.params[0]], not likelihood.costly
 
         def root(value: float) -> float:
             null = self.at(value).null
-            fit = likelihood.climb(null, [found[-1], likelihood.maximize(null, found[-1]).params])
+            other = [likelihood.maximize(null, found[-1]).params] if thorough else []
+            fit = likelihood.climb(null, [found[-1], *other])
             distance = np.sqrt(max(2 * (top.value[0] - fit.value[0]), 0.0))
-            found.extend(fit.params[: int(distance - cutoff < 1e-4)])
+            found.extend(fit.params[: int(distance - cutoff < (1e-4 if thorough else 1.0))])
             return distance
 
         with step_limit(EDGE_STEPS):
-            self._outward(root, side, cutoff)
-        return found[-1]
+            end = self._outward(root, side, cutoff, 1e-6 if thorough else 2e-3)
+        return end, found[-1]
 
     def profile_cutoff(self, side: int, alpha: float) -> float:
         """Give the cut-off for the signed root of the likelihood ratio, at an end on a boundary.
 
         Clusters that all lie on the boundary show nothing of how their units hang together, so
-        each is taken to be worth no more than one unit.
+        each is taken to be worth no more than one unit. Independent units raise it by as much as
+        they raise the standard error.
         """
         cutoff, clusters = normal_cutoff(alpha), self.fitted.clusters
         if clusters is None:
-            return cutoff
+            plain = np.isinf(self.range).all() and np.isfinite(self.value)
+            student = t_cutoff(alpha, self.fitted.freedom(self.contrast) if plain else np.inf)
+            return max(cutoff, float(student) * self.fitted.estimate.inflation(self.contrast))
         points = self.fitted.fit.params, self.edge(side, cutoff)[None]
         top, end = (self.fitted.parts.likelihood.contributions(p)[0][0] for p in points)
         return cutoff * float(np.sqrt(clusters.worst_design_effect(top - end)))
 
-    def _outward(self, root: Curve, side: int, cutoff: float) -> float:
+    def _outward(self, root: Curve, side: int, cutoff: float, tolerance: float = 1e-6) -> float:
         def excess(value: float) -> float:
             try:
                 return float(abs(root(value)) - cutoff)
@@ -107,7 +135,7 @@ class Inversion:
         measured = self.error > 1e-8 * self.unit
         step = cutoff * self.error if measured else abs(self.point) / 2 + self.unit / 10
         far = abs(self.point) + 100 * float(np.fmax(self.unit, self.error))
-        return self._end(excess, self.point, -cutoff, side * min(step, far), far, 1e-6)
+        return self._end(excess, self.point, -cutoff, side * min(step, far), far, tolerance)
 
     def simulated(self, alpha: float, far: float, n_resamples: int) -> Ends:
         """Invert the score test by simulating at each value, with common random numbers.
@@ -115,33 +143,49 @@ class Inversion:
         The accepted values can form several pieces. This is the one around the median-unbiased
         estimate. An end that lies more than `far` from there is infinite.
         """
-        seed = np.random.SeedSequence(entropy(None))
         # Midway between the largest tail probability that rejects and the next one.
         level = (np.floor(alpha / 2 * (n_resamples + 1) + 1e-9) + 0.5) / (n_resamples + 1)
 
-        @cache
         def probe(value: float) -> tuple[float, float, float]:
             bar.update()
-            observed = self.at(value)
-            fit = observed.restricted
-            reference = bootstrap(observed.likelihood, fit.params[0], n_resamples)
-            roots = replicate(observed, reference, lambda c: c.extremes("score"), seed, None)
-            lower, upper = tails(observed.extremes("score"), roots, complete=False)
-            variance = observed.hypothesis.matrix @ np.linalg.pinv(-fit.hessian[0], 1e-12)
-            error = self.unit * np.sqrt(abs(variance[0] @ observed.hypothesis.matrix[0]))
-            return float(lower[0]), float(upper[0]), float(np.clip(error, far * 1e-7, far / 10))
+            return self._probe(far, n_resamples, value)
 
         def excess(value: float) -> float:
             return float(special.ndtri(level) - special.ndtri(min(*probe(value)[:2], 0.5)))
 
         with progress_bar("Interval", unit=" simulations") as bar:
-            centre = _median_unbiased(probe, self.value if np.isfinite(self.value) else 0.0, far)
+            centre = _centre(probe, self.value if np.isfinite(self.value) else 0.0, far)
             inside = excess(centre)
             if inside > 0:
                 return self.range
             step = -inside * probe(centre)[2]
             lower, upper = (self._end(excess, centre, inside, s * step, far, 0.04) for s in (-1, 1))
         return lower, upper
+
+    def median_unbiased(self, far: float, n_resamples: int) -> float:
+        """Find the value, among those that `simulated` accepts, at which both tails are equal."""
+        probe = partial(self._probe, far, n_resamples)
+
+        def leaning(value: float) -> float:
+            lower, upper = special.ndtri(np.minimum(probe(value)[:2], 1 - 0.5 / n_resamples))
+            return float(upper - lower) / 2
+
+        centre = _centre(probe, self.value if np.isfinite(self.value) else 0.0, far)
+        if abs(start := leaning(centre)) < 0.01:
+            return centre
+        side, step = -np.sign(start), -start * probe(centre)[2]
+        return self._end(lambda value: side * leaning(value), centre, -abs(start), step, far, 0.03)
+
+    def _probe(self, far: float, n_resamples: int, value: float) -> tuple[float, float, float]:
+        """Give the tails of the score test at one value, and the standard error there."""
+        observed = self.at(value)
+        fit, request = observed.restricted, Request(n_resamples=n_resamples, rng=_COMMON)
+        reference = bootstrap(observed.likelihood, fit.params[0], n_resamples)
+        roots = self.fitted.replicates(observed, request, reference)
+        lower, upper = tails(observed.extremes("score"), roots, complete=False)
+        variance = observed.hypothesis.matrix @ np.linalg.pinv(-fit.hessian[0], 1e-12)
+        error = self.unit * np.sqrt(abs(variance[0] @ observed.hypothesis.matrix[0]))
+        return float(lower[0]), float(upper[0]), float(np.clip(error, far * 1e-7, far / 10))
 
     def _end(
         self, excess: Curve, start: float, inside: float, step: float, far: float, tolerance: float
@@ -174,7 +218,7 @@ class Inversion:
         return float(start + side * distance)
 
 
-def _median_unbiased(
+def _centre(
     probe: Callable[[float], tuple[float, float, float]], start: float, far: float
 ) -> float:
     """Find a value at which the observed statistic lies in the middle of its distribution."""

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import special
 
-from binaryseq.basics import Array
-from binaryseq.inference.fitting import Constraint, Parts
+from binaryseq.basics import Array, Method
+from binaryseq.inference.fitting import Constraint, Independent, Parts
 from binaryseq.inference.testing.decision import Decision, Request
 from binaryseq.inference.testing.fitted import Fitted
 from binaryseq.inference.testing.intervals import WALD, Interval, profile_interval, wald_interval
@@ -36,6 +37,8 @@ class Threshold:
 
 # With fewer, the sandwich is too noisy for chi-square.
 CLUSTERS = Threshold(40, "clusters")
+# With fewer, their variation says too little, and inference is from the model.
+UNITS = Threshold(5, "independent units")
 
 
 class Choice(NamedTuple):
@@ -43,6 +46,21 @@ class Choice(NamedTuple):
 
     reference: Reference | None
     why: str
+
+
+class Caution(NamedTuple):
+    """Why a test between units must also pass the model's own, and the method of that."""
+
+    why: str
+    method: Method
+
+
+class Wider(NamedTuple):
+    """A wider model, the map to its parameters, and a note for the tests that are made in it."""
+
+    fitted: Fitted
+    embedding: Array
+    note: str
 
 
 _Parts = TypeVar("_Parts", bound=Parts[Any, Any])
@@ -53,6 +71,27 @@ class Policy(ABC, Generic[_Parts]):
 
     def __init__(self, parts: _Parts) -> None:
         self.parts = parts
+
+    @cached_property
+    def units(self) -> Independent | None:
+        """The study's independent units, as ``cov_type="auto"`` takes them."""
+        return next((u for u in self.parts.independent() if not UNITS.unmet(u.count)), None)
+
+    def generalises(self, hypothesis: Constraint) -> bool:
+        """Whether a test of this takes its variance from the units, if there are any."""
+        return not hypothesis.involves(~np.isinf(self.parts.parameters.bounds).all(axis=0))
+
+    def wider(self, fitted: Fitted, contrasts: Array) -> Wider | None:
+        """Give a model of these contrasts' variation between units, if their test needs one."""
+        return None
+
+    def caution(self, observed: Comparison, request: Request) -> Caution | None:
+        """Say whether the test between units may not hold its level on its own."""
+        return None
+
+    def mixture(self, hypothesis: Constraint, request: Request) -> int:
+        """Count the parameters that a null on a boundary fixes or hides; 0 for any other null."""
+        return 0
 
     def choose(self, observed: Comparison, request: Request) -> Choice:
         """Take chi-square if it holds, else permutation if it applies, else simulation."""
@@ -113,6 +152,8 @@ class Policy(ABC, Generic[_Parts]):
     ) -> Request | tuple[float, str]:
         """Choose the test that `pvalues` reports, or give its p-value and method outright."""
         value, error = fitted.coefficient(null.matrix[0])
+        if fitted.units is not None and self.generalises(null) and not np.isnan(value):
+            return Request("wald" if error > 0 else "lr", alpha=alpha, n_resamples=999)
         if error > 0:
             return float(2 * special.ndtr(-abs(value - null.values[0]) / error)), WALD
         if np.isnan(value):

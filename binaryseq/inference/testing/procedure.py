@@ -12,12 +12,14 @@ from scipy import stats
 
 from binaryseq.basics import Array, InfeasibleError, NegativeStatisticWarning, warn
 from binaryseq.inference.fitting import Constraint, Likelihood
+from binaryseq.inference.testing.between import Studentised, between_units
 from binaryseq.inference.testing.decision import Decision, Request
 from binaryseq.inference.testing.fitted import Fitted
 from binaryseq.inference.testing.outcome import HypothesisTest, NullDistribution
-from binaryseq.inference.testing.policy import Policy
+from binaryseq.inference.testing.policy import Caution, Policy
 from binaryseq.inference.testing.reference import tails
 from binaryseq.inference.testing.statistics import Comparison
+from binaryseq.report import probability
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +45,70 @@ class Procedure:
         statistic = observed.supremum(request.kind, request.information)
         if statistic.blind[0]:
             return HypothesisTest(**about, reason=_BLIND[request.kind])
+        if request.kind == "score" and not observed.sections:
+            about["eigenvalues"] = _eigenvalues(observed, request, parts.scaling.inward)
 
+        units = self.fitted.units
+        if units is None or not self._adjusts(hypothesis, request) or statistic.value[0] < 0:
+            return self._from_model(hypothesis, request, about)
+        if wider := self.policy.wider(self.fitted, hypothesis.matrix):
+            moved = Constraint(hypothesis.matrix @ wider.embedding, hypothesis.values)
+            found = between_units(wider.fitted, moved, request, modelled=True)
+        else:
+            found = between_units(self.fitted, hypothesis, request)
+        if found is None:
+            note = f"The {units} cannot measure this, so the conclusion is about them alone."
+            return _noted(self._from_model(hypothesis, request, about), note)
+        tests = [self._from_units(observed, request, about, *found)]
+        if wider:
+            tests[0] = _noted(tests[0], wider.note)
+        caution = self.policy.caution(observed, request)
+        if request.method == "resample":
+            caution = Caution("method='resample'", "resample")
+        if caution is None:
+            return tests[0]
+        tests.append(self._from_model(hypothesis, replace(request, method=caution.method), about))
+        first, second = (probability(test.pvalue) for test in tests)
+        note = (
+            f"The p-value is the larger of {first} from the {units} and {second} from the model "
+            f"({caution.why})."
+        )
+        return _noted(max(tests, key=lambda test: test.pvalue), note)
+
+    def _adjusts(self, hypothesis: Constraint, request: Request) -> bool:
+        asked = request.method in ("auto", "resample") and request.rule == "standard"
+        return asked and self.policy.generalises(hypothesis)
+
+    def _from_units(
+        self,
+        observed: Comparison,
+        request: Request,
+        about: dict[str, Any],
+        found: Studentised,
+        pvalue: float,
+    ) -> HypothesisTest:
+        law = "t" if found.df == 1 else "F"
+        note = (
+            f"The variance is that between the {self.fitted.units}, with {found.freedom:.3g} "
+            "degrees of freedom."
+        )
+        return HypothesisTest(
+            **about,
+            statistic=found.value,
+            pvalue=pvalue,
+            source=f"{law} over {self.fitted.units}",
+            notes=(*self.policy.notes(observed, request), note),
+            _distribution=partial(_limiting, found.value, found.root, found.df, found.freedom),
+        )
+
+    def _from_model(
+        self, hypothesis: Constraint, request: Request, about: dict[str, Any]
+    ) -> HypothesisTest:
+        observed, about, df = self.fitted.comparison(hypothesis), dict(about), len(hypothesis)
+        statistic = observed.supremum(request.kind, request.information)
         value, notes = float(statistic.value[0]), self.policy.notes(observed, request)
         if self.fitted.clusters is not None:
             notes.append(f"The variance is robust to {self.fitted.clusters.count} clusters.")
-        if request.kind == "score" and not observed.sections:
-            about["eigenvalues"] = _eigenvalues(observed, request, parts.scaling.inward)
         if request.rule == "modified":
             about["_size"] = partial(self.policy.size, observed, request)
         if value < 0:
@@ -56,7 +116,7 @@ class Procedure:
             if request.rule == "standard":
                 warn(notes[-1], NegativeStatisticWarning)
 
-        decision, source = self._decide(observed, observed, request)
+        decision, source = self._decide(hypothesis, observed, request)
         if decision.replicates is None:
             about["_distribution"] = partial(_limiting, value, float(statistic.root[0]), df)
             notes += self.policy.chi_square_notes(observed, request)
@@ -67,17 +127,21 @@ class Procedure:
         return HypothesisTest(**about, notes=tuple(notes))
 
     def rejects(self, hypothesis: Constraint, request: Request, batch: Likelihood) -> Array:
-        """Decide `test` for other data sets, which must share the observed null distribution."""
+        """Decide the model's own test for data sets that share the observed null distribution."""
         if self._obstacle(hypothesis, request) is not None:
             return np.zeros(batch.size, dtype=bool)
         observed = self.fitted.comparison(hypothesis)
         others = Comparison(batch, observed.hypothesis, observed.setting)
-        return self._decide(observed, others, request)[0].reject
+        return self._decide(hypothesis, others, request)[0].reject
 
     def _decide(
-        self, observed: Comparison, batch: Comparison, request: Request
+        self, hypothesis: Constraint, batch: Comparison, request: Request
     ) -> tuple[Decision, str]:
-        reference, plain = self.policy.choose(observed, request).reference, Decision(batch, request)
+        observed = self.fitted.comparison(hypothesis)
+        reference = self.policy.choose(observed, request).reference
+        plain = Decision(batch, request, mixture=self.policy.mixture(hypothesis, request))
+        if reference is None and plain.mixture > 1:
+            return plain, "mixture of chi-squares"
         if reference is None or (request.rule == "standard" and (plain.statistic.value < 0).all()):
             return plain, "chi-square" if request.alternative == "two-sided" else "normal"
         replicates = self.fitted.replicates(observed, request, reference)
@@ -135,13 +199,19 @@ def _resampled(decision: Decision, replicates: Array) -> Callable[[], NullDistri
     return partial(NullDistribution, label, float(seen[0, tail]), replicates[:, tail].copy())
 
 
-def _limiting(value: float, root: float, df: int) -> NullDistribution:
+def _noted(test: HypothesisTest, note: str) -> HypothesisTest:
+    return replace(test, notes=(*test.notes, note))
+
+
+def _limiting(value: float, root: float, df: int, freedom: float = np.inf) -> NullDistribution:
+    freedom = min(freedom, 1e7)
     if df == 1:
         grid = np.linspace(-4.5, 4.5, 181)
-        label, density = "signed root of the statistic", stats.norm.pdf(grid)
+        label, density = "signed root of the statistic", stats.t.pdf(grid, freedom)
         return NullDistribution(label, root, grid, density / density.sum())
-    grid = np.linspace(0, stats.chi2.isf(1e-5, df), 200)
-    density = stats.chi2.pdf(grid, df)
+    law = stats.f(df, freedom - df + 1, scale=freedom * df / (freedom - df + 1))
+    grid = np.linspace(0, min(law.isf(1e-5), 20 * df), 200)
+    density = law.pdf(grid)
     return NullDistribution("statistic", value, grid, density / density.sum())
 
 

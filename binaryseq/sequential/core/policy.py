@@ -10,6 +10,7 @@ from binaryseq.basics import Array, Kind
 from binaryseq.exact import Arrangements
 from binaryseq.inference.fitting import Constraint, Likelihood
 from binaryseq.inference.testing import (
+    Caution,
     Comparison,
     Ends,
     Fitted,
@@ -19,16 +20,23 @@ from binaryseq.inference.testing import (
     Reference,
     Request,
     Threshold,
+    Wider,
     few_clusters,
+    modelled_interval,
     normal_cutoff,
     profile_interval,
     replicate,
+    t_cutoff,
+    wald_interval,
 )
 from binaryseq.latent import SIGMA_LIMIT
-from binaryseq.sequential.parts import SequentialParts
+from binaryseq.sequential.core.parts import SequentialParts
+from binaryseq.sequential.core.varying import with_varying_b
 
 # For each trial of memory. The signed root is off-centre by about 1 / sqrt(effective trials).
 EFFECTIVE_TRIALS = Threshold(500, "effective trials")
+# The same for the wider models, whose refits are a hundred times as costly.
+WIDE_TRIALS = Threshold(80, "effective trials")
 # Near 0, sigma's competition with b distorts the tests. Long sequences (for each trial of memory)
 # or a clear sigma end that, and an interval's end needs less than a test does.
 SEQUENCE_LENGTH = Threshold(20, "trials a sequence")
@@ -45,6 +53,13 @@ BUDGET, TUNED_EFFORT = 25_000, 1000
 
 
 class SequentialPolicy(Policy[SequentialParts]):
+    # The simulations at each value of an interval that is simulated throughout.
+    draws = 999
+
+    @property
+    def _enough(self) -> Threshold:
+        return WIDE_TRIALS if self.parts.spec.wide else EFFECTIVE_TRIALS
+
     @property
     def exposure(self) -> str | None:
         exposed = self.parts.pooled and POOLED_TRIALS.unmet(self.parts.spec.nobs)
@@ -56,14 +71,45 @@ class SequentialPolicy(Policy[SequentialParts]):
         variance /= spec.nobs
         times = memory * np.sqrt(len(observed.hypothesis))
         short = SEQUENCE_LENGTH.unmet(spec.nobs / spec.sequences, memory)
-        few = EFFECTIVE_TRIALS.unmet(spec.nobs * (4 * variance) ** 2, times)
+        few = self._enough.unmet(spec.nobs * (4 * variance) ** 2, times)
         return few or (short and CLEARANCE.unmet(self._clearance(observed)))
 
     def _clearance(self, observed: Comparison) -> float:
-        """Give the least of the latent part's parameters in standard errors; infinite if none."""
+        """Give the first random effect's SD in standard errors; infinite if there is none."""
         fit, own = observed.restricted, self.parts.likelihood.own
         values = fit.params[0] * np.sqrt(np.maximum(-fit.hessian[0].diagonal(), 0.0))
-        return min((part.min() for part in own(values).values()), default=np.inf)
+        return float(own(values).get("sigma", np.empty(0))[:1].min(initial=np.inf))
+
+    @cached_property
+    def _wider(self) -> dict[bytes, Wider | None]:
+        return {}
+
+    def wider(self, fitted: Fitted, contrasts: Array) -> Wider | None:
+        if fitted.units is None or not contrasts[..., self.parts.parameters["dependence"]].any():
+            return None
+        if (key := fitted.restriction.key) not in self._wider:
+            self._wider[key] = with_varying_b(self.parts, fitted, fitted.units)
+        return self._wider[key]
+
+    def caution(self, observed: Comparison, request: Request) -> Caution | None:
+        # Where the model's own statistic is skewed, so are the units' scores.
+        if not observed.hypothesis.involves(self.parts.likelihood.parameters["dependence"]):
+            return None
+        why = self.exposure or self.doubt(observed, request)
+        return Caution(why, "asymptotic" if self.parts.spec.wide else "auto") if why else None
+
+    def mixture(self, hypothesis: Constraint, request: Request) -> int:
+        parameters, covariance = self.parts.parameters, self.parts.spec.covariance
+        if request.kind != "lr" or not self.parts.spec.wide:
+            return 0
+        vary = np.array([not hypothesis.zeroes([j]) for j in range(parameters.size)])
+        hidden = np.r_[covariance.hidden(vary[parameters["sigma"]]), ~vary[parameters["drift"]]]
+        places = parameters.positions("correlation", "rho")[hidden]
+        return (
+            len(hypothesis) + sum(not hypothesis.involves([j]) for j in places)
+            if len(places)
+            else 0
+        )
 
     @cached_property
     def _arrangements(self) -> Arrangements | None:
@@ -138,26 +184,73 @@ class SequentialPolicy(Policy[SequentialParts]):
         self, fitted: Fitted, null: Constraint, alpha: float
     ) -> Request | tuple[float, str]:
         parameters = self.parts.parameters
-        if null.involves(parameters["tuning"]):
+        if null.involves(parameters.positions("tuning", "correlation", "rho")):
             return np.nan, ""  # 0 is an arbitrary point of the range, and often its edge
         if null.involves(parameters["dependence"]):
             return Request(alpha=alpha, n_resamples=self._resamples(fitted.comparison(null)))
-        if null.involves(parameters["sigma"]) and fitted.clusters is None:
+        if (
+            null.involves(parameters.positions("sigma", "drift", "lapse"))
+            and fitted.clusters is None
+        ):
             return Request("lr", method="asymptotic")
         return super().reported_test(fitted, null, alpha)
 
     def interval(self, fitted: Fitted, contrast: Array, alpha: float) -> Interval:
         parameters, robust = self.parts.parameters, fitted.clusters is not None
-        bounded = contrast[parameters.others("covariates")].any()
+        bounded = contrast[parameters.others("covariates", "start")].any()
         if contrast[parameters["dependence"]].any():
             inversion = Inversion(fitted, contrast)
+            if fitted.units is not None and fitted.interior(contrast):
+                return self._between_units(inversion, alpha)
             if np.isfinite(inversion.value) or not robust:
                 return self._dependence(inversion, alpha)
+        elif contrast[parameters["correlation"]].any() and np.count_nonzero(contrast) == 1:
+            return _correlation(fitted, contrast, alpha)
         elif bounded and not (robust and fitted.interior(contrast)):
             lower, upper, how = profile_interval(fitted, contrast, alpha)
             weight = contrast[parameters["sigma"]].sum()
             return lower, np.inf if weight > 0 and upper == weight * SIGMA_LIMIT else upper, how
         return super().interval(fitted, contrast, alpha)
+
+    def _between_units(self, inversion: Inversion, alpha: float) -> Interval:
+        """Give the units' interval, widened by the model's own wherever tests take both."""
+        lower, upper, how = wald_interval(inversion.fitted, inversion.contrast, alpha)
+        if wider := self.wider(inversion.fitted, inversion.contrast):
+            moved = inversion.contrast @ wider.embedding
+            if wider.fitted.interior(moved):
+                lower, upper = modelled_interval(wider.fitted, moved, alpha)
+        caution = self.caution(inversion.at(inversion.value), Request())
+        if caution is None:
+            return lower, upper, how
+        if caution.method == "asymptotic":
+            *ends, other = (
+                *inversion.asymptotic("lr", (normal_cutoff(alpha),) * 2),
+                "profile likelihood",
+            )
+        else:
+            *ends, other = self._dependence(inversion, alpha)
+        return min(lower, ends[0]), max(upper, ends[1]), f"the wider of {how} and {other}"
+
+    def mean_over_units(self, fitted: Fitted, contrast: Array) -> float:
+        """Give the estimate of the model in which this is tested; NaN if that is the fit itself."""
+        wider = self.wider(fitted, contrast)
+        if wider is None or wider.fitted.parts is self.parts:
+            return np.nan
+        return wider.fitted.coefficient(contrast @ wider.embedding)[0]
+
+    def median_unbiased(self, fitted: Fitted, contrast: Array) -> float:
+        """Give that estimate of dependence where the interval is simulated too; else NaN."""
+        inversion, parts = Inversion(fitted, contrast), self.parts
+        plain = not (
+            parts.latent.blocks or parts.predictor.estimated or fitted.units or fitted.clusters
+        )
+        if not plain or np.isnan(inversion.value) or not self._simulates(inversion):
+            return np.nan
+        return inversion.median_unbiased(self._far(inversion), self.draws)
+
+    def _simulates(self, inversion: Inversion) -> bool:
+        value = inversion.value
+        return not np.isfinite(value) or bool(self.doubt(inversion.at(value), Request()))
 
     def _dependence(self, inversion: Inversion, alpha: float) -> Interval:
         parts, cutoff = self.parts, normal_cutoff(alpha)
@@ -171,10 +264,10 @@ class SequentialPolicy(Policy[SequentialParts]):
             find = partial(self._end, inversion, kind, alpha, draws)
             (lower, low), (upper, high) = find(-1), find(1)
             return lower, upper, f"{how}, cut-off from {draws} simulations" if low or high else how
-        if np.isfinite(value := inversion.value) and not self.doubt(inversion.at(value), Request()):
+        if not self._simulates(inversion):
             ends = inversion.asymptotic("score", (cutoff, cutoff))
             return *ends, "inverted score test, chi-square"
-        draws = max(999, int(20 / alpha) - 1)
+        draws = max(self.draws, int((self.draws + 1) / 50 / alpha) - 1)
         ends = inversion.simulated(alpha, self._far(inversion), draws)
         return *ends, f"inverted score test, {draws:,} simulations at each value"
 
@@ -196,7 +289,7 @@ class SequentialPolicy(Policy[SequentialParts]):
             return end, False
         observed = inversion.at(end)
         unclear = few_clusters(observed) or PROFILE_CLEARANCE.unmet(self._clearance(observed))
-        if not (unclear and self.doubt(observed, Request())):
+        if not ((unclear or self.parts.spec.wide) and self.doubt(observed, Request())):
             return end, False
         reference = self.bootstrap(observed, draws)
         roots = replicate(observed, reference, lambda c: c.statistic(kind).root, None, None)
@@ -213,3 +306,24 @@ class SequentialPolicy(Policy[SequentialParts]):
         high = np.quantile(roots[:, -1], 1 - alpha / 2, method="higher")
         low = np.quantile(roots[:, 0], alpha / 2, method="lower")
         return max(cutoff, float(high)), max(cutoff, float(-low))
+
+
+class RoughPolicy(SequentialPolicy):
+    """For a table with an interval in every row."""
+
+    draws = 399
+
+    @property
+    def _enough(self) -> Threshold:
+        return WIDE_TRIALS
+
+
+def _correlation(fitted: Fitted, contrast: Array, alpha: float) -> Interval:
+    """Give Wald's interval on Fisher's scale. On a boundary there is none."""
+    weight = contrast.sum()
+    value, error = fitted.coefficient(contrast / weight)
+    if not error > 0:
+        return np.nan, np.nan, ""
+    margin = t_cutoff(alpha, fitted.freedom(contrast)) * error / (1 - value**2)
+    lower, upper = sorted(weight * np.tanh(np.arctanh(value) + np.array([-margin, margin])))
+    return float(lower), float(upper), "Wald, on Fisher's scale"

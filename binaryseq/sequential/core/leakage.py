@@ -25,7 +25,7 @@ def refuse_outcomes(columns: dict[str, Array], covariates: Array, ones: Array) -
                     f"dependence: {name!r} follows from the response and the covariates of the "
                     "same trial, so it gives that response away and b would be wrong. The terms "
                     "of dependence= are taken at the current trial; for the previous trial's "
-                    "outcome, shift the column by one within each sequence"
+                    f"outcome, write lag({name})"
                 )
 
 

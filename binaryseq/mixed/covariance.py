@@ -1,0 +1,82 @@
+"""The covariance of a trial's random effects, from standard deviations and correlations."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from binaryseq.basics import Array
+from binaryseq.latent import Own
+
+# Correlations whose matrix has an eigenvalue below this lie on their boundary.
+SINGULAR = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """`sizes` are those of the runs of effects that are correlated. Arrays have a leading axis."""
+
+    sizes: tuple[int, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return sum(self.sizes)
+
+    @cached_property
+    def run(self) -> Array:
+        """That of each effect."""
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    @cached_property
+    def pairs(self) -> tuple[Array, Array]:
+        """The earlier and the later effect of each correlation."""
+        first, second = np.nonzero(np.triu(self.run[:, None] == self.run, 1))
+        return first, second
+
+    def correlations(self, values: Array) -> Array:
+        matrix, (first, second) = np.tile(np.eye(self.size), (len(values), 1, 1)), self.pairs
+        matrix[:, first, second] = matrix[:, second, first] = values
+        return matrix
+
+    def matrix(self, own: Own) -> Array:
+        sigma = own["sigma"]
+        return sigma[:, :, None] * self.correlations(own["correlation"]) * sigma[:, None]
+
+    def chain(self, slope: Array, own: Own) -> Array:
+        """Turn (size, units, D, D) slopes in `matrix` into (size, units, k) in its parameters."""
+        sigma, (first, second) = own["sigma"][:, None], self.pairs
+        partner = self.correlations(own["correlation"])[:, None] * sigma[:, :, None]
+        between = slope[..., first, second] * sigma[..., first] * sigma[..., second]
+        return 2 * np.concatenate([(slope * partner).sum(axis=-1), between], axis=-1)
+
+    def least(self, values: Array) -> Array:
+        """Give, for each correlation, the smallest eigenvalue of the matrix of its run."""
+        matrix, least = self.correlations(values), np.ones((len(values), len(self.sizes)))
+        for run in np.unique(self.run[self.pairs[0]]):
+            inside = self.run == run
+            least[:, run] = np.linalg.eigvalsh(matrix[:, inside][:, :, inside])[:, 0]
+        return least[:, self.run[self.pairs[0]]]
+
+    def hidden(self, sigma: Array) -> Array:
+        """Mark the correlations of the effects that do not vary."""
+        return (sigma[..., self.pairs[0]] == 0) | (sigma[..., self.pairs[1]] == 0)
+
+    def from_angles(self, angles: Array) -> Array:
+        """Give correlations that are possible, and smooth in the angles up to the boundary."""
+        shape, (first, second) = (*angles.shape[:-1], self.size, self.size), self.pairs
+        root, left = np.zeros(shape, angles.dtype), np.ones(shape[:-1], angles.dtype)
+        for place, (i, j) in enumerate(zip(first, second, strict=True)):
+            root[..., j, i] = left[..., j] * np.cos(angles[..., place])
+            left[..., j] *= np.sin(angles[..., place])
+        root += left[..., None] * np.eye(self.size)
+        return (root[..., first, :] * root[..., second, :]).sum(axis=-1)
+
+    def angles(self, values: Array) -> Array:
+        """Undo `from_angles`, for correlations inside their boundary."""
+        root = np.linalg.cholesky(self.correlations(values))
+        left = np.sqrt(np.cumsum(root[..., ::-1] ** 2, axis=-1)[..., ::-1])
+        return np.arccos(
+            root[:, self.pairs[1], self.pairs[0]] / left[:, self.pairs[1], self.pairs[0]]
+        )

@@ -1,0 +1,241 @@
+"""From the user's arrays or formula to the sequential model's `Spec` and `Trials`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.basics import Array, SizeLimitError, check_option, counted
+from binaryseq.frames import (
+    Bar,
+    Design,
+    Formula,
+    as_frame,
+    covariate_matrix,
+    missing_rows,
+    needs_intercept,
+    placed_rows,
+    rows_of,
+    split_bars,
+)
+from binaryseq.mixed import Lapse
+from binaryseq.sequential.core.formulas import (
+    dependence_keys,
+    implied_groups,
+    require_nesting,
+    without_dependence,
+)
+from binaryseq.sequential.core.leakage import refuse_outcomes
+from binaryseq.sequential.core.spec import Spec
+from binaryseq.series import (
+    Gaps,
+    History,
+    RandomTerm,
+    Trials,
+    centred,
+    labelled,
+    learn_coding,
+    nested,
+    read_sources,
+    schemes_of,
+)
+from binaryseq.weights import Binder, WeightScheme, read_weights, span_of
+
+Intercepts: TypeAlias = Literal["random", "common"]
+Opening: TypeAlias = Literal["fresh", "running"]
+
+# The most random effects that one trial may have.
+EFFECT_LIMIT = 12
+# The longest memory, in trials, that can be told from a drift.
+DRIFT_MEMORY = 10
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments that both constructors share."""
+
+    weights: Any
+    groups: Any
+    intercepts: Intercepts
+    order: Any
+    gaps: Gaps
+    success: Any
+    dependence: str | None
+    lapse: Lapse
+    drift: bool
+    start: Opening
+
+    def __post_init__(self) -> None:
+        check_option("intercepts", self.intercepts, Intercepts)
+        check_option("start", self.start, Opening)
+        if not (isinstance(self.lapse, bool | np.bool_) or str(self.lapse) == "asymmetric"):
+            raise ValueError(
+                f"lapse must be True, False or 'asymmetric'; got {self.lapse!r}. To fix its rate, "
+                "pass lapse=True and fit(constraints='lapse = 0.02')"
+            )
+        if not isinstance(self.drift, bool | np.bool_):
+            raise ValueError(f"drift must be True or False; got {self.drift!r}")
+        if self.weights is None and self.dependence is not None:
+            raise ValueError("dependence= says how b varies, but with weights=None there is no b")
+
+    def placed(self, frame: pd.DataFrame, response: pd.Series) -> tuple[Options, Array, str]:
+        """Find the rows that are trials, as `placed_rows` does, and keep to them."""
+        empty = response.isna().to_numpy()
+        keep, note = placed_rows(frame, empty, groups=self.groups, order=self.order)
+        groups, order = (rows_of(key, keep, frame.index) for key in (self.groups, self.order))
+        weights = schemes_of(self.weights, keep, frame.index)
+        return replace(self, weights=weights, groups=groups, order=order), keep, note
+
+
+def from_arrays(
+    y: Any, exog: Any, options: Options, scope: Any
+) -> tuple[Spec, Trials, pd.DataFrame]:
+    response = labelled(y, exog, options.groups, options.order)
+    matrix, names = covariate_matrix(exog, pd.DataFrame(index=response.index), "exog")
+    frame = pd.DataFrame(matrix, index=response.index, columns=names)
+    options, keep, skipped = options.placed(frame, response)
+    response, frame, matrix = (rows_of(p, keep, frame.index) for p in (response, frame, matrix))
+    added = needs_intercept(matrix[response.notna().to_numpy()])
+    if added:
+        matrix, names = np.column_stack([np.ones(len(matrix)), matrix]), ["Intercept", *names]
+    return _read(response, frame, options, scope, (matrix, names, added), {"skipped": skipped})
+
+
+def from_formula(
+    text: str, data: Any, options: Options, scope: Any
+) -> tuple[Spec, Trials, pd.DataFrame]:
+    frame = as_frame(data)
+    fixed, bars = split_bars(text)
+    keys = dependence_keys([] if options.weights is None else read_weights(options.weights), frame)
+    fixed, dependence = without_dependence(fixed, keys, frame, options.dependence)
+    groups = (
+        implied_groups(bars, frame, options.order)
+        if bars and options.groups is None
+        else options.groups
+    )
+    options = replace(options, dependence=dependence, groups=groups)
+
+    formula = Formula(fixed, frame, scope, response=True, lags=True)
+    response = formula.response()
+    options, keep, skipped = options.placed(frame, response)
+    ones = frame.assign(**dict.fromkeys(keys, 1.0)) if bars else frame
+    read = partial(Formula, frame=ones, scope=scope, response=False, lags=True)
+    random = [(bar, read(f"~ {bar.effects}").only(keep), keys) for bar in bars]
+    response, frame = (rows_of(part, keep, frame.index) for part in (response, frame))
+    about = {"skipped": skipped, "formula": text, "scope": formula.scope, "rule": formula.rule}
+    return _read(response, frame, options, scope, formula.only(keep), about, random)
+
+
+def _read(
+    response: pd.Series,
+    frame: pd.DataFrame,
+    options: Options,
+    scope: Any,
+    covariates: Formula | tuple[Array, list[str], bool],
+    about: dict[str, Any],
+    random: Sequence[tuple[Bar, Formula, dict[str, list[str]]]] = (),
+) -> tuple[Spec, Trials, pd.DataFrame]:
+    schemes = options.weights
+    coding = learn_coding(response, options.success)
+    x = centred(response, coding)
+    trials = Trials.of(frame, x, options.groups, options.order, options.gaps)
+    trials.require_neighbours(options.gaps)
+    sources, codings = read_sources(schemes, frame, response.name, x, trials.layout.longest)
+
+    used, n, varying = x != 0, len(frame), None
+    if options.dependence is not None:
+        varying = Formula(options.dependence, frame, scope, response=False, lags=True)
+        varying = varying.in_order(trials.earlier)
+    if isinstance(covariates, Formula):
+        covariates = covariates.in_order(trials.earlier)
+    else:
+        used &= ~np.isnan(covariates[0]).any(axis=1)
+    random = [(bar, formula.in_order(trials.earlier), keys) for bar, formula, keys in random]
+    formulas = [f for f in (covariates, varying, *(r[1] for r in random)) if isinstance(f, Formula)]
+    for formula in formulas:
+        used &= ~missing_rows(formula.variables, n)
+    if not used.any():
+        raise ValueError("no trial has both a response and all of its covariates")
+    if options.start == "running":
+        about["lead"] = lead = _lead(trials, schemes, formulas)
+        used &= trials.seen()[trials.position] >= lead
+        if not used.any():
+            raise ValueError(
+                f"start='running' takes the first {counted(lead, 'response')} of each sequence as "
+                "given, and no trial is left"
+            )
+
+    if isinstance(covariates, Formula):
+        about["design"], matrix, offset = Design.learn(covariates, used)
+        names = about["design"].names
+    else:
+        (matrix, names, about["added_intercept"]), offset = covariates, np.zeros(n)
+    factors = None
+    if varying is not None:
+        about["dependence"], factors = _factors(varying, used, matrix, x)
+    trials = trials.including(matrix, offset, factors, sources)
+    terms = [RandomTerm.learn(bar, formula, used, keys) for bar, formula, keys in random]
+    about["terms"] = nested(terms, frame, trials)
+    about.update(response=str(response.name), coding=coding, covariates=names, gaps=options.gaps)
+    about.update(schemes=schemes, source_codings=codings, drift=bool(options.drift))
+    about["lapse"] = "asymmetric" if isinstance(options.lapse, str) else bool(options.lapse)
+    about["spans_constant"] = "Intercept" in names or not needs_intercept(matrix[used])
+    trials = Spec.of(trials, frame, None, None, **about).completed(trials, frame)
+    about["random"] = options.intercepts == "random" and trials.sequences > 1 and not terms
+    spec = Spec.of(trials, frame, options.groups, options.order, **about)
+    _check(spec, trials, options)
+    return spec, trials, frame
+
+
+def _factors(varying: Formula, used: Array, matrix: Array, x: Array) -> tuple[Design, Array]:
+    """Build the columns of ``dependence=``."""
+    design, factors, _ = Design.learn(varying, used)
+    if not factors.shape[1]:
+        raise ValueError(f"dependence={varying.text!r} has no terms")
+    columns = dict(zip(design.names, factors[used].T, strict=True))
+    for name, values in varying.variables.items():  # an interaction can hide one
+        if any(part.subject == name for part in varying.expressions):
+            columns = {name: pd.factorize(values[used])[0]} | columns
+    refuse_outcomes(columns, matrix[used], x[used] > 0)
+    return design, factors
+
+
+def _lead(trials: Trials, schemes: dict[str, WeightScheme], formulas: Sequence[Formula]) -> int:
+    """Count the opening responses whose history reaches back before the record began.
+
+    A memory without an end gets as many as it lasts, up to a quarter of a usual sequence.
+    """
+    most = int(np.median(trials.layout.sums(trials.x != 0))) // 4
+    memories = (History(Binder(scheme), trials.layout).memory for scheme in schemes.values())
+    spans = zip(map(span_of, schemes.values()), memories, strict=True)
+    lags = (k for formula in formulas for _, k in formula.lagged.values())
+    return max([1, *lags, *(span or min(round(memory()), most) for span, memory in spans)])
+
+
+def _check(spec: Spec, trials: Trials, options: Options) -> None:
+    """Refuse the combinations that no data could fit."""
+    require_nesting(spec, trials)
+    if len(spec.effects) > EFFECT_LIMIT:
+        raise SizeLimitError(
+            f"a model is limited to {EFFECT_LIMIT} random effects; got {len(spec.effects)}"
+        )
+    if options.intercepts == "common" and any(e.name == "Intercept" for e in spec.effects):
+        raise ValueError("intercepts='common' contradicts the random intercept in the formula")
+    predictor = spec.predictor(trials)
+    predictor.check()
+    if spec.lapse and not np.ptp(trials.given(), axis=1).any():
+        raise ValueError(
+            "lapse= needs a covariate, such as the stimulus, that makes some trials easy; without "
+            "one, lapses cannot be told from weaker effects"
+        )
+    if spec.drift and predictor.memory > min(DRIFT_MEMORY, max(spec.longest / 4, 2)):
+        raise ValueError(
+            f"drift=True cannot be told from the long memory of the weights {spec.weights}: both "
+            "make slow swings. Use weights that last a few trials, such as LastTrial(), Lags(5) "
+            "or Exponential(0.7), or leave the drift out"
+        )

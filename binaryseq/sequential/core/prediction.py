@@ -1,0 +1,65 @@
+"""One-step-ahead probabilities of the sequential model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from binaryseq.basics import Array, check_option, show
+from binaryseq.inference import Prediction
+from binaryseq.inference.fitting import Estimate
+from binaryseq.mixed import Normal, observed_logits
+from binaryseq.sequential.core.effects import Shifts, shifts
+from binaryseq.sequential.core.spec import Spec
+from binaryseq.series import Trials
+
+Effects: TypeAlias = Literal["sequence", "typical"]
+# From parameters to the effects of the model's own groups, if they are known.
+Source: TypeAlias = Callable[[Array], Shifts | None]
+
+
+def logits(
+    spec: Spec, data: Trials, fitted: Source, effects: Effects, params: Array
+) -> tuple[Normal, Array]:
+    """Give each trial's logit before any lapses; also its slopes were there no random effects."""
+    check_option("effects", effects, Effects)
+    eta, design = spec.logits(data, spec.parameters, params)
+    if effects == "typical" or not params[spec.parameters.positions("sigma", "drift")].any():
+        return Normal(eta, np.zeros(len(eta)), design), design
+    # The effects are uncertain themselves, and move when the parameters do.
+    found = shifts(spec, data, params, eta, design, fitted(params) if spec.effects else None)
+    return Normal(eta + found.mean, found.covariance, design + found.slope), design
+
+
+def uncertainty(estimate: Estimate, slope: Array, variance: Array) -> tuple[Array, Array]:
+    """Add to a variance at given parameters that which they cause: errors, and their freedom."""
+    share = estimate.linear(slope)[1] ** 2
+    error, freedom = np.sqrt(share + variance), estimate.least_freedom(slope)
+    return error, freedom * np.divide(
+        error**2, share, out=np.ones(len(error)), where=share > 1e-100
+    ) ** 2
+
+
+def predictions(
+    spec: Spec, data: Trials, fitted: Source, effects: Effects, estimate: Estimate
+) -> Prediction:
+    """Predict each trial of `data`."""
+    params, lapse = estimate.finite, spec.parameters["lapse"]
+    (eta, variance, design), plain = logits(spec, data, fitted, effects, params)
+    linear = plain.copy()
+    linear[:, spec.parameters["tuning"]] = 0.0
+    limit = estimate.linear(linear)[0]
+    limit[np.isnan(limit) & ~estimate.loose(plain)] = 0.0  # the tuning parameters make up for it
+    eta = np.where(data.known, np.where(np.isfinite(limit), eta, limit), np.nan)
+    if spec.lapse:
+        eta, slope, in_rates = observed_logits(eta, params[lapse])
+        design, variance = np.nan_to_num(design * slope[:, None]), variance * slope**2
+        design[:, lapse] += np.nan_to_num(in_rates)
+    error, freedom = uncertainty(estimate, design, variance)
+    rows, name = data.position, f"P({spec.response} = {show(spec.coding[1])})"
+    loose = (estimate.loose(design) | estimate.loose(linear)) & data.known
+    gradient = design[rows] if loose.any() else None
+    about = data.index, name, gradient, loose[rows]
+    return Prediction(eta[rows], error[rows], *about, freedom=freedom[rows])

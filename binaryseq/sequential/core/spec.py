@@ -1,0 +1,118 @@
+"""What a sequential model is, apart from its data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.inference.fitting import Block, Parameters
+from binaryseq.latent import SIGMA_LIMIT
+from binaryseq.mixed import Covariance, Lapse, Slopes, drift_blocks, lapse_block
+from binaryseq.series import (
+    Covariates,
+    Level,
+    Predictor,
+    RandomTerm,
+    SeriesSpec,
+    Trials,
+    with_terms,
+)
+
+
+class First(Covariates):
+    """The mean of the responses with which a sequence that was already running opens."""
+
+    block = "start"
+
+
+class Effect(NamedTuple):
+    """A random effect: on what, between which groups, and the scheme of any history in it."""
+
+    name: str
+    grouping: str
+    level: int
+    scheme: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Spec(SeriesSpec):
+    """It has a `random` intercept for each sequence, or random `terms`, or neither."""
+
+    random: bool = False
+    terms: Sequence[RandomTerm] = ()
+    lapse: Lapse = False
+    drift: bool = False
+    lead: int = 0  # the responses of each sequence that a running start takes as given
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        found = [Effect(n, t.name, t.level, key) for t in self.terms for n, _, key in t.effects]
+        return [Effect("Intercept", "sequence", 0, None)] if self.random else found
+
+    @property
+    def one_intercept(self) -> bool:
+        """Whether that is all that is integrated out, so that quadrature can do it."""
+        return [effect.name for effect in self.effects] == ["Intercept"] and not self.drift
+
+    @property
+    def wide(self) -> bool:
+        """Whether it goes beyond the plain logit with at most one random intercept."""
+        return bool(self.lapse or self.drift or (self.effects and not self.one_intercept))
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        runs = ([len(t.effects)] if t.correlated else [1] * len(t.effects) for t in self.terms)
+        return Covariance((1,) if self.random else tuple(size for run in runs for size in run))
+
+    @property
+    def _first(self) -> bool:
+        return bool(self.lead) and any(effect.name == "Intercept" for effect in self.effects)
+
+    @property
+    def blocks(self) -> dict[str, Block]:
+        *coefficients, tuning = super().blocks.items()
+        return dict([*coefficients, ("start", Block.named(["first"] * self._first)), tuning])
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        effects, most = self.effects, SIGMA_LIMIT if self.one_intercept else np.inf
+        sigmas = ["sigma"] if self.random else [f"sd({e.name} | {e.grouping})" for e in effects]
+        pairs = ((effects[i], effects[j]) for i, j in zip(*self.covariance.pairs, strict=True))
+        names = [f"corr({one.name}, {other.name} | {one.grouping})" for one, other in pairs]
+        blocks = self.blocks | {"sigma": Block.named(sigmas, lower=0.0, upper=most)}
+        blocks["correlation"] = Block.named(names, lower=-1.0, upper=1.0)
+        return Parameters(blocks | drift_blocks(self.drift) | {"lapse": lapse_block(self.lapse)})
+
+    def completed(self, trials: Trials, frame: pd.DataFrame) -> Trials:
+        if self.lead:
+            trials = replace(trials, known=trials.known & (trials.seen() >= self.lead))
+        return with_terms(trials, self.terms, frame)
+
+    def predictor(self, trials: Trials) -> Predictor:
+        plain, layout = super().predictor(trials), trials.layout
+        if not self._first:
+            return plain
+        opening = layout.sums(trials.x * (trials.seen() < self.lead)) / self.lead
+        return replace(plain, terms=(*plain.terms, First(opening[None, layout.owner])))
+
+    def levels(self, trials: Trials) -> Sequence[Level]:
+        """Give the groupings of the effects. Without terms, that is the sequences."""
+        return trials.levels or [trials.own_level]
+
+    def slopes(self, trials: Trials) -> Slopes:
+        plain, keys = np.ones((int(self.random), len(trials.x))), list(self.schemes)
+        schemes = tuple(keys.index(e.scheme) if e.scheme else None for e in self.effects)
+        return Slopes(plain if trials.slopes is None else trials.slopes, schemes)
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"terms": [term.state() for term in self.terms]}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Spec:
+        terms = [RandomTerm.restore(term) for term in state.get("terms", ())]
+        return super().restore(state | {"terms": terms})

@@ -1,0 +1,131 @@
+"""The psychometric curve after each of the two responses, and the binned data under it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from binaryseq.basics import Array, check_fraction, listing, show
+from binaryseq.frames import (
+    Variable,
+    as_numbers,
+    column,
+    from_numbers,
+    level_codes,
+    match,
+    without_marks,
+)
+from binaryseq.inference import from_probability
+from binaryseq.inference.fitting import Estimate
+from binaryseq.mixed import chance_of
+from binaryseq.sequential.core import SequentialParts, Source, Spec, logits, own_slopes
+from binaryseq.series import scatter
+
+# A curve is averaged over at most this many trials, evenly spaced.
+AVERAGED = 4000
+BINS = 12
+
+
+class Curves(NamedTuple):
+    """For each last response, the fitted curve with its band, and the binned data."""
+
+    fitted: dict[Any, pd.DataFrame]
+    observed: dict[Any, pd.DataFrame]
+    about: Variable
+
+
+def _values(parts: SequentialParts, variable: str) -> tuple[Variable, Array]:
+    """Describe a covariate, and give its value in each row: a number, or the code of its level."""
+    spec, data = parts.spec, parts.data
+    variables = {} if spec.design is None else spec.design.variables
+    names = [*variables] if spec.design else [n for n in spec.covariates if n != "Intercept"]
+    if variable not in names:
+        raise ValueError(
+            f"{show(variable)} is not among the covariates, which are [{listing(names)}]"
+        )
+    about = variables.get(variable, {"kind": "float", "levels": None})
+    if variable in spec.covariates:
+        return about, data.covariates[spec.covariates.index(variable), data.position]
+    of, k = spec.design.lagged.get(variable, (variable, 0)) if spec.design else (variable, 0)
+    given = without_marks(column(parts.table(data.index), of, "plot_effect"))
+    values = (
+        as_numbers(given, "plot_effect") if about["levels"] is None else level_codes(given, about)
+    )
+    return about, np.r_[values, np.nan][data.earlier(k)]
+
+
+def _columns(spec: Spec, values: dict[str, Any]) -> tuple[Array, Array]:
+    """Build the covariates at these values, and mark the columns that they enter."""
+    if spec.design is None:
+        table = pd.DataFrame(dict.fromkeys(spec.covariates, 0.0) | values)
+        return table[spec.covariates].to_numpy(float), np.isin(spec.covariates, [*values])
+    matrix = spec.design.transform(pd.DataFrame(spec.design.typical | values))[0]
+    return matrix, np.any([spec.design.uses(name) for name in values], axis=0)
+
+
+def effect_curves(
+    parts: SequentialParts,
+    estimate: Estimate,
+    fitted: Source,
+    variable: str,
+    at: Mapping[str, Any],
+    alpha: float,
+) -> Curves:
+    """Set a covariate to each value in every trial, and average the fitted probabilities."""
+    check_fraction("alpha", alpha)
+    spec, data, params = parts.spec, parts.data, estimate.finite
+    about, by_row = _values(parts, variable)
+    values = scatter(1.0 * by_row, data.position, len(data.x))
+    shown = data.used & ~np.isnan(values)
+    for name, value in at.items():  # the data are those that have the value, if any do
+        other, codes = _values(parts, name)
+        same = codes == (value if other["levels"] is None else match([value], other["levels"])[0])
+        shown &= scatter(same | ~same.any(), data.position, len(shown))
+    grid = np.linspace(values[shown].min(), values[shown].max(), 60)
+    grid = np.arange(len(about["choices"])) if "choices" in about else grid
+    matrix, changed = _columns(
+        spec, {**at, variable: about.get("choices") or from_numbers(grid, about)}
+    )
+
+    (eta, _, _), design = logits(spec, data, fitted, "sequence", params)
+    places, slopes = (
+        spec.parameters.positions("covariates")[changed],
+        np.zeros((len(eta), changed.sum())),
+    )
+    for slope, j in zip(slopes.T, places, strict=True):
+        own = own_slopes(parts, fitted(params) if spec.terms else None, parts.names[j])
+        slope += sum(departures[codes] for departures, _, codes in own)
+
+    last, curves = np.where(data.seen() > 0, np.roll(data.x, 1), 0.0), Curves({}, {}, about)
+    sides = dict(zip(spec.coding, (last < 0, last > 0), strict=True))
+    for label, after in sides.items():
+        if not len(trials := np.flatnonzero(shown & after)):
+            continue
+        curves.observed[label] = _binned(values[trials], data.x[trials] > 0, values[shown])
+        trials = trials[:: len(trials) // AVERAGED + 1]
+        change = matrix[:, None, changed] - design[np.ix_(trials, places)]
+        moved = eta[trials] + (change * (params[places] + slopes[trials])).sum(axis=2)
+        chance, slope = chance_of(moved, rates := params[spec.parameters["lapse"]])
+        gradient, p = slope @ design[trials] / len(trials), special.expit(moved).mean(axis=1)
+        gradient[:, places] = slope.mean(axis=1)[:, None] * matrix[:, changed]
+        gradient[:, spec.parameters["lapse"]] = (
+            np.c_[1 - p, -p] @ {0: np.ones((2, 0)), 1: np.ones((2, 1)), 2: np.eye(2)}[len(rates)]
+        )
+        found = from_probability(chance.mean(axis=1), estimate.linear(gradient)[1], pd.Index(grid))
+        curves.fitted[label] = replace(
+            found, freedom=estimate.least_freedom(gradient)
+        ).summary_frame(alpha)
+    return curves
+
+
+def _binned(values: Array, ones: Array, everything: Array) -> pd.DataFrame:
+    edges = np.unique(everything)
+    if len(edges) > 2 * BINS:
+        edges = np.quantile(everything, np.arange(1, BINS) / BINS)
+    table = pd.DataFrame({"value": values, "share": ones}).groupby(np.searchsorted(edges, values))
+    return table.mean().assign(n=table.size())

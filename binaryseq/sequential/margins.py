@@ -1,0 +1,174 @@
+"""Average effects on the probability scale."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.basics import Array, check_fraction, check_option, show
+from binaryseq.inference.testing import Coefficients, agreeing, t_cutoff
+from binaryseq.mixed import chance_of
+from binaryseq.report import Summary, Table, number, probability
+from binaryseq.sequential.core import SequentialParts, Source, logits, own_slopes
+
+At: TypeAlias = Literal["overall", "mean"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MarginalEffects:
+    """What `SequentialResults.get_margeff` returns. The arrays are in the order of `names`.
+
+    Attributes
+    ----------
+    names : list of str
+    margeff, margeff_se : ndarray
+        The change in the probability of a 1 for each unit of a column, and its standard error.
+    pvalues : ndarray
+        Those of the coefficients, which are 0 just when their effects are.
+    """
+
+    names: list[str]
+    margeff: Array
+    margeff_se: Array
+    pvalues: Array
+    _freedom: Array
+    _title: str
+
+    @property
+    def tvalues(self) -> Array:
+        """The effects over their standard errors."""
+        return self.margeff / self.margeff_se
+
+    def conf_int(self, alpha: float = 0.05) -> Array:
+        """Give intervals by the delta method, made to agree with the p-values.
+
+        Parameters
+        ----------
+        alpha : float
+            One less their level.
+
+        Returns
+        -------
+        ndarray
+            A row for each effect.
+        """
+        check_fraction("alpha", alpha)
+        margins = t_cutoff(alpha, self._freedom) * self.margeff_se
+        rows = zip(self.margeff, margins, self.pvalues, strict=True)
+        return np.array(
+            [agreeing((v - m, v + m), v, 0.0, p, alpha, m) for v, m, p in rows]
+        ).reshape(-1, 2)
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Tabulate the effects, under statsmodels' headings.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            A row for each effect.
+        """
+        columns = self.margeff, self.margeff_se, self.tvalues, self.pvalues, self.conf_int(alpha)
+        header = ["dy/dx", "Std. Err.", "z", "Pr(>|z|)", "Conf. Int. Low", "Cont. Int. Hi."]
+        return pd.DataFrame(np.column_stack(columns), self.names, header)
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """Lay the effects out.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level of the intervals.
+
+        Returns
+        -------
+        Summary
+            It has ``as_text``, ``as_html``, ``as_latex`` and ``as_csv``.
+        """
+        table = self.summary_frame(alpha).iterrows()
+        rows = [
+            [str(n), number(v), number(e), probability(p), *map(number, ends)]
+            for n, (v, e, _, p, *ends) in table
+        ]
+        header = ["", "dy/dx", "std err", "p-value", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        return Summary("Marginal effects", [Table(header, rows, "lrrrrr")], [self._title])
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+
+def marginal_effects(
+    parts: SequentialParts, source: Coefficients, fitted: Source, at: At, dummy: bool
+) -> MarginalEffects:
+    check_option("at", at, At)
+    estimate = source.fitted.estimate
+    spec, used, params = parts.spec, parts.data.used, estimate.finite
+    (eta, _, total), design = logits(spec, parts.data, fitted, "sequence", params)
+    # Units vary in their own averages. That is counted apart, so their effects follow the fit.
+    units = source.fitted.units if at == "overall" else None
+    eta, gradient, design = eta[used], (design if units is None else total)[used], design[used]
+    places = [
+        j for j in spec.parameters.positions("covariates", "dependence") if np.ptp(design[:, j])
+    ]
+    # A 0/1 column goes from 0 to 1, and the history of one response from -1/2 to +1/2.
+    steps = {
+        j: e
+        for j in places
+        for e in ((-0.5, 0.5), (0, 1))
+        if dummy and np.isin(design[:, j], (0, *e)).all()
+    }
+    known = fitted(params) if spec.terms and at == "overall" else None
+    if at == "mean":
+        eta, gradient, design = (
+            part.mean(axis=0, keepdims=True) for part in (eta, gradient, design)
+        )
+
+    def by_trial(move: Array) -> Iterator[Array]:
+        moved, rates = eta + gradient @ move, (params + move)[spec.parameters["lapse"]]
+        slope = chance_of(moved, rates)[1]
+        for j in places:
+            own = own_slopes(parts, known, parts.names[j])
+            size = (
+                params[j]
+                + move[j]
+                + sum((u + du @ move * bool(units))[codes[used]] for u, du, codes in own)
+            )
+            ends = [
+                chance_of(moved + size * (end - design[:, j]), rates)[0] for end in steps.get(j, ())
+            ]
+            yield ends[1] - ends[0] if ends else slope * size
+
+    def effects(move: Array) -> Array:
+        return np.array([part.mean() for part in by_trial(move)])
+
+    moves, still = (
+        1e-6 * np.diag(1 / np.maximum(np.abs(design).max(axis=0), 1.0)),
+        np.zeros(len(params)),
+    )
+    slopes = np.array([(effects(m) - effects(-m)) / (2 * m.sum()) for m in moves]).T
+    error, rows = estimate.spread(slopes), np.eye(len(params))[places]
+    if units is not None and places:
+        codes = np.unique(parts.offers[units.name][used], return_inverse=True)[1]
+        apart = [np.bincount(codes, part - part.mean()) for part in by_trial(still)]
+        error = source.fitted.sandwich.error_with(
+            slopes @ source.fitted.found.outward, np.transpose(apart) / len(eta)
+        )
+    measured = np.where(np.isnan(estimate.coefficients(rows)[1]), np.nan, 1.0)
+    where = "averaged over the trials" if at == "overall" else "at the columns' means"
+    title = f"Changes in P({spec.response} = {show(spec.coding[1])}), {where}."
+    columns = (
+        effects(still) * measured,
+        error * measured,
+        np.array([source.pvalue(r)[0] for r in rows]),
+    )
+    return MarginalEffects(
+        [parts.names[j] for j in places], *columns, estimate.least_freedom(rows), title
+    )

@@ -1,0 +1,134 @@
+"""Each sequence, or each subject's sequences, fitted and tested alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.basics import CHUNK, Array, check_option, entropy, listing, run
+from binaryseq.exact import chosen_key, exchanges
+from binaryseq.frames import constant_within, group_codes, key_columns
+from binaryseq.inference.fitting import Constraint
+from binaryseq.inference.testing import (
+    FLOOR,
+    Fitted,
+    HypothesisTest,
+    Procedure,
+    Request,
+    agreeing,
+    rejects,
+    resamples_for,
+)
+from binaryseq.sequential.core import RoughPolicy, SequentialParts, SequentialPolicy
+
+Adjustment: TypeAlias = Literal["holm", "bh", "fdr_bh", None]
+
+_TESTS = ["test", "method", "statistic", "pvalue"]
+_ESTIMATES = ["estimate", "ci_lower", "ci_upper"]
+
+
+def _pools(parts: SequentialParts, by: Any) -> tuple[Array, pd.Index]:
+    """Give each sequence of the layout its pool, and the pools' labels."""
+    data = parts.data
+    if by is None:
+        return data.sequence, data.labels
+    keys = data.labels.to_frame(index=False).iloc[data.row_codes].set_axis(data.index)
+    frame = parts.table(data.index)
+    frame = pd.concat([frame, keys.drop(columns=frame.columns, errors="ignore")], axis=1)
+    codes, labels = group_codes(key_columns(frame, by, "by"), "by")
+    pools, split = constant_within(codes, data.row_codes)
+    if len(split):
+        raise ValueError(
+            f"by= must pool whole sequences, but {listing(labels.names)} varies within "
+            f"{listing(data.labels[split])}; add it to groups=, or use dependence="
+        )
+    return pools[data.sequence], labels
+
+
+def _alone(parts: SequentialParts, sequences: Array) -> SequentialParts:
+    """Give the model of some sequences, with one b for each scheme and no random terms."""
+    data = parts.data.only(sequences)
+    sizes: dict[str, Any] = {
+        "nobs": int(data.used.sum()),
+        "sequences": data.sequences,
+        "longest": data.layout.longest,
+    }
+    random = data.sequences > 1 and bool(parts.spec.effects)
+    spec = replace(parts.spec, dependence=None, terms=(), random=random, **sizes)
+    return SequentialParts(spec, data)
+
+
+def _resolved(
+    test: Callable[[Request], HypothesisTest], request: Request, least: float
+) -> HypothesisTest:
+    """Test, with more and fresh resamples while too few hide a p-value as small as `least`."""
+    needed = resamples_for(least) + 1
+    while True:
+        found, count = test(request), request.n_resamples + 1
+        if found.method != "resample" or count >= needed or found.pvalue * count > 5 * FLOOR:
+            return found
+        seed = np.random.SeedSequence(entropy(request.rng))
+        request = replace(request, n_resamples=min(10 * count, needed) - 1, rng=seed)
+
+
+def _row(
+    parts: SequentialParts, key: str, request: Request, least: float, estimates: bool
+) -> list[Any]:
+    data, spec = parts.data, parts.spec
+    counts = [spec.nobs, int((data.x[data.used] > 0).sum())]
+    if not spec.nobs:
+        return [*counts, "no trials", ""]
+    contrast = 1.0 * (np.array(parts.names) == key)
+    procedure = Procedure(SequentialPolicy(parts), Fitted(parts))
+    test: Callable[[Request], HypothesisTest] = partial(parts.exact_test, key)
+    if spec.drift or isinstance(exchanges(parts.predictor), str):
+        test = partial(procedure.test, Constraint.single(contrast))
+        request = (
+            replace(request, n_resamples=min(request.n_resamples, 199)) if spec.wide else request
+        )
+    found = _resolved(test, request, least)
+    row = [*counts, found.name, found.method, found.statistic, found.pvalue]
+    if not estimates or parts.undefined(parts.default_null()) or parts.scaling.collinear @ contrast:
+        return row
+    value = procedure.fitted.coefficient(contrast)[0]
+    *ends, _ = RoughPolicy(parts).interval(procedure.fitted, contrast, request.alpha)
+    if request.alternative == "two-sided":
+        unit = float(np.linalg.norm(contrast @ parts.scaling.outward)) / 2
+        ends = [*agreeing((ends[0], ends[1]), value, 0.0, found.pvalue, request.alpha, unit)]
+    return [*row, value, *ends]
+
+
+def by_sequence(
+    parts: SequentialParts,
+    term: str | None,
+    by: Any,
+    adjust: Adjustment,
+    estimates: bool,
+    request: Request,
+) -> pd.DataFrame:
+    from statsmodels.stats.multitest import multipletests
+
+    check_option("adjust", adjust, Adjustment)
+    key, (pools, labels) = chosen_key(parts.spec, term), _pools(parts, by)
+    members = np.split(np.argsort(pools, kind="stable"), np.cumsum(np.bincount(pools))[:-1])
+    least = request.alpha / (1 if adjust is None else len(labels))
+
+    def task(items: range, rng: np.random.Generator) -> list[Any]:
+        own = replace(request, rng=rng, n_jobs=None)
+        return _row(_alone(parts, members[items[0]]), key, own, least, estimates)
+
+    names = ["n", "ones", *_TESTS, *_ESTIMATES * estimates]
+    rows = run(task, len(labels), CHUNK, request.rng, request.n_jobs, "Testing")
+    table = pd.DataFrame([row + [np.nan] * (len(names) - len(row)) for row in rows], labels, names)
+    adjusted = table["pvalue"].to_numpy(copy=True)
+    if adjust is not None and (tested := ~np.isnan(adjusted)).any():
+        method = "holm" if adjust == "holm" else "fdr_bh"
+        adjusted[tested] = multipletests(adjusted[tested], method=method)[1]
+    table.insert(2 + len(_TESTS), "pvalue_adjusted", adjusted)
+    table.insert(3 + len(_TESTS), "reject", rejects(adjusted, request.alpha))
+    return table

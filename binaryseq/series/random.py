@@ -1,0 +1,119 @@
+"""Random terms: from their formulas to the levels and columns of some trials."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.basics import Array, counted, listing, show
+from binaryseq.frames import Bar, Design, Formula, column, constant_within, group_codes, rebuilt
+from binaryseq.series.layout import scatter
+from binaryseq.series.trials import Level, Trials
+from binaryseq.weights import family
+
+
+@dataclass(frozen=True, eq=False)
+class RandomTerm:
+    """Some effects of one grouping.
+
+    Each has a name, a column of `design`, and the key of any scheme whose history multiplies that.
+    """
+
+    grouping: list[str]
+    correlated: bool
+    design: Design
+    effects: list[tuple[str, int, str | None]]
+    level: int = 0  # the place of its grouping, from the outermost
+
+    @classmethod
+    def learn(
+        cls, bar: Bar, formula: Formula, used: Array, keys: dict[str, list[str]]
+    ) -> RandomTerm:
+        """`keys` has the schemes for which a name stands; to the formula it is a column of 1."""
+        design, effects = Design.learn(formula, used)[0], list[tuple[str, int, str | None]]()
+        if not design.names or design.names != design.columns:
+            raise ValueError(f"the random term ({bar.effects} | ...) needs effects, and no offset")
+        for j, name in enumerate(design.names):
+            found = [key for key in keys if key in design.variables and design.uses(key)[j]]
+            parts = name.split(":")
+            if len(found) > 1 or not set(found) <= set(parts):
+                raise ValueError(
+                    f"in a random term, the dependence {listing(found)} stands alone or in an "
+                    f"interaction with covariates; got {name}"
+                )
+            for key in keys[found[0]] if found else [None]:
+                rest = [part for part in parts if part not in found]
+                effects.append((":".join([key, *rest]) if key else name, j, key))
+        return cls(bar.grouping, bar.correlated, design, effects)
+
+    @property
+    def name(self) -> str:
+        return ":".join(self.grouping)
+
+    def groups(self, frame: pd.DataFrame, trials: Trials) -> Level:
+        role = f"the random term of {self.name}"
+        return trials.level(*group_codes([column(frame, n, role) for n in self.grouping], role))
+
+    def factors(self, frame: pd.DataFrame, trials: Trials) -> Array:
+        """Give each row's (rows, effects), which are NaN where a covariate is missing."""
+        keys = {key for _, _, key in self.effects if key}
+        frame = frame.assign(**dict.fromkeys(keys | set(map(family, keys)), 1.0))
+        return self.design.transform(frame, trials.earlier)[0][:, [j for _, j, _ in self.effects]]
+
+    def state(self) -> dict[str, Any]:
+        return vars(self) | {"design": self.design.state()}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> RandomTerm:
+        return rebuilt(cls, state, design=Design.restore(state["design"]))
+
+
+def nested(terms: Sequence[RandomTerm], frame: pd.DataFrame, trials: Trials) -> list[RandomTerm]:
+    """Put terms in order from the outermost grouping, and refuse those that are crossed."""
+    found = sorted(
+        ((t, t.groups(frame, trials)) for t in terms), key=lambda pair: len(pair[1].labels)
+    )
+    ordered, outer = list[RandomTerm](), None
+    for term, (labels, codes) in found:
+        if not 1 < np.count_nonzero(np.bincount(codes, trials.used)) < trials.used.sum():
+            raise ValueError(
+                f"the random term of {term.name} needs two or more groups, and more trials than "
+                f"groups; it has {counted(len(labels), 'group')}"
+            )
+        if outer is not None and len(split := constant_within(outer.codes, codes)[1]):
+            last = ordered[-1].name
+            raise ValueError(
+                f"the random terms of {last} and {term.name} are crossed: {term.name} "
+                f"{show(labels[split[0]])} occurs with several values of {last}. Only nested terms "
+                f"can be fitted; if each {last} has its own, write {last}:{term.name}, and "
+                "otherwise make one of them a fixed effect"
+            )
+        level = 0 if outer is None else ordered[-1].level + (len(labels) > len(outer.labels))
+        taken = {name for other in ordered if other.level == level for name, _, _ in other.effects}
+        if twice := [name for name, _, _ in term.effects if name in taken]:
+            raise ValueError(
+                f"{listing(twice)} varies twice over the groups of {term.name}; if two terms have "
+                "the same groups, drop one, or begin the second with 0 +"
+            )
+        ordered.append(replace(term, level=level))
+        outer = Level(labels, codes)
+    return ordered
+
+
+def with_terms(trials: Trials, terms: Sequence[RandomTerm], frame: pd.DataFrame) -> Trials:
+    """Add the levels and factors of these terms."""
+    if not terms:
+        return trials
+    firsts = {term.level: term for term in reversed(terms)}
+    levels = tuple(firsts[level].groups(frame, trials) for level in sorted(firsts))
+    factors = scatter(
+        np.hstack([t.factors(frame, trials) for t in terms]), trials.position, len(trials.x)
+    )
+    known = trials.known & ~np.isnan(factors).any(axis=1)
+    return replace(
+        trials, known=known, levels=levels, slopes=np.where(known, factors.T.copy(), 0.0)
+    )
