@@ -34,15 +34,11 @@ class EachTrial(Latent):
         return logits.predictor.link.sums(logits.design, logits.eta, logits.y)
 
     def by_sequence(self, logits: Logits) -> tuple[Array, Array]:
-        link, layout, (k, _) = (
-            logits.predictor.link,
-            logits.predictor.layout,
-            logits.design[0].shape,
-        )
-        scores, information = (
-            np.empty((len(layout.lengths), k)),
-            np.empty((len(layout.lengths), k, k)),
-        )
+        link = logits.predictor.link
+        layout = logits.predictor.layout
+        (k, _) = logits.design[0].shape
+        scores = np.empty((len(layout.lengths), k))
+        information = np.empty((len(layout.lengths), k, k))
         for sequences, trials, piece in EachSequence(layout).pieces:
             _, residual, variance = link.trials(logits.eta[0, trials], logits.y[0, trials])
             design = logits.design[0, :, trials]

@@ -85,10 +85,8 @@ class Differenced(Latent):
 
     def information(self, likelihood: Batch, fit: Fit) -> Array:
         # Lapses can make it indefinite even where the latent part's parameters are known.
-        information, k = (
-            likelihood.known_where_indefinite(fit),
-            likelihood.predictor.parameters.size,
-        )
+        information = likelihood.known_where_indefinite(fit)
+        k = likelihood.predictor.parameters.size
         sizes, axes = np.linalg.eigh(information[:, :k, :k])
         information[:, :k, :k] = (axes * np.abs(sizes)[:, None]) @ axes.swapaxes(1, 2)
         return information

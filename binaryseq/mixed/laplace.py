@@ -100,10 +100,8 @@ class Laplace(Differenced):
                 worse = units(gain - (dual * step + change * (shift + step)) / 2) < -1e-9
                 step, change = (units.spread(~worse) * part for part in (step, change))
             shift, dual = shift + step, dual + change
-            link, share = (
-                self.response(logits, shift),
-                np.where(worse, share / 3, np.minimum(3 * share, 1)),
-            )
+            link = self.response(logits, shift)
+            share = np.where(worse, share / 3, np.minimum(3 * share, 1))
             raised = np.where(
                 worse, np.minimum(4 * raised + 0.1, 1), raised / 4 * (raised > 0.1)
             ) * bool(self.lapse)

@@ -107,10 +107,8 @@ class Elimination:
             outer, gain = found[-1][:, parent.codes], self.gain[level]
             cross = -gain @ outer
             own = self.covariance[level] - cross @ gain.swapaxes(2, 3)
-            top, bottom = (
-                np.concatenate([outer, cross.swapaxes(2, 3)], 3),
-                np.concatenate([cross, own], 3),
-            )
+            top = np.concatenate([outer, cross.swapaxes(2, 3)], 3)
+            bottom = np.concatenate([cross, own], 3)
             found.append(np.concatenate([top, bottom], 2))
         return found
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from binaryseq.basics import Array, check_fraction, listing, show
 from binaryseq.frames import (
@@ -20,9 +19,9 @@ from binaryseq.frames import (
     match,
     without_marks,
 )
-from binaryseq.inference import from_probability
+from binaryseq.inference import Prediction, from_probability
 from binaryseq.inference.fitting import Estimate
-from binaryseq.mixed import chance_of
+from binaryseq.mixed import chance_of, response_at
 from binaryseq.sequential.core import SequentialParts, Source, Spec, logits, own_slopes
 from binaryseq.series import scatter
 
@@ -93,10 +92,8 @@ def effect_curves(
     )
 
     (eta, _, _), design = logits(spec, data, fitted, "sequence", params)
-    places, slopes = (
-        spec.parameters.positions("covariates")[changed],
-        np.zeros((len(eta), changed.sum())),
-    )
+    places = spec.parameters.positions("covariates")[changed]
+    slopes = np.zeros((len(eta), changed.sum()))
     for slope, j in zip(slopes.T, places, strict=True):
         own = own_slopes(parts, fitted(params) if spec.terms else None, parts.names[j])
         slope += sum(departures[codes] for departures, _, codes in own)
@@ -110,17 +107,30 @@ def effect_curves(
         trials = trials[:: len(trials) // AVERAGED + 1]
         change = matrix[:, None, changed] - design[np.ix_(trials, places)]
         moved = eta[trials] + (change * (params[places] + slopes[trials])).sum(axis=2)
-        chance, slope = chance_of(moved, rates := params[spec.parameters["lapse"]])
-        gradient, p = slope @ design[trials] / len(trials), special.expit(moved).mean(axis=1)
-        gradient[:, places] = slope.mean(axis=1)[:, None] * matrix[:, changed]
-        gradient[:, spec.parameters["lapse"]] = (
-            np.c_[1 - p, -p] @ {0: np.ones((2, 0)), 1: np.ones((2, 1)), 2: np.eye(2)}[len(rates)]
-        )
-        found = from_probability(chance.mean(axis=1), estimate.linear(gradient)[1], pd.Index(grid))
-        curves.fitted[label] = replace(
-            found, freedom=estimate.least_freedom(gradient)
+        curves.fitted[label] = _averaged(
+            spec, estimate, moved, design[trials], grid, places, matrix[:, changed]
         ).summary_frame(alpha)
     return curves
+
+
+def _averaged(
+    spec: Spec,
+    estimate: Estimate,
+    eta: Array,
+    design: Array,
+    grid: Array,
+    places: Array,
+    columns: Array,
+) -> Prediction:
+    """Average (grid, trials) logits as probabilities. At `places` the design has `columns`."""
+    lapse = spec.parameters["lapse"]
+    chance, slope = chance_of(eta, rates := estimate.finite[lapse])
+    in_rates = response_at(eta, np.ones(1), np.ones(1), rates[None]).in_rates()
+    gradient = slope @ design / len(design)
+    gradient[:, places] = slope.mean(axis=1)[:, None] * columns
+    gradient[:, lapse] = (in_rates * chance[:, None]).mean(axis=2)
+    found = from_probability(chance.mean(axis=1), estimate.linear(gradient)[1], pd.Index(grid))
+    return replace(found, freedom=estimate.least_freedom(gradient))
 
 
 def _binned(values: Array, ones: Array, everything: Array) -> pd.DataFrame:

@@ -14,10 +14,13 @@ from binaryseq.mixed import Normal, drift_path
 from binaryseq.sequential.core import Effect, SequentialParts, Shifts, Spec, uncertainty
 
 
-def _with_interval(estimate: Estimate, found: Normal, alpha: float) -> dict[str, Array]:
+def _with_interval(
+    estimate: Estimate, found: Normal, alpha: float, most: float = np.inf
+) -> dict[str, Array]:
+    """`most` caps the degrees of freedom at those of the variance behind the shrinkage."""
     check_fraction("alpha", alpha)
     error, freedom = uncertainty(estimate, found.slope, found.covariance)
-    margin = t_cutoff(alpha, freedom) * error
+    margin = t_cutoff(alpha, np.minimum(freedom, most)) * error
     ends = {"ci_lower": found.mean - margin, "ci_upper": found.mean + margin}
     return {"estimate": found.mean, "se": error, **ends}
 
@@ -65,7 +68,11 @@ def group_estimates(spec: Spec, fitted: Shifts, estimate: Estimate, alpha: float
         labels = fitted.labels[effect.level].to_flat_index()
         keys = {"grouping": effect.grouping, "group": labels, "effect": effect.name}
         tables.append(
-            pd.DataFrame(keys | {"departure": mean[:, j]} | _with_interval(estimate, total, alpha))
+            pd.DataFrame(
+                keys
+                | {"departure": mean[:, j]}
+                | _with_interval(estimate, total, alpha, len(labels) - 1)
+            )
         )
     return pd.concat(tables, ignore_index=True)
 

@@ -149,10 +149,8 @@ def marginal_effects(
     def effects(move: Array) -> Array:
         return np.array([part.mean() for part in by_trial(move)])
 
-    moves, still = (
-        1e-6 * np.diag(1 / np.maximum(np.abs(design).max(axis=0), 1.0)),
-        np.zeros(len(params)),
-    )
+    moves = 1e-06 * np.diag(1 / np.maximum(np.abs(design).max(axis=0), 1.0))
+    still = np.zeros(len(params))
     slopes = np.array([(effects(m) - effects(-m)) / (2 * m.sum()) for m in moves]).T
     error, rows = estimate.spread(slopes), np.eye(len(params))[places]
     if units is not None and places:

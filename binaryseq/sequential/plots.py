@@ -94,10 +94,8 @@ def plot_random_effects(table: pd.DataFrame, alpha: float, ax: Axes | None) -> F
     """Draw the rows of one effect, in order of size."""
     table = table.sort_values("estimate")
     figure, ax = canvas(ax)
-    rank, ((grouping, effect),) = (
-        np.arange(len(table)),
-        table[["grouping", "effect"]].drop_duplicates().to_numpy(),
-    )
+    rank = np.arange(len(table))
+    ((grouping, effect),) = table[["grouping", "effect"]].drop_duplicates().to_numpy()
     ax.axvline(0, color="grey", linewidth=0.8)
     ax.hlines(rank, table["ci_lower"], table["ci_upper"], linewidth=min(1.5, 60 / len(table)))
     ax.plot(table["estimate"], rank, "o", markersize=min(5, max(200 / len(table), 1)))

@@ -41,13 +41,11 @@ def describe(
                 added.add(kind)
     if "mean over units" in added:
         notes.append(
-            "With a long memory, units with more dependence count for more in the common estimate. "
-            "So its test and interval allow each unit its own, and are about their mean."
+            "With a long memory or several lags, a common estimate of dependence is biased if the "
+            "units differ. So its tests and intervals allow for that, and are of their mean."
         )
-    values, ends = (
-        fitted.estimate.coefficients(rows)[0],
-        [source.interval(r, alpha)[:2] for r in rows],
-    )
+    values = fitted.estimate.coefficients(rows)[0]
+    ends = [source.interval(r, alpha)[:2] for r in rows]
     if any(
         value < lower or value > upper for value, (lower, upper) in zip(values, ends, strict=True)
     ):

@@ -38,10 +38,8 @@ def test_exact_pvalues_against_separate_fits(kind):
 
 @pytest.mark.parametrize("intercepts", ["random", "common"])
 def test_the_short_cut_for_permutations_equals_refitting(intercepts):
-    parts, stimulus = (
-        [digits("0010"), digits("11101"), digits("0001")],
-        np.r_[np.zeros(4), 0, 0, 0, 1, 1, np.ones(4)],
-    )
+    parts = [digits("0010"), digits("11101"), digits("0001")]
+    stimulus = np.r_[np.zeros(4), 0, 0, 0, 1, 1, np.ones(4)]
     groups, weights = np.arange(3).repeat([4, 5, 4]), Exponential(0.5)
     strata = [parts[0], parts[1][:3], parts[1][3:], parts[2]]
     every = [np.concatenate(pieces) for pieces in itertools.product(*map(arrangements, strata))]

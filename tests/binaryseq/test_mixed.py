@@ -95,10 +95,8 @@ def dense_laplace(params, data):
     root, y = (axes * np.sqrt(np.abs(sizes)))[:, sizes > 1e-10], data["y"].to_numpy()
     u = np.zeros(root.shape[1])
     for _ in range(60):
-        p, slope = (
-            chance(eta + root @ u, rates),
-            (1 - sum(rates)) * stats.logistic.pdf(eta + root @ u),
-        )
+        p = chance(eta + root @ u, rates)
+        slope = (1 - sum(rates)) * stats.logistic.pdf(eta + root @ u)
         precision = np.eye(len(u)) + root.T * (slope**2 / (p * (1 - p))) @ root
         u += np.linalg.solve(precision, root.T @ ((y - p) * slope / (p * (1 - p))) - u)
     value = stats.bernoulli.logpmf(y, p).sum() - u @ u / 2 - np.linalg.slogdet(precision)[1] / 2

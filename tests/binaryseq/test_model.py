@@ -67,10 +67,8 @@ def test_derivatives(data, intercepts, weights):
 @pytest.mark.parametrize("sigma", [0.1, 1.0, 4.0])
 def test_quadrature_against_integration(data, sigma):
     def marginal(part):
-        eta, sign = (
-            (0.2 + 0.5 * part["x"] + 0.7 * part["last"]).to_numpy(),
-            2 * part["y"].to_numpy() - 1,
-        )
+        eta = (0.2 + 0.5 * part["x"] + 0.7 * part["last"]).to_numpy()
+        sign = 2 * part["y"].to_numpy() - 1
         density = lambda u: expit(sign * (eta + sigma * u)).prod() * stats.norm.pdf(u)  # noqa: E731
         return np.log(integrate.quad(density, -8, 8, epsabs=0, points=[-1, 0, 1])[0])
 

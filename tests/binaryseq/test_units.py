@@ -25,10 +25,8 @@ def test_the_covariance_is_bell_and_mccaffreys():
     data = DATA.query("trial < 30 + 15 * subject")
     res = build("y ~ x + age", data, intercepts="common").fit()
     p = res.predict().to_numpy()
-    design, residuals = (
-        res.model.exog * np.sqrt(p * (1 - p))[:, None],
-        res.resid.to_numpy() / np.sqrt(p * (1 - p)),
-    )
+    design = res.model.exog * np.sqrt(p * (1 - p))[:, None]
+    residuals = res.resid.to_numpy() / np.sqrt(p * (1 - p))
     bread = np.linalg.inv(design.T @ design)
     left = np.eye(len(p)) - design @ bread @ design.T
     rows = [np.flatnonzero(data["subject"] == subject) for subject in range(8)]
@@ -180,3 +178,11 @@ def test_every_cell_of_the_study(cell):
     found = subjects.run(cell, 4000)
     assert max(found["size"]) <= 0.065
     assert found["coverage"] is None or found["coverage"] >= 0.93
+
+
+def test_subjects_who_differ_at_lag_1_do_not_seem_to_depend_on_lag_2():
+    cell = subjects.Cell("equal", 40, 300, 0.0, 1.0)
+    data = subjects.simulate(cell, 0.0, stream(cell))
+    res = SequentialLogit(data["y"], weights=Lags(2), groups=data["subject"]).fit()
+    assert res.tvalues["b[2]"] > 2.5
+    assert not res.score_test("b[2] = 0", alpha=0.01).reject

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from binaryseq import Cumulative, Exponential, LastTrial, SequentialLogit
+from binaryseq import Cumulative, Exponential, Lags, LastTrial, SequentialLogit
 from tests.studies.common import main, percent, stream, table
 
 WEIGHTS = {0.0: LastTrial(), 0.5: Exponential(0.5), 0.9: Exponential(0.9), 1.0: Cumulative()}
@@ -31,7 +31,7 @@ class Cell(NamedTuple):
         """The number of data sets is divided by this."""
         if self.decay:
             return 8 if self.subjects == 100 else 4
-        return 2 if self.design.startswith(("drift", "lapses")) else 1
+        return 2 if self.design.startswith(("drift", "lapses", "lag")) else 1
 
 
 def varying(design, subjects, sd, decay=0.0):
@@ -52,6 +52,7 @@ CELLS = [
     varying("equal", 26, 0.6, 0.5),
     varying("70% ones", 100, 0.6),
     Cell("equal", 50, 10, 0.5),
+    Cell("lag 2 of Lags(3)", 26, 200, 0.0, 0.6),
     *(Cell("5 sessions", subjects, 40, 0.3, 0.6) for subjects in (6, 12)),
     *(Cell("covariate between", subjects, 100, 0.3) for subjects in (6, 26)),
     Cell("covariate between, 5 sessions", 12, 40, 0.3),
@@ -60,6 +61,7 @@ CELLS = [
     *(Cell(f"drift: {d}", 1, 1000, 0.35) for d in ("none", "0.98", "0.995", "walk", "wave")),
     Cell("drift: 0.98", 1, 200, 0.6),
     Cell("drift: 0.98", 8, 200, 0.3),
+    Cell("drift: none", 26, 100, 0.0, 0.6),
     Cell("lapses", 1, 1000, 0.5),
     Cell("lapses", 12, 200, 0.5),
     Cell("lapses, slopes", 12, 200, 0.5),
@@ -96,10 +98,8 @@ def simulate(cell, b, rng):
     if design == "unequal":  # the longest has 50 times the trials of the shortest
         lengths = np.geomspace(1, 50, len(subject))
         lengths = np.round(lengths * cell.n / lengths.mean()).astype(int)
-    shape, (level, slope, gain, age) = (
-        (len(subject), lengths.max()),
-        rng.normal(size=(4, cell.subjects))[:, subject],
-    )
+    shape = (len(subject), lengths.max())
+    (level, slope, gain, age) = rng.normal(size=(4, cell.subjects))[:, subject]
     eta = np.zeros(shape) + {"panel": -1.5, "70% ones": 0.85}.get(design, 0.0)
     eta += (1.0 if panel else 0.5 * (cell.subjects > 1)) * level[:, None]
     eta += 0.3 * rng.normal(size=(len(subject), 1)) * ("sessions" in design)
@@ -126,6 +126,8 @@ def model(cell, data, plain=False):
     design = cell.design
     options = {"weights": WEIGHTS[cell.decay], "groups": ["subject", "session"]}
     options["dependence"] = "~ condition" if design.startswith("condition") else None
+    if design.endswith("Lags(3)"):
+        options["weights"] = Lags(3)
     formula = "y ~ x" if design.startswith(("covariate", "lapses")) else "y ~ 1"
     if not plain:
         formula += {"slopes": " + (1 + b | subject)", "lapses, slopes": " + (1 + x | subject)"}.get(
@@ -153,14 +155,14 @@ def covers(decay, data, res, name, value):
 
 def run(cell, datasets):
     rng, records = stream(cell), []
-    name = {"covariate": "x", "condition": "b:condition"}.get(cell.design.split()[0], "b")
+    name = {"covariate": "x", "condition": "b:condition", "lag": "b[2]"}.get(
+        cell.design.split()[0], "b"
+    )
     null, truth = f"{name} = 0", cell.b * (name == "b")
     datasets //= cell.cost
     for _ in range(datasets):
-        data, options = (
-            simulate(cell, 0.0, rng),
-            {"n_resamples": 39, "rng": int(rng.integers(2**32))},
-        )
+        data = simulate(cell, 0.0, rng)
+        options = {"n_resamples": 39, "rng": int(rng.integers(2**32))}
         res = model(cell, data).fit()
         tests = [
             test(null, **options).reject for test in (res.score_test, res.lr_test, res.wald_test)
@@ -171,7 +173,7 @@ def run(cell, datasets):
             data, options["n_resamples"] = simulate(cell, cell.b, rng), 199
             res = model(cell, data).fit()
             record[5] = covers(cell.decay, data, res, name, truth)
-            if cell.design == "drift: none" or (not cell.sd and cell.design.endswith("equal")):
+            if not cell.sd and cell.design.endswith(("equal", "none")):
                 own = model(cell, data, plain=True).fit(cov_type="nonrobust")
                 record[6:] = (fit.score_test(**options).reject for fit in (res, own))
         records.append(record)

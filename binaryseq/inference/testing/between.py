@@ -45,9 +45,8 @@ def between_units(
 ) -> tuple[Studentised, float] | None:
     """Give the statistic and its p-value; None if the units are too few to measure it.
 
-    Where the effect's variation is `modelled`, the likelihood ratio serves for any test.
+    `modelled` marks a likelihood ratio whose model has a variance for the effect.
     """
-    request = replace(request, kind="lr") if modelled else request
     assert fitted.units is not None
     observed = fitted.comparison(hypothesis)
     if observed.sections:
@@ -84,10 +83,8 @@ def _studentised(sandwich: Sandwich, matrix: Array, distance: Array) -> Studenti
     sizes, axes = np.linalg.eigh(spread @ spread.T)
     if sizes[0] < 1e-8 or (freedom := sandwich.freedom(matrix)) < df - 0.5:
         return None
-    value, sign = (
-        float(np.sum((distance @ axes) ** 2 / sizes)),
-        np.sign(distance[0]) if df == 1 else 1,
-    )
+    value = float(np.sum((distance @ axes) ** 2 / sizes))
+    sign = np.sign(distance[0]) if df == 1 else 1
     residuals = sandwich.residuals @ contrasts.T
     return Studentised(value, sign, df, freedom, float(distance @ distance), residuals)
 

@@ -60,7 +60,11 @@ class Wider(NamedTuple):
 
     fitted: Fitted
     embedding: Array
+    varying: Array  # the parameters whose variation between the units it models
     note: str
+
+    def models(self, contrasts: Array) -> bool:
+        return not contrasts[..., ~self.varying].any()
 
 
 _Parts = TypeVar("_Parts", bound=Parts[Any, Any])

@@ -53,7 +53,9 @@ class Procedure:
             return self._from_model(hypothesis, request, about)
         if wider := self.policy.wider(self.fitted, hypothesis.matrix):
             moved = Constraint(hypothesis.matrix @ wider.embedding, hypothesis.values)
-            found = between_units(wider.fitted, moved, request, modelled=True)
+            found = between_units(
+                wider.fitted, moved, replace(request, kind="lr"), wider.models(hypothesis.matrix)
+            )
         else:
             found = between_units(self.fitted, hypothesis, request)
         if found is None:

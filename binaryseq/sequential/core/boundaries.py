@@ -32,10 +32,8 @@ def boundaries(spec: Spec, params: Array) -> list[Finding]:
             what = "the sequences' rates differ" if spec.random else what
             found.append((None, f"{name} = 0: {what} no more than by chance."))
 
-    least, hidden = (
-        spec.covariance.least(own["correlation"][None])[0],
-        spec.covariance.hidden(own["sigma"]),
-    )
+    least = spec.covariance.least(own["correlation"][None])[0]
+    hidden = spec.covariance.hidden(own["sigma"])
     names, whole = np.array(parameters.blocks["correlation"].names), np.abs(own["correlation"]) == 1
     if hidden.any():
         found.append(

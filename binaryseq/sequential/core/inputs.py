@@ -113,12 +113,9 @@ def from_formula(
     fixed, bars = split_bars(text)
     keys = dependence_keys([] if options.weights is None else read_weights(options.weights), frame)
     fixed, dependence = without_dependence(fixed, keys, frame, options.dependence)
-    groups = (
-        implied_groups(bars, frame, options.order)
-        if bars and options.groups is None
-        else options.groups
-    )
-    options = replace(options, dependence=dependence, groups=groups)
+    options = replace(options, dependence=dependence)
+    if bars and options.groups is None:
+        options = replace(options, groups=implied_groups(bars, frame, options.order))
 
     formula = Formula(fixed, frame, scope, response=True, lags=True)
     response = formula.response()

@@ -88,10 +88,8 @@ class SequentialParts(Parts[Spec, Trials]):
         """The random effects and drift, in working coordinates. Any such model can use it."""
         spec, levels, slopes = self.spec, self.spec.levels(self.data), self.spec.slopes(self.data)
         counts = np.bincount([effect.level for effect in spec.effects], minlength=len(levels))
-        tree, order = (
-            Tree([level.codes for level in levels], counts.tolist()),
-            self.grouping.runs.group,
-        )
+        tree = Tree([level.codes for level in levels], counts.tolist())
+        order = self.grouping.runs.group
         slopes = replace(slopes, factors=slopes.factors * self.data.used / self.sizes[:, None])
         return Laplace(spec.lapse, tree.units, order, tree, slopes, spec.covariance, spec.drift)
 

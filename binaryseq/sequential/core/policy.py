@@ -217,8 +217,9 @@ class SequentialPolicy(Policy[SequentialParts]):
         lower, upper, how = wald_interval(inversion.fitted, inversion.contrast, alpha)
         if wider := self.wider(inversion.fitted, inversion.contrast):
             moved = inversion.contrast @ wider.embedding
+            find = modelled_interval if wider.models(inversion.contrast) else wald_interval
             if wider.fitted.interior(moved):
-                lower, upper = modelled_interval(wider.fitted, moved, alpha)
+                lower, upper, *_ = find(wider.fitted, moved, alpha)
         caution = self.caution(inversion.at(inversion.value), Request())
         if caution is None:
             return lower, upper, how
@@ -234,7 +235,7 @@ class SequentialPolicy(Policy[SequentialParts]):
     def mean_over_units(self, fitted: Fitted, contrast: Array) -> float:
         """Give the estimate of the model in which this is tested; NaN if that is the fit itself."""
         wider = self.wider(fitted, contrast)
-        if wider is None or wider.fitted.parts is self.parts:
+        if wider is None or wider.fitted.parts is self.parts or not wider.models(contrast):
             return np.nan
         return wider.fitted.coefficient(contrast @ wider.embedding)[0]
 

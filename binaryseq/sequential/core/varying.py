@@ -1,7 +1,9 @@
-"""The same model with a b for each independent unit, in which long memories are tested.
+"""The same model with a b for each independent unit, for tests where a common b is biased.
 
-With a long memory, a unit whose b is higher has the more variable history, and so counts for more
-in a common b. That lies above the units' mean b, which no choice of variance can mend.
+A common b is not the units' mean b in two cases, which no choice of variance can mend:
+
+- With a long memory, a unit whose b is higher has the more variable history, and counts for more.
+- Units that differ at one lag seem to depend on twice that lag, if the model has it.
 """
 
 from __future__ import annotations
@@ -23,8 +25,8 @@ from binaryseq.series import History, Level
 # Past this many trials of memory, that bias outgrows the standard error of a large study.
 LONG_MEMORY = 1.25
 NOTE = (
-    "With a long memory, the test between units is the likelihood ratio for their mean dependence, "
-    "in a model that gives each its own."
+    "A common dependence would be biased here if the units differ, so the test between them is the "
+    "likelihood ratio for their mean, in a model that gives each its own."
 )
 
 
@@ -43,17 +45,20 @@ class _Varying(Spec):
 
 
 def with_varying_b(parts: SequentialParts, fitted: Fitted, units: Independent) -> Wider | None:
-    """Add an independent random slope for each long memory that has none at the units' level."""
+    """Add an independent random slope for each such scheme that has none at the units' level."""
     spec, data, codes = parts.spec, parts.data, parts.offers[units.name]
     levels = list(spec.levels(data)) if spec.effects else []
     outside = not levels or len(levels[0].labels) > int(codes.max()) + 1
     taken = [effect.name for effect in spec.effects if not (outside or effect.level)]
     histories = (term for term in parts.predictor.terms if isinstance(term, History))
-    pairs = zip(spec.schemes, histories, strict=True)
-    if not (long := [key for key, term in pairs if term.memory() > LONG_MEMORY]):
+    terms = dict(zip(spec.schemes, histories, strict=True))
+    own = [key for key, term in terms.items() if term.source is None]
+    first = own[:1] if len(own) > 1 else []
+    if not (biased := [key for key in own if key in first or terms[key].memory() > LONG_MEMORY]):
         return None
-    if not (keys := [key for key in long if key not in taken]):
-        return Wider(fitted, np.eye(spec.parameters.size), NOTE)
+    modelled = np.isin(parts.names, [*biased, *(f"{key}:Intercept" for key in biased)])
+    if not (keys := [key for key in biased if key not in taken]):
+        return Wider(fitted, np.eye(spec.parameters.size), modelled, NOTE)
 
     effects = [Effect(key, "unit", 0, key) for key in keys]
     effects += [Effect(e.name, e.grouping, e.level + outside, e.scheme) for e in spec.effects]
@@ -68,4 +73,4 @@ def with_varying_b(parts: SequentialParts, fitted: Fitted, units: Independent) -
     )
     restriction = Constraint(fitted.restriction.matrix @ embedding, fitted.restriction.values)
     within = Fitted(parts, restriction, units=parts.grouping.joined(codes, units.name))
-    return Wider(within, embedding, NOTE)
+    return Wider(within, embedding, modelled, NOTE)
