@@ -48,9 +48,16 @@ class Procedure:
         if request.kind == "score" and not observed.sections:
             about["eigenvalues"] = _eigenvalues(observed, request, parts.scaling.inward)
 
-        units = self.fitted.units
-        if units is None or not self._adjusts(hypothesis, request) or statistic.value[0] < 0:
-            return self._from_model(hypothesis, request, about)
+        asked = request.method in ("auto", "resample") and request.rule == "standard"
+        general = self.fitted.units and asked and self.policy.generalises(hypothesis)
+        find = self._general if general and statistic.value[0] >= 0 else self._from_model
+        return find(hypothesis, request, about)
+
+    def _general(
+        self, hypothesis: Constraint, request: Request, about: dict[str, Any]
+    ) -> HypothesisTest:
+        """Test between the independent units, and by the model too if the policy asks for that."""
+        observed, units = self.fitted.comparison(hypothesis), self.fitted.units
         if wider := self.policy.wider(self.fitted, hypothesis.matrix):
             moved = Constraint(hypothesis.matrix @ wider.embedding, hypothesis.values)
             found = between_units(
@@ -76,10 +83,6 @@ class Procedure:
             f"({caution.why})."
         )
         return _noted(max(tests, key=lambda test: test.pvalue), note)
-
-    def _adjusts(self, hypothesis: Constraint, request: Request) -> bool:
-        asked = request.method in ("auto", "resample") and request.rule == "standard"
-        return asked and self.policy.generalises(hypothesis)
 
     def _from_units(
         self,

@@ -67,6 +67,11 @@ class SequentialPolicy(Policy[SequentialParts]):
 
     def shortage(self, observed: Comparison, request: Request) -> str | None:
         spec, memory = self.parts.spec, self.parts.predictor.memory
+        latent_only = not observed.hypothesis.involves(
+            slice(self.parts.likelihood.parameters["tuning"].stop)
+        )
+        if spec.wide and latent_only and request.kind == "lr":
+            return None  # as in the summary: on a boundary, chi-square errs on the safe side
         variance = np.square(self.parts.likelihood.residuals(observed.restricted.params)).sum()
         variance /= spec.nobs
         times = memory * np.sqrt(len(observed.hypothesis))
@@ -105,11 +110,8 @@ class SequentialPolicy(Policy[SequentialParts]):
         vary = np.array([not hypothesis.zeroes([j]) for j in range(parameters.size)])
         hidden = np.r_[covariance.hidden(vary[parameters["sigma"]]), ~vary[parameters["drift"]]]
         places = parameters.positions("correlation", "rho")[hidden]
-        return (
-            len(hypothesis) + sum(not hypothesis.involves([j]) for j in places)
-            if len(places)
-            else 0
-        )
+        unnamed = sum(not hypothesis.involves([j]) for j in places)
+        return len(hypothesis) + unnamed if len(places) else 0
 
     @cached_property
     def _arrangements(self) -> Arrangements | None:
@@ -224,10 +226,8 @@ class SequentialPolicy(Policy[SequentialParts]):
         if caution is None:
             return lower, upper, how
         if caution.method == "asymptotic":
-            *ends, other = (
-                *inversion.asymptotic("lr", (normal_cutoff(alpha),) * 2),
-                "profile likelihood",
-            )
+            ends = [*inversion.asymptotic("lr", (normal_cutoff(alpha),) * 2)]
+            other = "profile likelihood"
         else:
             *ends, other = self._dependence(inversion, alpha)
         return min(lower, ends[0]), max(upper, ends[1]), f"the wider of {how} and {other}"
