@@ -121,7 +121,7 @@ CELLS = [Cell(name, above) for name in DESIGNS for above in (False, True)]
 
 
 def run(cell, datasets):
-    rng, costly = stream(cell), cell.threshold == "PROFILE_CLEARANCE"
+    rng, costly = stream(cell), cell.threshold in ("PROFILE_CLEARANCE", "WIDE_TRIALS")
     return np.mean(
         [cell.design(rng=rng) for _ in range(datasets // 4 if costly else datasets)], axis=0
     ).tolist()

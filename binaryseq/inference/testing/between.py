@@ -14,6 +14,9 @@ from binaryseq.inference.testing.fitted import Fitted
 from binaryseq.inference.testing.intervals import Ends, Inversion, normal_cutoff, t_cutoff
 from binaryseq.inference.testing.statistics import Comparison
 
+# With fewer degrees of freedom, the sandwich is too noisy to lower a variance that is modelled.
+FEW = 6
+
 
 @dataclass(frozen=True, eq=False)
 class Studentised:
@@ -61,8 +64,10 @@ def between_units(
     if found and request.kind == "lr":
         found = _scaled(found, observed, request)
     if found and modelled:  # the null's variance absorbs some of the effect, as in a t test
-        freedom = min(found.freedom, 1e9)
-        found = replace(found, value=freedom * float(np.expm1(min(found.value / freedom, 300))))
+        freedom, value = min(found.freedom, 1e9), found.value
+        if freedom < FEW:
+            value = min(value, float(observed.statistic("lr").value[0]))
+        found = replace(found, value=freedom * float(np.expm1(min(value / freedom, 300))))
     return (found, found.pvalue(request)) if found else None
 
 
@@ -70,7 +75,8 @@ def modelled_interval(fitted: Fitted, contrast: Array, alpha: float) -> Ends:
     """Invert the test of `between_units` for an effect whose variation is modelled."""
     freedom = min(fitted.freedom(contrast), 1e9)
     cutoff = np.sqrt(freedom * np.log1p(t_cutoff(alpha, freedom) ** 2 / freedom))
-    cutoff = max(cutoff * fitted.estimate.inflation(contrast), normal_cutoff(alpha))
+    least = cutoff if freedom < FEW else normal_cutoff(alpha)
+    cutoff = max(cutoff * fitted.estimate.inflation(contrast), least)
     return Inversion(fitted, contrast).asymptotic("lr", (cutoff, cutoff))
 
 
