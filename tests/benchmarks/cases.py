@@ -69,7 +69,7 @@ def file_summary(path, formula, groups, weights):
     data = pd.read_csv(path)
     return lambda: (
         SequentialLogit.from_formula(formula, data, weights=WEIGHTS[weights], groups=groups)
-        .fit()
+        .fit(cov_type="nonrobust")
         .summary()
     )
 
