@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import linalg, stats
+from scipy import stats
 
 from binaryseq import Cumulative, Exponential, Lags, SequentialLogit
 from tests.data import experiment, trials
@@ -21,6 +21,11 @@ def build(formula="y ~ x", data=DATA, **options):
     return SequentialLogit.from_formula(formula, data, **KEYS | options)
 
 
+def root(matrix):
+    sizes, axes = np.linalg.eigh(matrix)
+    return axes * np.sqrt(sizes) @ axes.T
+
+
 def test_the_covariance_is_bell_and_mccaffreys():
     data = DATA.query("trial < 30 + 15 * subject")
     res = build("y ~ x + age", data, intercepts="common").fit()
@@ -30,7 +35,7 @@ def test_the_covariance_is_bell_and_mccaffreys():
     bread = np.linalg.inv(design.T @ design)
     left = np.eye(len(p)) - design @ bread @ design.T
     rows = [np.flatnonzero(data["subject"] == subject) for subject in range(8)]
-    weights = [bread @ design[r].T @ linalg.inv(linalg.sqrtm(left[np.ix_(r, r)])) for r in rows]
+    weights = [bread @ design[r].T @ np.linalg.inv(root(left[np.ix_(r, r)])) for r in rows]
     parts = np.array([w @ residuals[r] for w, r in zip(weights, rows, strict=True)])
     assert_allclose(res.cov_params(), parts.T @ parts, rtol=1e-3, atol=1e-7)
 
