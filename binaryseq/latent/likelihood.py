@@ -168,9 +168,7 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
 
     def take(self, sequences: Array) -> Batch:
         """Keep these whole sequences, which must be in ascending order and may repeat."""
-        whole = self.predictor.layout
-        layout = Layout(whole.lengths[sequences])
-        trials = np.arange(layout.total) + (whole.starts[sequences] - layout.starts)[layout.owner]
+        layout, trials = self.predictor.layout.take(sequences)
         return self.select(sequences, trials, layout, np.arange(len(sequences)))
 
     def fixed(self, params: Array) -> Iterator[tuple[SeriesLikelihood[_Latent], Array]]:

@@ -94,9 +94,9 @@ class Differenced(Latent):
     def notes(self, likelihood: Batch, fit: Fit | None) -> list[str]:
         return ["In this model both information options use minus the Hessian."]
 
+    @abstractmethod
     def starts(self, likelihood: Batch, plain: Array) -> list[Array]:
         """Give the starts of a search, from the fit without a latent part."""
-        return [plain]
 
     def search(self, likelihood: Batch, constraint: Constraint, start: Array | None) -> Fit:
         if start is not None and np.abs(start).max() < FAR:

@@ -26,10 +26,10 @@ class Sums:
         self._order = np.argsort(self._runs, kind="stable")
         self._firsts = np.searchsorted(self._runs[self._order], np.arange(self.count))
 
-    def __call__(self, values: Array, how: np.ufunc = np.add) -> Array:
-        by_run = how.reduceat(values, self._starts, axis=-1)[..., self._order]
+    def __call__(self, values: Array) -> Array:
+        by_run = np.add.reduceat(values, self._starts, axis=-1)[..., self._order]
         whole = len(self._runs) == self.count
-        return by_run if whole else how.reduceat(by_run, self._firsts, axis=-1)
+        return by_run if whole else np.add.reduceat(by_run, self._firsts, axis=-1)
 
     def spread(self, values: Array) -> Array:
         """Give each place the value of its code."""

@@ -108,6 +108,7 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         )
         given = from_arrays(y, exog, options, dependence and caller_scope())
         super().__init__(SequentialParts(*given))
+        self.parts.check()
 
     @classmethod
     def from_formula(
@@ -158,9 +159,9 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         options = Options(
             weights, groups, intercepts, order, gaps, success, dependence, lapse, drift, start
         )
-        return cls._of(
-            SequentialParts(*from_formula(formula, data, options, caller_scope(eval_env)))
-        )
+        parts = SequentialParts(*from_formula(formula, data, options, caller_scope(eval_env)))
+        parts.check()
+        return cls._of(parts)
 
     @property
     def endog(self) -> Array:

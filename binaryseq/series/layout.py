@@ -61,6 +61,12 @@ class Layout:
             for length, first, count, start in np.c_[(*found, self.starts[found[1]])].tolist()
         ]
 
+    def take(self, sequences: Array) -> tuple[Layout, Array]:
+        """Give the layout of these sequences, in ascending order, and where their trials were."""
+        layout = Layout(self.lengths[sequences])
+        moved = self.starts[sequences] - layout.starts
+        return layout, np.arange(layout.total) + moved[layout.owner]
+
     def sums(self, values: Array) -> Array:
         """Sum the last axis within each sequence."""
         return np.add.reduceat(values, self.starts, axis=-1, dtype=float)

@@ -114,8 +114,7 @@ class Trials:
 
     def only(self, sequences: Array) -> Trials:
         """Keep the sequences at these ascending places of the layout, without factors or levels."""
-        layout, whole = Layout(self.lengths[sequences]), self.layout.starts[sequences]
-        kept = np.arange(layout.total) + (whole - layout.starts)[layout.owner]
+        layout, kept = self.layout.take(sequences)
         rows = {"index": pd.RangeIndex(layout.total), "position": np.arange(layout.total)}
         labels = {
             "labels": self.labels[self.sequence[sequences]],

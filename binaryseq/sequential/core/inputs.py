@@ -51,8 +51,6 @@ Opening: TypeAlias = Literal["fresh", "running"]
 
 # The most random effects that one trial may have.
 EFFECT_LIMIT = 12
-# The longest memory, in trials, that can be told from a drift.
-DRIFT_MEMORY = 10
 
 
 @dataclass(frozen=True)
@@ -223,16 +221,8 @@ def _check(spec: Spec, trials: Trials, options: Options) -> None:
         )
     if options.intercepts == "common" and any(e.name == "Intercept" for e in spec.effects):
         raise ValueError("intercepts='common' contradicts the random intercept in the formula")
-    predictor = spec.predictor(trials)
-    predictor.check()
     if spec.lapse and not np.ptp(trials.given(), axis=1).any():
         raise ValueError(
             "lapse= needs a covariate, such as the stimulus, that makes some trials easy; without "
             "one, lapses cannot be told from weaker effects"
-        )
-    if spec.drift and predictor.memory > min(DRIFT_MEMORY, max(spec.longest / 4, 2)):
-        raise ValueError(
-            f"drift=True cannot be told from the long memory of the weights {spec.weights}: both "
-            "make slow swings. Use weights that last a few trials, such as LastTrial(), Lags(5) "
-            "or Exponential(0.7), or leave the drift out"
         )

@@ -45,6 +45,9 @@ from binaryseq.sequential.core.boundaries import boundaries
 from binaryseq.sequential.core.spec import Spec
 from binaryseq.series import Grouping, Predictor, Trials, edge_notes, new_trials
 
+# The longest memory, in trials, that can be told from a drift.
+DRIFT_MEMORY = 10
+
 
 class SequentialParts(Parts[Spec, Trials]):
     spec_class, data_class = Spec, Trials
@@ -151,6 +154,17 @@ class SequentialParts(Parts[Spec, Trials]):
                 f"'{self.names[0]} = 0'"
             )
         return Constraint.zero(len(self.names), self.parameters["dependence"])
+
+    def check(self) -> None:
+        """Refuse, when the model is built, weights that cannot serve it."""
+        spec, predictor = self.spec, self.predictor
+        predictor.check()
+        if spec.drift and predictor.memory > min(DRIFT_MEMORY, max(spec.longest / 4, 2)):
+            raise ValueError(
+                f"drift=True cannot be told from the long memory of the weights {spec.weights}: "
+                "both make slow swings. Use weights that last a few trials, such as LastTrial(), "
+                "Lags(5) or Exponential(0.7), or leave the drift out"
+            )
 
     def check_fittable(self) -> None:
         if (reason := self.undefined(Constraint.none(len(self.names)))) is not None:
