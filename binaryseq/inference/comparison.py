@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import Criterion, check_option
+from binaryseq.basics import Criterion, check_option, listing
+from binaryseq.inference.estimates import criteria
 from binaryseq.inference.nesting import require_same_data
 from binaryseq.inference.results import Results
 
@@ -43,7 +44,8 @@ def compare(results: Candidates, *, criterion: Criterion = "aicc") -> pd.DataFra
     -------
     DataFrame
         ``k`` (free parameters), ``llf``, ``aic``, ``aicc``, ``bic``, and for the chosen criterion
-        the difference from the best, ``delta``, and the Akaike ``weight``.
+        the difference from the best, ``delta``, and the Akaike ``weight``. Fits with a ``scale``
+        have ``qaic``, ``qaicc`` and ``qbic`` instead, and the scale counts in ``k``.
 
     Examples
     --------
@@ -55,12 +57,19 @@ def compare(results: Candidates, *, criterion: Criterion = "aicc") -> pd.DataFra
     """
     check_option("criterion", criterion, Criterion)
     fits = named(results)
-    rows = [(fit.df_modelwc, fit.llf, fit.aic, fit.aicc, fit.bic) for fit in fits.values()]
-    index = pd.Index(list(fits), tupleize_cols=False)
-    table = pd.DataFrame(rows, index, ["k", "llf", "aic", "aicc", "bic"])
+    if len(scales := {fit.scale for fit in fits.values()}) > 1:
+        raise ValueError(
+            f"the fits have different scales ({listing(sorted(scales))}); give them all the c-hat "
+            "of the fullest model"
+        )
+    rows = [criteria(fit.llf, fit.df_modelwc, fit.nobs, fit.scale) for fit in fits.values()]
+    table = pd.DataFrame(rows, pd.Index(list(fits), tupleize_cols=False))
+    table.insert(1, "llf", [fit.llf for fit in fits.values()])
     if not np.isfinite(table[criterion]).any():
         raise ValueError("AICc needs more observations than parameters plus one; use 'aic'")
     table["delta"] = table[criterion] - table[criterion].min()
     support = np.exp(-table["delta"] / 2)
     table["weight"] = support / support.sum()
+    if scales != {1}:
+        table = table.rename(columns={name: f"q{name}" for name in get_args(Criterion)})
     return table.sort_values("delta", kind="stable")

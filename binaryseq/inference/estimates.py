@@ -15,10 +15,16 @@ from binaryseq.inference.testing import Coefficients, Fitted
 ModelT = TypeVar("ModelT", bound=Model[Any, Any])
 
 
+def criteria(llf: float, k: int, n: int, scale: float = 1.0) -> dict[str, float]:
+    """Give the information criteria, or with a `scale` their quasi-likelihood forms."""
+    k, llf = k + (scale != 1), llf / scale
+    aic = 2 * (k - llf)
+    aicc = aic + 2 * k * (k + 1) / (n - k - 1) if n > k + 1 else np.inf
+    return {"k": k, "aic": aic, "aicc": aicc, "bic": float(k * np.log(n) - 2 * llf)}
+
+
 class Estimates(GenericLikelihoodModelResults, Generic[ModelT]):
     """What a fit says of its parameters."""
-
-    scale = 1.0
 
     def __init__(
         self, model: ModelT, fitted: Fitted, notes: list[str], known: dict[tuple[Any, ...], Any]
@@ -30,7 +36,7 @@ class Estimates(GenericLikelihoodModelResults, Generic[ModelT]):
         self.df_model = self.df_modelwc - self.k_constant
         self.df_resid = self.nobs - self.df_modelwc
         self.cov_type = "auto" if fitted.units else "cluster" if fitted.clusters else "nonrobust"
-        self.converged = self._estimate.converged
+        self.converged, self.scale = self._estimate.converged, fitted.scale
         self.mle_retvals = {"converged": self.converged}
 
     def _series(self, values: Any) -> pd.Series:
@@ -71,18 +77,22 @@ class Estimates(GenericLikelihoodModelResults, Generic[ModelT]):
     @property
     def aic(self) -> float:
         """Akaike's information criterion."""
-        return 2 * (self.df_modelwc - self.llf)
+        return criteria(self.llf, self.df_modelwc, self.nobs)["aic"]
 
     @property
     def aicc(self) -> float:
         """AIC with the small-sample correction; infinite if there are too few observations."""
-        k = self.df_modelwc
-        return self.aic + 2 * k * (k + 1) / (self.nobs - k - 1) if self.nobs > k + 1 else np.inf
+        return criteria(self.llf, self.df_modelwc, self.nobs)["aicc"]
+
+    @property
+    def qaicc(self) -> float:
+        """AICc with the log-likelihood divided by `scale`, which counts as a parameter."""
+        return criteria(self.llf, self.df_modelwc, self.nobs, self.scale)["aicc"]
 
     @property
     def bic(self) -> float:
         """The Bayesian information criterion."""
-        return float(self.df_modelwc * np.log(self.nobs) - 2 * self.llf)
+        return criteria(self.llf, self.df_modelwc, self.nobs)["bic"]
 
     @property
     def use_t(self) -> bool:

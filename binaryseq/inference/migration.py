@@ -68,6 +68,13 @@ def from_format_2(state: dict[str, Any]) -> dict[str, Any]:
     return state
 
 
+def from_format_3(state: dict[str, Any]) -> dict[str, Any]:
+    """Mark a fit as having no scale, and as reporting what "nonrobust" does unless it has units."""
+    if results := state.get("results"):
+        results.update(scale=1.0, textbook=not results.get("units"))
+    return state
+
+
 def _design(design: dict[str, Any]) -> dict[str, Any]:
     # A column of dates was "date" if the formula used .dt on it, and otherwise "days".
     dated = [name for name, about in design["variables"].items() if about["kind"] == "date"]

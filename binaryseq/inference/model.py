@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC
 from collections.abc import Mapping
+from numbers import Real
 from types import SimpleNamespace
 from typing import Any, Generic, TypeVar
 
@@ -30,9 +31,10 @@ from binaryseq.basics import (
     warn,
 )
 from binaryseq.inference import storage
-from binaryseq.inference.fitting import Clusters, Estimate, Fit, Independent, Parts
+from binaryseq.inference.fitting import Clusters, Estimate, Fit, Parts
 from binaryseq.inference.testing import (
     UNMEASURED,
+    WALD_CLUSTERS,
     Fitted,
     HypothesisTest,
     Policy,
@@ -202,6 +204,7 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         cov_type: CovType = "auto",
         cov_kwds: Mapping[str, Any] | None = None,
         penalty: Penalty = None,
+        scale: float = 1.0,
         maxiter: int | None = None,
         disp: bool | int = False,
     ) -> _Results:
@@ -219,9 +222,13 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
             takes them from the model, and "cluster" from the plain sandwich over clusters.
         cov_kwds : dict, optional
             For "cluster": ``groups`` is one column or an array (by default the sequences
-            or sites), and ``use_correction=False`` leaves out the small-sample factor.
+            or sites), and ``use_correction=False`` leaves out the small-sample corrections.
         penalty : {None, "firth"}
             Firth's penalty keeps a common-intercept `SequentialLogit` finite under separation.
+        scale : float
+            For occupancy: an overdispersion, such as the ``c_hat`` of ``goodness_of_fit``. It
+            multiplies the model's variances and divides its statistics, and `compare` then ranks
+            by QAICc. A value below 1 counts as 1.
         maxiter : int, optional
             The most Newton steps from each start; by default 150.
         disp : bool
@@ -251,14 +258,24 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         clusters = self._clusters(cov_type, dict(cov_kwds or {}))
         units = self.policy.units if cov_type == "auto" else None
         start = None if start_params is None else self._working(start_params)
-        return self._fit(constraints, clusters, units, penalty == "firth", start, maxiter, disp)
+        options = {"clusters": clusters, "units": units, "firth": penalty == "firth"}
+        more = {"scale": self._scale(scale), "textbook": cov_type == "nonrobust"}
+        return self._fit(constraints, options | more, start, maxiter, disp)
+
+    def _scale(self, scale: float) -> float:
+        if isinstance(scale, bool) or not (isinstance(scale, Real) and 0 < scale < np.inf):
+            raise ValueError(f"scale must be a positive number, such as a c-hat; got {scale!r}")
+        if scale != 1 and not self.policy.scales:
+            raise ValueError(
+                "scale= is for occupancy models; single yes/no trials cannot be overdispersed, so "
+                "model what they share with groups=, random terms or drift=True"
+            )
+        return max(float(scale), 1.0)
 
     def _fit(
         self,
         constraints: Any,
-        clusters: Clusters | None,
-        units: Independent | None,
-        firth: bool,
+        options: dict[str, Any],
         start: Array | None,
         maxiter: int | None,
         disp: bool | int,
@@ -266,7 +283,7 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         if maxiter is not None:
             check_count("maxiter", maxiter)
         restriction = None if constraints is None else self.parts.hypothesis(constraints)
-        fitted = Fitted(self.parts, restriction, clusters, firth, None, start, maxiter, units)
+        fitted = Fitted(self.parts, restriction, start=start, maxiter=maxiter, **options)
         if restriction and not fitted.setting.maintained.independent:
             raise ValueError(
                 "the constraints repeat or contradict each other, or fix a collinear column"
@@ -290,7 +307,9 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         if count < 2:
             raise ValueError("cov_type='cluster' needs two or more clusters; name them in groups")
         factor = count / (count - 1) * (self.nobs - 1) / max(self.nobs - k, 1)
-        return Clusters(codes, factor if options.get("use_correction", True) else 1.0)
+        if not options.get("use_correction", True):
+            return Clusters(codes, 1.0)
+        return Clusters(codes, factor, bool(WALD_CLUSTERS.unmet(count)))
 
     def score_test(
         self,

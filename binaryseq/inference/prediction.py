@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import itemgetter
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,10 +16,23 @@ from binaryseq.basics import Array, check_fraction
 from binaryseq.inference.fitting import Estimate
 from binaryseq.inference.testing import Coefficients, Inversion, normal_cutoff, t_cutoff
 
+Link: TypeAlias = Literal["logit", "cloglog", "log"]
+
+
+def inverse_link(link: Link, eta: Any) -> tuple[Array, Array]:
+    """Give the mean at a linear predictor, and its slope in that."""
+    if link == "logit":
+        return special.expit(eta), special.expit(eta) * special.expit(np.negative(eta))
+    with np.errstate(over="ignore"):
+        rate = np.exp(eta)
+    if link == "log":
+        return rate, rate
+    return -np.expm1(-rate), np.exp(np.minimum(eta, 700.0) - rate)
+
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """Predicted probabilities. Intervals are Wald intervals on the logit scale, mapped back.
+    """Predicted values. Intervals are Wald intervals on the scale of the link, mapped back.
 
     A probability fitted as exactly 0 or 1 has no standard error. Its interval is one-sided, from
     the profile likelihood.
@@ -26,6 +40,8 @@ class Prediction:
     Attributes
     ----------
     logit, logit_se : ndarray
+        On the scale of `link`.
+    link : {"logit", "cloglog", "log"}
     index : Index
     name : str
         That of `predicted`.
@@ -40,16 +56,19 @@ class Prediction:
     loose: Array = field(default_factory=lambda: np.zeros(0, dtype=bool))
     limits: Callable[[float], Array] | None = None
     freedom: Array | float = np.inf  # that of each standard error
+    widening: Array | float = 1.0  # see `Estimate.widening`
+    link: Link = "logit"
+    escapes: Array | None = None  # contrasts that lead off a boundary which the slopes do not show
 
     @property
     def predicted(self) -> pd.Series:
-        """The probabilities."""
-        return pd.Series(special.expit(self.logit), index=self.index, name=self.name)
+        """The probabilities, or abundances."""
+        return pd.Series(inverse_link(self.link, self.logit)[0], index=self.index, name=self.name)
 
     @property
     def se(self) -> pd.Series:
         """Their standard errors, by the delta method."""
-        slope = special.expit(self.logit) * special.expit(-self.logit)
+        slope = inverse_link(self.link, self.logit)[1]
         return pd.Series(slope * self.logit_se, index=self.index, name="se")
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -66,8 +85,8 @@ class Prediction:
             ``ci_lower`` and ``ci_upper``.
         """
         check_fraction("alpha", alpha)
-        margin = t_cutoff(alpha, self.freedom) * self.logit_se
-        ends = special.expit(np.column_stack([self.logit - margin, self.logit + margin]))
+        margin = t_cutoff(alpha, self.freedom) * self.logit_se * self.widening
+        ends = inverse_link(self.link, np.c_[self.logit - margin, self.logit + margin])[0]
         if self.limits is not None:
             lower, upper = self.limits(alpha).T
             ends = np.column_stack([np.fmin(ends[:, 0], lower), np.fmax(ends[:, 1], upper)])
@@ -144,8 +163,9 @@ class Region:
         assert prediction.gradient is not None
         logit, gradient = prediction.logit[rows], prediction.gradient[rows]
         wanted = np.unique(np.r_[gradient[logit < np.inf], -gradient[logit > -np.inf]], axis=0)
+        more = wanted[:0] if prediction.escapes is None else prediction.escapes[:DIRECTIONS]
         if len(wanted) <= DIRECTIONS:
-            return wanted
+            return np.r_[wanted, more]
         unit = wanted @ self.estimate.outward
         unit /= np.linalg.norm(unit, axis=1, keepdims=True)
         # The ends change fastest next to a step, where the logits are least extreme.
@@ -154,7 +174,7 @@ class Region:
         while len(chosen) < DIRECTIONS:
             chosen.append(int(np.argmin(nearness)))
             nearness = np.maximum(nearness, unit @ unit[chosen[-1]])
-        return wanted[chosen]
+        return np.r_[wanted[chosen], more]
 
     def prediction(self, predict: Callable[[Estimate], Prediction]) -> Prediction:
         """Predict, with intervals for the rows on a boundary, found when they are asked for."""
@@ -167,14 +187,14 @@ class Region:
         self, predict: Callable[[Estimate], Prediction], prediction: Prediction, alpha: float
     ) -> Array:
         loose, ends = prediction.loose, np.full((len(prediction.logit), 2), np.nan)
-        ends[loose] = 0.0, 1.0
+        ends[loose] = least, most = inverse_link(prediction.link, [-np.inf, np.inf])[0]
         rows = loose & ~np.isnan(prediction.logit)
         if points := self._points(self._inward(prediction, rows), alpha):
             logits = [predict(Estimate.exact(point)).logit[rows] for point in points]
-            values = special.expit([prediction.logit[rows], *logits])
+            values = inverse_link(prediction.link, [prediction.logit[rows], *logits])[0]
             ends[rows] = np.column_stack([values.min(axis=0), values.max(axis=0)])
         # An end that rounds to the boundary must still differ from it.
-        return np.clip(ends, [0.0, np.finfo(float).tiny], [1 - np.finfo(float).eps, 1.0])
+        return np.clip(ends, [least, np.finfo(float).tiny], [most - np.finfo(float).eps, most])
 
     def weighted_sum(
         self, predict: Callable[[Estimate], Prediction], weights: Array, alpha: float
@@ -185,9 +205,8 @@ class Region:
         def value(params: Array) -> tuple[float, Array]:
             prediction = predict(Estimate.exact(params))
             assert prediction.gradient is not None
-            logit = prediction.logit[rows]
-            slope = weights[rows] * special.expit(logit) * special.expit(-logit)
-            return weights[rows] @ special.expit(logit), slope @ prediction.gradient[rows]
+            mean, slope = inverse_link(prediction.link, prediction.logit[rows])
+            return weights[rows] @ mean, weights[rows] * slope @ prediction.gradient[rows]
 
         prediction = predict(self.estimate)
         points = self._points(self._inward(prediction, rows & prediction.loose), alpha)

@@ -17,6 +17,11 @@ from binaryseq.inference.testing import Coefficients
 from binaryseq.report import Summary
 
 _Self = TypeVar("_Self", bound="Results[Any]")
+_SCALED = {
+    True: "Overdispersion: variances are multiplied by {:.4g}, and statistics divided by it.",
+    False: "The scale of {:.4g} enters QAICc alone: the variation between units or clusters has any "
+    "overdispersion in it already. With cov_type='nonrobust' it multiplies the model's variances.",
+}
 
 
 class Results(Tests[ModelT], ABC):
@@ -29,6 +34,8 @@ class Results(Tests[ModelT], ABC):
         Trials in the likelihood, or sites that had a visit.
     cov_type : str
         "auto" only where the study has independent units; without them it is "nonrobust".
+    scale : float
+        The overdispersion that ``fit`` was given; otherwise 1.
     converged : bool
     notes : list of str
         What to know about this fit; the summary prints them.
@@ -41,7 +48,7 @@ class Results(Tests[ModelT], ABC):
         maxiter: int | None = None,
         disp: bool | int = False,
     ) -> _Self:
-        """Refit from these estimates, with the same covariance type and penalty.
+        """Refit from these estimates, with the same covariance type, penalty and scale.
 
         Parameters
         ----------
@@ -54,8 +61,7 @@ class Results(Tests[ModelT], ABC):
             With `constraints`, the restricted fit.
         """
         fitted, start = self._fitted, self._fitted.point[None]
-        setting = fitted.clusters, fitted.units, fitted.firth
-        return self.model._fit(constraints, *setting, start, maxiter, disp)
+        return self.model._fit(constraints, fitted.options, start, maxiter, disp)
 
     @property
     @abstractmethod
@@ -96,6 +102,8 @@ class Results(Tests[ModelT], ABC):
                 f"The independent units are the {units}: standard errors, tests and intervals come "
                 "from the variation between them."
             )
+        if self.scale != 1:
+            notes.append(_SCALED[self.cov_type == "nonrobust"].format(self.scale))
         if len(self._fitted.restriction):
             notes.append(f"Fitted under {self._fitted.restriction.describe(names)}.")
         return Summary(title or summary.title, summary.parts, notes)
@@ -107,6 +115,7 @@ class Results(Tests[ModelT], ABC):
             ("Log-likelihood:", f"{round(self.llf, 3) + 0.0:.3f}"),
             ("AIC:", f"{self.aic:.3f}"),
             ("BIC:", f"{self.bic:.3f}"),
+            *[("QAICc:", f"{self.qaicc:.3f}")] * (self.scale != 1),
             ("Covariance:", covariance if units is None else f"{units.count:,} units"),
         ]
 

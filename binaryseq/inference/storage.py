@@ -11,10 +11,10 @@ from typing import Any
 
 from binaryseq.frames import decode, encode
 from binaryseq.inference.fitting import Parts
-from binaryseq.inference.migration import from_format_1, from_format_2
+from binaryseq.inference.migration import from_format_1, from_format_2, from_format_3
 from binaryseq.inference.testing import Fitted
 
-FORMAT = 3
+FORMAT = 4
 
 
 def saved(
@@ -33,9 +33,9 @@ def _opened(file: dict[str, Any]) -> dict[str, Any]:
             f"this file has format {file['format']}, and this release reads up to format "
             f"{FORMAT}; upgrade binaryseq-occupancy"
         )
-    if file["format"] == 1:
-        return from_format_1(file)
-    return from_format_2(decode(file["state"])) if file["format"] == 2 else decode(file["state"])
+    state = from_format_1(file) if file["format"] == 1 else decode(file["state"])
+    state = from_format_2(state) if file["format"] == 2 else state
+    return from_format_3(state) if file["format"] <= 3 else state
 
 
 def _model(state: dict[str, Any]) -> Any:

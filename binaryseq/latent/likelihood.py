@@ -50,6 +50,8 @@ class Latent(ABC):
     exchangeable = False
     # The work of one refit, in permutations.
     effort = 200
+    # The copies of each trial that one evaluation holds.
+    breadth = 1
 
     @property
     def blocks(self) -> dict[str, Block]:
@@ -146,7 +148,7 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
         self.expanded = latent.expand(predictor)
         self.parameters = predictor.parameters | latent.blocks
         self.size, self.k = len(x), self.parameters.size
-        self.nobs, self.cost = predictor.nobs, len(self.expanded.used)
+        self.nobs, self.cost = predictor.nobs, len(self.expanded.used) * latent.breadth
         self.costly = latent.effort > Latent.effort
         self.bounds = self.parameters.bounds if self.parameters.bounded else None
 

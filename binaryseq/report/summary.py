@@ -37,7 +37,9 @@ def probability(value: float) -> str:
     """Write a p-value, keeping the order of magnitude of a small one."""
     if np.isnan(value):
         return "-"
-    return f"{value:.4f}" if value >= 1e-4 or value == 0 else f"{value:.1e}"
+    if value < 1e-300:
+        return "<1e-300"
+    return f"{value:.4f}" if value >= 1e-4 else f"{value:.1e}"
 
 
 def _csv(rows: list[list[str]]) -> str:

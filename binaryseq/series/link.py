@@ -6,6 +6,9 @@ not in the likelihood has y = 0 and eta = `ABSENT`, so it adds nothing to any su
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
 import numpy as np
 
 from binaryseq.basics import Array
@@ -47,8 +50,41 @@ def _pointwise(eta: Array, y: Array) -> tuple[Array, Array, Array, Array]:
     return wrong, total, residual, np.divide(rarer, total, out=rarer)
 
 
+class Restated(NamedTuple):
+    """Logits with their first and second derivatives in the predictor; None if they are it."""
+
+    logit: Array
+    slope: Array | None = None
+    bend: Array | None = None
+
+    def columns(self, design: Array) -> Array:
+        """Give the logits' slopes in the coefficients of a design."""
+        return design if self.slope is None else design * self.slope[..., None, :]
+
+    def chain(self, residual: Array, variance: Array | float) -> tuple[Array, Any]:
+        """Turn a slope in the logits, and minus a second derivative, into those in eta."""
+        if self.slope is None:
+            return residual, variance
+        return residual * self.slope, variance * self.slope**2 - residual * self.bend
+
+
 class Logit:
     """The logistic link."""
+
+    name: Literal["logit", "cloglog"] = "logit"
+
+    @property
+    def expected(self) -> Logit:
+        """The same link, with the expected curvature in place of the observed."""
+        return self
+
+    def logits(self, eta: Array) -> Restated:
+        """Restate the predictor as logits."""
+        return Restated(eta)
+
+    def predictor(self, logit: Array) -> Array:
+        """Undo `logits`."""
+        return logit
 
     def trials(self, eta: Array, y: Array) -> tuple[Array, Array, Array]:
         """Give each trial's log-likelihood, its slope in `eta`, and minus its second derivative."""
@@ -91,7 +127,7 @@ class Logit:
         return np.log(sizes).sum(axis=1) / 2, score, hessian / 2
 
     def noise(self, shape: tuple[int, int], rng: np.random.Generator) -> Array:
-        """Draw what `eta` must exceed for a response to be 1."""
+        """Draw what the logit must exceed for a response to be 1."""
         # Single precision is three times as fast, and resolves probabilities down to 1e-7.
         uniform = rng.random(shape, dtype=np.float32)
         noise = uniform + np.float32(2**-25)
@@ -99,4 +135,32 @@ class Logit:
         return np.log(noise, out=noise)
 
 
+@dataclass(frozen=True)
+class Cloglog(Logit):
+    """The complementary log-log link: P(1) = 1 - exp(-rate), and the predictor is log(rate)."""
+
+    observed: bool = True
+    name = "cloglog"
+
+    @property
+    def expected(self) -> Cloglog:
+        return Cloglog(observed=False)
+
+    def logits(self, eta: Array) -> Restated:
+        rate = np.exp(np.clip(eta, ABSENT, 15.0))
+        p = -np.expm1(-rate)
+        slope = rate / p
+        logit = rate + np.log(p) + np.minimum(eta - ABSENT, 0.0)
+        return Restated(logit, slope, slope * (1 - slope * np.exp(-rate)) * self.observed)
+
+    def predictor(self, logit: Array) -> Array:
+        return np.log(np.logaddexp(0.0, logit))
+
+    def trials(self, eta: Array, y: Array) -> tuple[Array, Array, Array]:
+        restated = self.logits(eta)
+        value, residual, variance = super().trials(restated.logit, y)
+        return value, *restated.chain(residual, variance)
+
+
 LOGIT = Logit()
+LINKS = {"logit": LOGIT, "cloglog": Cloglog()}

@@ -17,10 +17,11 @@ from binaryseq.series.terms import Feedback
 
 @dataclass(frozen=True, eq=False)
 class Process:
-    """A predictor with fixed weights, and its coefficients."""
+    """A predictor with fixed weights, its coefficients, and a (size, trials) `shift` of it."""
 
     predictor: Predictor
     coefs: Array
+    shift: Array | float = 0.0
 
     @cached_property
     def orientation(self) -> float:
@@ -37,10 +38,10 @@ class Process:
         x, used = self.predictor.x, self.predictor.used
         noise = self.predictor.link.noise((size, len(x)), rng)
         noise *= self.orientation
-        rest = self.predictor.offset
+        rest = self.predictor.offset + self.shift
         for (term, where, _), follows in zip(self.predictor.places, self.feedback, strict=True):
             rest = rest if follows else rest + self.coefs[where] @ term.columns(x[None])[0]
-        cut = noise - rest
+        cut = self.predictor.link.predictor(noise) - rest
         cut[:, ~used] = np.where(x[~used] > 0, -np.inf, np.inf)
         return cut
 

@@ -47,10 +47,14 @@ class Units(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Clusters:
-    """The cluster of each unit of the likelihood, and a small-sample factor for the sandwich."""
+    """The cluster of each unit of the likelihood, and a small-sample factor for the sandwich.
+
+    If they are `few`, intervals and reported p-values treat them as independent units.
+    """
 
     codes: Array
     correction: float
+    few: bool = False
 
     @property
     def count(self) -> int:

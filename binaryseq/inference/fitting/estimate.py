@@ -25,6 +25,7 @@ class Setting:
     maintained: Constraint
     clusters: Clusters | None = None
     firth: bool = False
+    scale: float = 1.0  # the overdispersion, by which the model's variances are multiplied
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,7 @@ class Estimate:
     nominal: Array | None = None  # with clusters or units, the model's own `root`
     lone: Array | None = None  # with clusters, the directions that one alone informs
     freedom: Array | None = None  # with units, the degrees of freedom of the user's parameters
+    careful: Array | None = None  # with few clusters, the `root` that intervals take
 
     @classmethod
     def of(cls, likelihood: Likelihood, fit: Fit, scaling: Scaling, setting: Setting) -> Estimate:
@@ -61,7 +63,7 @@ class Estimate:
         if fit.converged[0] and not setting.firth:
             # Towards infinity the gain vanishes while Newton's step stays long.
             level |= (curvature < 1e-4) & (np.abs(fit.score[0] @ axes) > 5e-4 * curvature)
-        root = axes[:, ~level] / np.sqrt(curvature[~level])
+        root = axes[:, ~level] / np.sqrt(curvature[~level] / setting.scale)
         nominal = lone = None
         if setting.clusters is not None:
             nominal, lone = root, setting.clusters.lone_directions(likelihood, point, root)
@@ -75,16 +77,25 @@ class Estimate:
         return cls(point, outward, reach, root, flat, lost, held, llf, converged, nominal, lone)
 
     def between(self, sandwich: Sandwich) -> Estimate:
-        """Take the covariance from the variation between independent units."""
+        """Take the covariance from independent units; for clusters, only that of intervals."""
         moves = np.abs(self.outward @ self.root).max(axis=1, initial=0.0) > 0
         rows = zip(self.outward, moves, strict=True)
         freedom = np.array([sandwich.freedom(row[None]) if m else np.inf for row, m in rows])
+        if self.lone is not None:
+            return replace(self, careful=sandwich.root, freedom=freedom)
         return replace(self, root=sandwich.root, nominal=self.root, freedom=freedom)
 
     def least_freedom(self, contrasts: Array) -> Array:
         """Give each contrast the fewest degrees of freedom among its parameters."""
         freedom = np.inf if self.freedom is None else self.freedom
         return np.where(contrasts != 0, freedom, np.inf).min(axis=-1, initial=np.inf)
+
+    def widening(self, contrasts: Array) -> Array | float:
+        """Give the errors that intervals take, as multiples of the standard errors."""
+        if self.careful is None:
+            return 1.0
+        errors = replace(self, root=self.careful).spread(contrasts), self.spread(contrasts)
+        return (errors[0] + 1e-300) / (errors[1] + 1e-300)
 
     def inflation(self, contrast: Array) -> float:
         """Give a contrast's standard error over the one that the model alone would give it."""

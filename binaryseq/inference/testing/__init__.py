@@ -14,7 +14,14 @@ from binaryseq.inference.testing.intervals import (
     wald_interval,
 )
 from binaryseq.inference.testing.outcome import GoodnessOfFit, HypothesisTest, NullDistribution
-from binaryseq.inference.testing.policy import Caution, Policy, Threshold, Wider, few_clusters
+from binaryseq.inference.testing.policy import (
+    WALD_CLUSTERS,
+    Caution,
+    Policy,
+    Threshold,
+    Wider,
+    few_clusters,
+)
 from binaryseq.inference.testing.procedure import UNMEASURED, Procedure
 from binaryseq.inference.testing.reference import (
     Reference,

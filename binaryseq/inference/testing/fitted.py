@@ -29,7 +29,9 @@ class Fitted:
     """The fit of a model under a `restriction` on the user's parameters, and under hypotheses.
 
     `saved` is the estimate of an earlier fit, which needs no data. With `units`, estimates take
-    their covariance from those; comparisons stay the model's own.
+    their covariance from those; comparisons stay the model's own. Units and clusters show any
+    overdispersion themselves, so `scale` applies only without them. A `textbook` fit was asked
+    for as "nonrobust".
     """
 
     def __init__(
@@ -42,9 +44,12 @@ class Fitted:
         start: Array | None = None,
         maxiter: int | None = None,
         units: Independent | None = None,
+        scale: float = 1.0,
+        textbook: bool = False,
     ) -> None:
         self.parts, self.restriction = parts, restriction or Constraint.none(len(parts.names))
         self.clusters, self.firth, self.units = clusters, firth, units
+        self.scale, self.textbook = scale, textbook
         self._saved, self._start, self._maxiter = saved, start, maxiter
         self._comparisons: dict[bytes, Comparison] = {}
         self._replicates: dict[tuple[Any, ...], Array] = {}
@@ -54,14 +59,18 @@ class Fitted:
         clusters = state["clusters"] and Clusters(**state["clusters"])
         restriction, estimate = Constraint(*state["restriction"]), Estimate(**state["estimate"])
         units = state.get("units") and Independent(**state["units"])
-        return cls(parts, restriction, clusters, state["firth"], estimate, units=units)
+        options = {name: state[name] for name in ("firth", "scale", "textbook")}
+        return cls(parts, restriction, clusters, saved=estimate, units=units, **options)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What a refit under other restrictions keeps."""
+        return {n: getattr(self, n) for n in ("clusters", "units", "firth", "scale", "textbook")}
 
     def state(self) -> dict[str, Any]:
         restriction = self.restriction.matrix, self.restriction.values
         groups = {"clusters": self.clusters, "units": self.units}
-        setting = {name: part and vars(part) for name, part in groups.items()} | {
-            "firth": self.firth
-        }
+        setting = self.options | {name: part and vars(part) for name, part in groups.items()}
         return {"estimate": vars(self.estimate), "restriction": restriction, **setting}
 
     def without_data(self) -> Fitted:
@@ -69,11 +78,14 @@ class Fitted:
         clusters = self.clusters and Clusters(np.array([self.clusters.count - 1]), np.nan)
         parts = type(self.parts)(self.parts.spec, None)
         units = self.units and Independent(np.array([self.units.count - 1]), self.units.name)
-        return Fitted(parts, self.restriction, clusters, self.firth, self.estimate, units=units)
+        options = self.options | {"clusters": clusters, "units": units}
+        return Fitted(parts, self.restriction, saved=self.estimate, **options)
 
     @cached_property
     def setting(self) -> Setting:
-        return Setting(self.parts.scaling.working(self.restriction), self.clusters, self.firth)
+        scale = 1.0 if self.clusters or self.units else self.scale
+        maintained = self.parts.scaling.working(self.restriction)
+        return Setting(maintained, self.clusters, self.firth, scale)
 
     @cached_property
     def fit(self) -> Fit:
@@ -102,19 +114,23 @@ class Fitted:
 
     @cached_property
     def sandwich(self) -> Sandwich:
-        """The variation between the units, at the estimate."""
-        assert self.units is not None
-        return Sandwich.of(self.parts.likelihood, self._plain.point, self._plain.root, self.units)
+        """The variation between the units or clusters, at the estimate."""
+        plain, units = self._plain, self.units
+        units = Independent(self.clusters.codes, "clusters") if self.clusters else units
+        assert units is not None
+        root = plain.root if plain.nominal is None else plain.nominal
+        return Sandwich.of(self.parts.likelihood, plain.point, root, units)
 
     @cached_property
     def found(self) -> Estimate:
         """The estimate from the data at hand."""
-        return self._plain if self.units is None else self._plain.between(self.sandwich)
+        between = self.units or (self.clusters and self.clusters.few)
+        return self._plain.between(self.sandwich) if between else self._plain
 
     def freedom(self, contrast: Array) -> float:
         """Give the degrees of freedom of a contrast's standard error; infinite without units."""
         estimate = self.estimate
-        if self.units is None or self.parts.stored is None or np.count_nonzero(contrast) == 1:
+        if estimate.freedom is None or self.parts.stored is None or np.count_nonzero(contrast) < 2:
             return float(estimate.least_freedom(contrast))
         return self.sandwich.freedom(contrast[None] @ self.found.outward)
 

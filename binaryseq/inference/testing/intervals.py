@@ -44,13 +44,40 @@ def t_cutoff(alpha: float, freedom: Array | float) -> Array:
     )
 
 
+def t_tail(value: Array | float, freedom: float) -> Array:
+    """Give the chance that Student's t exceeds `value`."""
+    return special.ndtr(-value) if np.isinf(freedom) else special.stdtr(freedom, -value)
+
+
 def wald_interval(fitted: Fitted, contrast: Array, alpha: float) -> Interval:
     value, error = fitted.coefficient(contrast)
     freedom = fitted.freedom(contrast) if error > 0 else np.inf
-    margin, limits = t_cutoff(alpha, freedom) * error, fitted.parts.parameters.range_of(contrast)
+    margin = t_cutoff(alpha, freedom) * error * fitted.estimate.widening(contrast)
+    limits = fitted.parts.parameters.range_of(contrast)
     lower, upper = np.clip([value - margin, value + margin], *limits).tolist()
-    how = WALD if fitted.units is None else f"t over {fitted.units}"
-    return lower, upper, how if error >= 0 else ""
+    return lower, upper, _wald_name(fitted) if error >= 0 else ""
+
+
+def wald_pvalue(fitted: Fitted, contrast: Array, null: float) -> tuple[float, str]:
+    """Give the level at which `wald_interval` reaches `null`, and the method's name."""
+    value, error = fitted.coefficient(contrast)
+    size = abs(value - null) / error / fitted.estimate.widening(contrast)
+    return float(2 * t_tail(size, fitted.freedom(contrast))), _wald_name(fitted)
+
+
+def _wald_name(fitted: Fitted) -> str:
+    if fitted.clusters and fitted.estimate.careful is not None:
+        return f"t over {fitted.clusters.count} clusters, with the small-sample sandwich"
+    return WALD if fitted.units is None else f"t over {fitted.units}"
+
+
+def score_interval(fitted: Fitted, contrast: Array, alpha: float) -> Interval:
+    """Find the values around the estimate that the score test accepts by chi-square."""
+    inversion, cutoff = Inversion(fitted, contrast), normal_cutoff(alpha)
+    if np.isnan(inversion.value):
+        return np.nan, np.nan, ""
+    lower, upper = (inversion.follow("score", side, cutoff)[0] for side in (-1, 1))
+    return lower, upper, "score"
 
 
 def profile_interval(fitted: Fitted, contrast: Array, alpha: float) -> Interval:
@@ -83,15 +110,15 @@ class Inversion:
     def crossing(self, kind: Kind, side: int, cutoff: float) -> float:
         """Find one end of `asymptotic`: the lower if `side` is -1, the upper if it is 1."""
         if kind == "lr" and self.fitted.parts.likelihood.costly:
-            return self._follow(side, cutoff)[0]
+            return self.follow("lr", side, cutoff)[0]
         return self._outward(lambda value: self.at(value).statistic(kind).root[0], side, cutoff)
 
     def edge(self, side: int, cutoff: float) -> Array:
         """Give the working parameters at one end of the profile likelihood's interval."""
-        return self._follow(side, cutoff)[1]
+        return self.follow("lr", side, cutoff)[1]
 
-    def _follow(self, side: int, cutoff: float) -> tuple[float, Array]:
-        """Find an end of the profile and the parameters there, starting each fit at the last."""
+    def follow(self, kind: Kind, side: int, cutoff: float) -> tuple[float, Array]:
+        """Find an end and the parameters there, starting each fit at the last."""
         top, likelihood = self.fitted.fit, self.fitted.parts.likelihood
         found, thorough = [top.params[0]], not likelihood.costly
 
@@ -99,13 +126,22 @@ class Inversion:
             null = self.at(value).null
             other = [likelihood.maximize(null, found[-1]).params] if thorough else []
             fit = likelihood.climb(null, [found[-1], *other])
-            distance = np.sqrt(max(2 * (top.value[0] - fit.value[0]), 0.0))
+            size = 2 * (top.value - fit.value)
+            size = self.at(value).score_at(fit).value if kind == "score" else size
+            distance = np.sqrt(max(size[0], 0.0) / self.fitted.setting.scale)
             found.extend(fit.params[: int(distance - cutoff < (1e-4 if thorough else 1.0))])
             return distance
 
         with step_limit(EDGE_STEPS):
             end = self._outward(root, side, cutoff, 1e-6 if thorough else 2e-3)
         return end, found[-1]
+
+    def scaled_cutoff(self, alpha: float) -> float:
+        """Give that of the likelihood ratio's signed root, scaled to any independent units."""
+        fitted, others = self.fitted, ~self.fitted.parts.likelihood.coefficients
+        plain = np.isfinite(self.value) and not (self.contrast @ fitted.found.outward)[others].any()
+        student = t_cutoff(alpha, fitted.freedom(self.contrast) if plain else np.inf)
+        return float(student) * fitted.estimate.inflation(self.contrast)
 
     def profile_cutoff(self, side: int, alpha: float) -> float:
         """Give the cut-off for the signed root of the likelihood ratio, at an end on a boundary.
@@ -116,9 +152,7 @@ class Inversion:
         """
         cutoff, clusters = normal_cutoff(alpha), self.fitted.clusters
         if clusters is None:
-            plain = np.isinf(self.range).all() and np.isfinite(self.value)
-            student = t_cutoff(alpha, self.fitted.freedom(self.contrast) if plain else np.inf)
-            return max(cutoff, float(student) * self.fitted.estimate.inflation(self.contrast))
+            return max(cutoff, self.scaled_cutoff(alpha))
         points = self.fitted.fit.params, self.edge(side, cutoff)[None]
         top, end = (self.fitted.parts.likelihood.contributions(p)[0][0] for p in points)
         return cutoff * float(np.sqrt(clusters.worst_design_effect(top - end)))

@@ -89,6 +89,12 @@ class HypothesisTest:
     def __post_init__(self) -> None:
         object.__setattr__(self, "reject", bool(rejects(self.pvalue, self.alpha)))
 
+    @property
+    def negative(self) -> bool:
+        """Whether `pvalue` is only a rule's verdict, 0 or 1, on a negative score statistic."""
+        ruled = self.method == "asymptotic" and self.eigenvalues is not None
+        return ruled and self.statistic < 0
+
     @cached_property
     def size(self) -> float | None:
         """How often the published modified rule rejects at the fitted null; None for others."""
@@ -142,7 +148,8 @@ class HypothesisTest:
             return [Table(None, rows, "ll")]
         verdict = "rejected" if self.reject else "not rejected"
         rows.append(["Statistic", f"{number(self.statistic)} (df = {self.df})"])
-        rows.append(["P-value", f"{probability(self.pvalue)} ({self.source})"])
+        pvalue = f"{probability(self.pvalue)} ({self.source})"
+        rows.append(["P-value", "none: the statistic is negative" if self.negative else pvalue])
         rows.append(["Verdict", f"{verdict} at alpha = {self.alpha:g}"])
         if self.eigenvalues is not None and len(self.eigenvalues) <= 6:
             rows.append(["Eigenvalues", ", ".join(f"{value:.4g}" for value in self.eigenvalues)])

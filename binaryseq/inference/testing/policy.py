@@ -11,13 +11,17 @@ from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
-from scipy import special
 
 from binaryseq.basics import Array, Method
 from binaryseq.inference.fitting import Constraint, Independent, Parts
 from binaryseq.inference.testing.decision import Decision, Request
 from binaryseq.inference.testing.fitted import Fitted
-from binaryseq.inference.testing.intervals import WALD, Interval, profile_interval, wald_interval
+from binaryseq.inference.testing.intervals import (
+    Interval,
+    profile_interval,
+    wald_interval,
+    wald_pvalue,
+)
 from binaryseq.inference.testing.reference import Reference, bootstrap, replicate
 from binaryseq.inference.testing.statistics import Comparison
 
@@ -37,6 +41,8 @@ class Threshold:
 
 # With fewer, the sandwich is too noisy for chi-square.
 CLUSTERS = Threshold(40, "clusters")
+# With fewer, a standard error from clusters is too low and too noisy for a normal cut-off.
+WALD_CLUSTERS = Threshold(50, "clusters")
 # With fewer, their variation says too little, and inference is from the model.
 UNITS = Threshold(5, "independent units")
 
@@ -72,6 +78,9 @@ _Parts = TypeVar("_Parts", bound=Parts[Any, Any])
 
 class Policy(ABC, Generic[_Parts]):
     """How one model's tests and intervals are calibrated."""
+
+    # Whether ``fit`` takes a scale for overdispersion.
+    scales = False
 
     def __init__(self, parts: _Parts) -> None:
         self.parts = parts
@@ -159,7 +168,7 @@ class Policy(ABC, Generic[_Parts]):
         if fitted.units is not None and self.generalises(null) and not np.isnan(value):
             return Request("wald" if error > 0 else "lr", alpha=alpha, n_resamples=999)
         if error > 0:
-            return float(2 * special.ndtr(-abs(value - null.values[0]) / error)), WALD
+            return wald_pvalue(fitted, null.matrix[0], null.values[0])
         if np.isnan(value):
             return np.nan, ""
         return Request("lr" if fitted.clusters is None else "score", method="asymptotic")

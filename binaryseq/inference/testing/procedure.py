@@ -114,6 +114,8 @@ class Procedure:
         value, notes = float(statistic.value[0]), self.policy.notes(observed, request)
         if self.fitted.clusters is not None:
             notes.append(f"The variance is robust to {self.fitted.clusters.count} clusters.")
+        if (scale := observed.setting.scale) != 1:
+            notes.append(f"The statistic is divided by the scale, {scale:.4g}.")
         if request.rule == "modified":
             about["_size"] = partial(self.policy.size, observed, request)
         if value < 0:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -46,7 +46,8 @@ def replicate(
 ) -> Array:
     """Apply `measure` to every data set of the reference."""
     start = (observed.restricted.params[0]).copy()
-    hypothesis, setting = observed.hypothesis, observed.setting
+    # The reference's data sets come from the model, and so are not overdispersed.
+    hypothesis, setting = observed.hypothesis, replace(observed.setting, scale=1.0)
 
     def task(items: range, generator: np.random.Generator) -> Array | None:
         batch = reference.draw(items, generator)

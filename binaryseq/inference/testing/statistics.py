@@ -65,7 +65,8 @@ class Comparison:
     def statistic(self, kind: Kind, information: Information = "expected") -> Statistic:
         if (key := (kind, information)) not in self._statistics:
             find = self._wald if kind == "wald" else self._lr
-            self._statistics[key] = self._score(information) if kind == "score" else find()
+            found = self.score_at(self.restricted, information) if kind == "score" else find()
+            self._statistics[key] = found._replace(value=found.value / self.setting.scale)
         return self._statistics[key]
 
     def supremum(self, kind: Kind, information: Information) -> Statistic:
@@ -97,15 +98,15 @@ class Comparison:
             return statistic.root
         return np.where(negative, self.statistic(kind).root, statistic.root)
 
-    def null_information(self, information: Information) -> Array:
-        fit = self.restricted
+    def null_information(self, information: Information, fit: Fit | None = None) -> Array:
+        fit = fit or self.restricted
         return self.likelihood.information(fit) if information == "expected" else -fit.hessian
 
-    def _score(self, information: Information) -> Statistic:
+    def score_at(self, fit: Fit, information: Information = "expected") -> Statistic:
+        """Give the score statistic at a restricted fit, before any scale."""
         # (R J^-1 S)' (R J^-1 R')^-1 (R J^-1 S) equals S' J^-1 S at an interior fit, and stays
         # right on a boundary, where the score along the null is not zero.
-        fit = self.restricted
-        solved, variance, blind = self._variance(self.null_information(information), fit, 1.0)
+        solved, variance, blind = self._variance(self.null_information(information, fit), fit, 1.0)
         return _quadratic((fit.score[:, None, :] @ solved)[:, 0], variance, blind)
 
     def _wald(self) -> Statistic:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -62,4 +62,5 @@ def predictions(
     loose = (estimate.loose(design) | estimate.loose(linear)) & data.known
     gradient = design[rows] if loose.any() else None
     about = data.index, name, gradient, loose[rows]
-    return Prediction(eta[rows], error[rows], *about, freedom=freedom[rows])
+    spread: dict[str, Any] = {"freedom": freedom[rows], "widening": estimate.widening(design[rows])}
+    return Prediction(eta[rows], error[rows], *about, **spread)
