@@ -18,6 +18,7 @@ from binaryseq import (
     compare,
     show_progress,
 )
+from occupancy.dynamic import DynamicOccupancy, DynamicResults
 from occupancy.planning import (
     LimitInformation,
     best_design,
@@ -27,7 +28,13 @@ from occupancy.planning import (
     simulate_statistics,
 )
 from occupancy.planning.power import power
-from occupancy.regression import Occupancy, OccupancyResults, average_predictions
+from occupancy.regression import (
+    Occupancy,
+    OccupancyResults,
+    RoyleNichols,
+    RoyleNicholsResults,
+    average_predictions,
+)
 from occupancy.survey import read_mark, read_presence, to_long
 from occupancy.twosample import TwoSampleOccupancy, TwoSampleResults
 
@@ -36,6 +43,8 @@ __all__ = [
     "BoundaryWarning",
     "CollinearityWarning",
     "ConvergenceWarning",
+    "DynamicOccupancy",
+    "DynamicResults",
     "GoodnessOfFit",
     "HypothesisTest",
     "IdentificationWarning",
@@ -45,6 +54,8 @@ __all__ = [
     "NegativeStatisticWarning",
     "Occupancy",
     "OccupancyResults",
+    "RoyleNichols",
+    "RoyleNicholsResults",
     "SeparationWarning",
     "SizeLimitError",
     "TwoSampleOccupancy",

@@ -19,8 +19,8 @@ from binaryseq.report import Summary
 _Self = TypeVar("_Self", bound="Results[Any]")
 _SCALED = {
     True: "Overdispersion: variances are multiplied by {:.4g}, and statistics divided by it.",
-    False: "The scale of {:.4g} enters QAICc alone: the variation between units or clusters has any "
-    "overdispersion in it already. With cov_type='nonrobust' it multiplies the model's variances.",
+    False: "The scale of {:.4g} enters QAICc alone: the variation between units or clusters has "
+    "any overdispersion in it already. With cov_type='nonrobust' it multiplies the variances.",
 }
 
 

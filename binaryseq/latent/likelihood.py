@@ -110,6 +110,10 @@ class Latent(ABC):
         """Add any columns that `integrate` needs after the trials' own."""
         return predictor
 
+    def owners(self, layout: Layout) -> Array:
+        """Give the sequence of each column, those of `expand` included."""
+        return layout.owner
+
     def moments(self, logits: Logits) -> Moments | None:
         """Give what lets permutations share one restricted fit; with None, each is refitted."""
         return None

@@ -10,7 +10,16 @@ from binaryseq.series.inputs import (
     schemes_of,
 )
 from binaryseq.series.layout import Gaps, Layout, arrange, scatter
-from binaryseq.series.link import ABSENT, BLOCK, LOGIT, Logit, curvature, log_product
+from binaryseq.series.link import (
+    ABSENT,
+    BLOCK,
+    LINKS,
+    LOGIT,
+    Logit,
+    Restated,
+    curvature,
+    log_product,
+)
 from binaryseq.series.predictor import Linearized, Predictor
 from binaryseq.series.random import RandomTerm, nested, with_terms
 from binaryseq.series.responses import centred, learn_coding

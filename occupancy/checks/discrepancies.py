@@ -138,10 +138,10 @@ class Frequencies:
 
     def counts(self, likelihood: Detections, params: Array) -> tuple[Array, Array]:
         predictor, observed = likelihood.predictor, self._tally(likelihood, likelihood.x)
-        if predictor.remembers:  # no recursion serves every scheme
+        if predictor.remembers or not likelihood.latent.plain:  # no recursion serves them all
             draws = (likelihood.simulate(p, SIMULATIONS, np.random.default_rng(0)) for p in params)
             return observed, np.array([self._tally(likelihood, x).mean(axis=0) for x in draws])
-        p = special.expit(predictor.eta(params[:, : predictor.width]))
+        p = special.expit(predictor.link.logits(predictor.eta(params[:, : predictor.width])).logit)
         layout, top = predictor.layout, int(self.edges[-1])
         chances = np.zeros((top, len(layout.lengths), len(params)))
         chances[0], p = 1.0, np.ascontiguousarray(p.T)
@@ -151,7 +151,7 @@ class Frequencies:
             moved = live * p[layout.starts[first:] + j]
             live -= moved
             live[1:] += moved[:-1]
-        by_site = likelihood.latent.sites.eta(likelihood.own(params)["psi"])
+        by_site = likelihood.latent.occupancy(likelihood.own(params))[0]
         psi = special.expit(by_site).T[likelihood.units]
         expected = (chances[:, likelihood.units] * psi).sum(axis=1)
         expected[0] += (1 - psi).sum(axis=0)

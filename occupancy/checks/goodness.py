@@ -45,12 +45,16 @@ class Subject:
     refitted: Callable[[Detections, range, np.random.Generator], Iterable[Fits]]
     times: Array | None  # the time of each visit, in the likelihood's order
     ordered: bool = True  # False if only each site's number of detections is known
+    compact: bool = True  # whether `refitted` can simulate the visits without the missed ones
+    varies: bool = False  # whether the model lets p differ between sites at random
 
 
 def _choose(subject: Subject, wanted: Discrepancy, longest: int, work: int) -> str:
     check_option("statistic", wanted, Discrepancy)
     if not subject.ordered and wanted in ("mackenzie-bailey", "clumping"):
         raise ValueError(f"{wanted!r} needs the result of each visit, and there are only counts")
+    if subject.varies and wanted == "heterogeneity":
+        raise ValueError("this model fits the heterogeneity, so that statistic cannot check it")
     if wanted == "auto":
         usable = longest <= SHORT or (longest <= LONGEST and work <= WORK)
         return (
@@ -69,7 +73,7 @@ def goodness_of_fit(subject: Subject, wanted: Discrepancy, request: Request) -> 
     if not likelihood.y.any():
         raise ValueError("there are no detections, and so no fit to check")
     by_row = times is None and np.ptp(likelihood.predictor.layout.lengths) > 0
-    if not likelihood.predictor.remembers:
+    if subject.compact:
         likelihood, times = compact(likelihood, times)
     histories = Histories(likelihood.predictor, times)
     most = np.bincount(histories.cohort[histories.distinct(likelihood.y[0])[0]]).max()
@@ -90,6 +94,8 @@ def goodness_of_fit(subject: Subject, wanted: Discrepancy, request: Request) -> 
     centred = values[:, :2] - values[:, :2].mean(axis=0)
     squares = centred**2 / np.maximum((centred**2).mean(axis=0), 1e-6)
     found = dict(zip(["heterogeneity", "clumping"][: 1 + subject.ordered], squares.T, strict=False))
+    if subject.varies:
+        del found["heterogeneity"]
     found[name if whole else "frequencies"] = values[:, 2]
     if not whole:
         found["combined"] = np.sum(list(found.values()), axis=0)

@@ -1,6 +1,10 @@
 """The likelihood of visits to sites that may be empty."""
 
-from occupancy.detection.occupied import Detections, Occupied, site_predictor
+from occupancy.detection.abundance import Abundance
+from occupancy.detection.hidden import Detections, Hidden, site_and_visit_logits, site_predictor
+from occupancy.detection.mixed import OF_P, OF_PSI, Mixed
+from occupancy.detection.nodes import Intercepts
+from occupancy.detection.occupied import Occupied
 from occupancy.detection.past import Past, Start, read_past
 from occupancy.detection.running import at_occupied_sites
-from occupancy.detection.starts import site_and_visit_logits
+from occupancy.detection.seasons import CHANGES, Seasons

@@ -13,7 +13,16 @@ import numpy as np
 
 from binaryseq.basics import Array, SizeLimitError
 from binaryseq.latent import EachSequence, Latent, Logits, Marginal, Own, sequence_sums
-from binaryseq.series import ABSENT, Covariates, History, Layout, Predictor, Process, Trials
+from binaryseq.series import (
+    ABSENT,
+    Covariates,
+    History,
+    Layout,
+    Predictor,
+    Process,
+    Trials,
+    curvature,
+)
 from binaryseq.weights import REACH
 from occupancy.detection.chain import Cells, Chain, steady_state
 from occupancy.detection.past import Past
@@ -91,8 +100,11 @@ class Unseen(Latent):
         every = np.ones(self.fixed.values.shape[1], dtype=bool)
         return replace(predictor, terms=(self.fixed, *self._widened(predictor)), used=every)
 
+    def owners(self, layout: Layout) -> Array:
+        return np.r_[layout.owner, np.tile(self.cells.site, len(self.fillings))]
+
     def _by_state(self, values: Array) -> Array:
-        return values[..., len(self.place) :].reshape(*values.shape[:-1], *self.fillings.shape)
+        return values.reshape(*values.shape[:-1], *self.fillings.shape)
 
     def integrate(self, logits: Logits) -> Iterator[Marginal]:
         (design, eta, y, *_), predictor = logits, logits.predictor
@@ -100,11 +112,15 @@ class Unseen(Latent):
         arrays = design[..., :n], eta[:, :n], y * (np.asarray(self.fixed.offset)[:n] > ABSENT)
         value, score, sure = sequence_sums(predictor.layout, predictor.link, *arrays)
         by_cell = y[:, None, cells.visit] * cells.seen
-        chain = Chain(cells, self._by_state(design), self._by_state(eta), by_cell)
+        restated, columns = predictor.link.logits(eta[:, n:]), design[..., n:]
+        by_state = self._by_state(restated.columns(columns)), self._by_state(restated.logit)
+        chain = Chain(cells, *by_state, by_cell)
 
         def information(weights: Array) -> tuple[Array, Array]:
             (one, residuals), (other, rest) = sure(weights), chain.weighed(weights)
-            return one + other, np.hstack([residuals, rest.reshape(len(rest), -1)])
+            rest, bent = restated.chain(rest.reshape(len(rest), -1), 0.0)
+            other = other + curvature(columns, bent) if np.ndim(bent) else other
+            return one + other, np.hstack([residuals, rest])
 
         score += chain.slopes
         yield Marginal(slice(None), slice(None), value + chain.value, score, information)
@@ -112,11 +128,13 @@ class Unseen(Latent):
     def simulate(self, process: Process, own: Own, size: int, rng: np.random.Generator) -> Array:
         predictor, coefs, layout = process.predictor, process.coefs, process.predictor.layout
         whole, opening = self.expand(predictor), self.cells.heads[self.cells.firsts]
-        chances = np.cumsum(steady_state(self._by_state(whole.eta(coefs))[:, opening])[0], axis=0)
-        state = (rng.random((size, 1, len(opening))) > chances[:-1]).sum(axis=1)
+        eta = self._by_state(whole.eta(coefs)[layout.total :])[None, :, opening]
+        eta = eta + (np.zeros((1, layout.total)) + process.shift)[:, None, layout.starts]
+        chances = np.cumsum(steady_state(predictor.link.logits(eta).logit)[0], axis=1)
+        state = (rng.random((size, 1, len(opening))) > chances[:, :-1]).sum(axis=1)
         filling, visits = self.fillings[:, 0][state], np.arange(layout.total)
 
-        cut = rng.logistic(size=(size, layout.total))
+        cut = predictor.link.predictor(rng.logistic(size=(size, layout.total))) - process.shift
         cut -= np.r_[coefs[predictor.parameters["covariates"]], 1.0] @ self.rows
         for term, where, _ in whole.places:
             if isinstance(term, _Widened) and term.source is not None:

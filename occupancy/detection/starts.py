@@ -13,6 +13,7 @@ from binaryseq.basics import Array
 from binaryseq.inference.fitting import Constraint, Fit, newton
 from binaryseq.latent import FAR, Batch
 from binaryseq.series import Predictor
+from occupancy.detection.hidden import site_and_visit_logits
 
 # Starts times visits for one round of the search.
 BUDGET = 60_000
@@ -22,48 +23,40 @@ SPARSE = 30
 SCREEN = 2500
 
 
-def site_and_visit_logits(
-    likelihood: Batch, sites: Predictor, params: Array
-) -> tuple[Array, Array]:
-    """Give those of psi and of p, for the first data set."""
-    predictor = likelihood.predictor
-    by_visit = params[: predictor.width] @ likelihood.design[0, :, : len(predictor.x)]
-    by_site = sites.eta(params[likelihood.parameters["psi"]])
-    return by_site, by_visit * predictor.used + predictor.offset
-
-
-def search(likelihood: Batch, sites: Predictor, constraint: Constraint, hint: Array | None) -> Fit:
-    levels = _levels(likelihood, sites)
+def search(likelihood: Batch, constraint: Constraint, hint: Array | None) -> Fit:
+    levels, sites = levels_of(likelihood), likelihood.latent.sites
+    screen = SCREEN // likelihood.latent.breadth
     if hint is not None:  # resamples, which are many and start near their answer
         largest = np.maximum(np.abs(hint).max(axis=-1, keepdims=True), 1e-9)
         near = hint * np.minimum(1.0, 3 / largest)
         return likelihood.climb(constraint, [near, *levels[1:]])
     if likelihood.size > 1:
         return likelihood.climb(constraint, levels)
-    if len(sites.x) <= 2 * SCREEN:
+    if len(sites.x) <= 2 * screen:
         return _thorough(likelihood, sites, constraint, levels)
-    fit = likelihood.climb(constraint, _screened(likelihood, constraint, levels))
-    by_site, by_visit = site_and_visit_logits(likelihood, sites, fit.params[0])
+    fit = likelihood.climb(constraint, _screened(likelihood, constraint, levels, screen))
+    by_site, by_visit = site_and_visit_logits(likelihood, fit.params[0])
     if np.abs(np.r_[by_site[sites.used], by_visit[likelihood.predictor.used]]).max() < FAR:
         return fit
     return likelihood.climb(constraint, [fit.params, *levels])
 
 
-def _levels(likelihood: Batch, sites: Predictor) -> list[Array]:
+def levels_of(likelihood: Batch) -> list[Array]:
     """Give starts without covariate effects: balanced, rare and easy, common and hard."""
-    predictor, layout = likelihood.predictor, likelihood.predictor.layout
+    predictor, sites = likelihood.predictor, likelihood.latent.sites
+    layout = predictor.layout
     visits, counts = layout.sums(predictor.used), layout.sums(likelihood.y)
     seen, detections = counts > 0, counts.sum(axis=1) + 0.5
-    naive = (seen.sum(axis=1) + 0.5) / (sites.nobs + 1)
+    naive = (seen.sum(axis=1) + 0.5) / (np.count_nonzero(visits) + 1)
     easy, hard = detections / (seen @ visits + 1), detections / (visits.sum() + 1)
-    halves = {"covariates": predictor, "psi": sites}
-    # The coefficients that come nearest to a logit of 1, and to the offset.
-    nearest = {block: _regress(half.covariates, half.offset) for block, half in halves.items()}
+    halves = {"covariates": predictor, "state": sites}
+    nearest = {block: nearest_level(half) for block, half in halves.items()}
 
     def start(psi: Array, p: Array) -> Array:
         params = np.zeros((likelihood.size, likelihood.k))
         for (block, (one, offset)), rate in zip(nearest.items(), (p, psi), strict=True):
-            params[:, likelihood.parameters[block]] = special.logit(rate)[:, None] * one - offset
+            level = halves[block].link.predictor(special.logit(rate))
+            params[:, likelihood.parameters[block]] = level[:, None] * one - offset
         return params
 
     middle = (1 + 2 * naive) / 3
@@ -71,7 +64,9 @@ def _levels(likelihood: Batch, sites: Predictor) -> list[Array]:
     return [start(*pair) for pair in pairs]
 
 
-def _regress(z: Array, offset: Array) -> Array:
+def nearest_level(predictor: Predictor) -> Array:
+    """Give the coefficients that come nearest to a predictor of 1, and those for the offset."""
+    z, offset = predictor.covariates, predictor.offset
     return np.linalg.solve(z @ z.T, np.c_[z.sum(axis=1), z @ offset]).T
 
 
@@ -82,7 +77,7 @@ def _thorough(
     visits, y, rng = likelihood.predictor, likelihood.y[0], np.random.default_rng(0)
     most = BUDGET // likelihood.cost if likelihood.k > 2 else 0
     seen = visits.layout.sums(y) > 0
-    halves = (levels[2], "psi", sites, seen), (levels[0], "covariates", visits, y > 0)
+    halves = (levels[2], "state", sites, seen), (levels[0], "covariates", visits, y > 0)
 
     def varied(count: int) -> list[Array]:
         found = []
@@ -125,10 +120,12 @@ def _steps(columns: Array, hits: Array, count: int, rng: np.random.Generator) ->
     return found
 
 
-def _screened(likelihood: Batch, constraint: Constraint, levels: list[Array]) -> list[Array]:
+def _screened(
+    likelihood: Batch, constraint: Constraint, levels: list[Array], most: int
+) -> list[Array]:
     """Give the distinct good modes of a sample of the sites."""
     count = len(likelihood.predictor.layout.lengths)
-    part = likelihood.take(np.sort(np.random.default_rng(0).choice(count, SCREEN, replace=False)))
+    part = likelihood.take(np.sort(np.random.default_rng(0).choice(count, most, replace=False)))
     starts, rows = constraint.project(np.vstack(levels)), np.zeros(len(levels), dtype=int)
     fit = newton(part.evaluate, starts, rows, constraint, None, part.nobs, enough=1e-6)
     good = fit.value > fit.value.max() - 5

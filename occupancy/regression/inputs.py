@@ -2,32 +2,38 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import Array, check_option, counted, listing, show
+from binaryseq.basics import Array
 from binaryseq.frames import (
     Design,
-    Formula,
-    as_frame,
     column,
+    index_state,
     missing_rows,
-    needs_intercept,
-    order_values,
-    placed_rows,
     rebuilt,
-    rows_of,
-    unified,
-    without_marks,
+    restore_index,
+    split_bars,
 )
 from binaryseq.inference.fitting import Block, Parameters
-from binaryseq.series import Gaps, SeriesSpec, Trials, read_sources, scatter, schemes_of
-from occupancy.detection import Past, Start, read_past
-from occupancy.survey import as_detections, counts_note, read_visits, unvisited_note, visit_numbers
+from binaryseq.latent import SIGMA_LIMIT
+from binaryseq.series import (
+    LINKS,
+    Predictor,
+    RandomTerm,
+    SeriesSpec,
+    Trials,
+    new_response,
+    new_trials,
+)
+from occupancy.detection import OF_P, OF_PSI, Past
+from occupancy.regression.random import SiteGroups, learn_terms, require_usable
+from occupancy.regression.table import LinkName, VisitTable, site_values
+from occupancy.survey import as_detections, read_visits
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +50,11 @@ class Spec:
     spans_constant: bool = False
     counts: str = ""  # on counts above 1
     past: Past | None = None  # None for a fresh start
+    links: tuple[LinkName, LinkName] = ("logit", "logit")  # of psi and of p
+    terms: dict[str, RandomTerm] = field(default_factory=dict)  # by the block of their SDs
+
+    # What the names of the parameters begin with: those of the sites, and those of the visits.
+    symbols = "psi", "p"
 
     @property
     def constant(self) -> bool:
@@ -54,11 +65,33 @@ class Spec:
     def response(self) -> str:
         return self.detection.response
 
+    @property
+    def regressions(self) -> dict[str, tuple[str, Design]]:
+        """The symbol and the design of each block that describes the sites."""
+        return {"state": (self.symbols[0], self.occupancy)}
+
+    @property
+    def designs(self) -> dict[str, Design]:
+        """Those of all the regressions, by their symbols."""
+        return dict([*self.regressions.values(), (self.symbols[1], self.detection_design)])
+
     @cached_property
     def parameters(self) -> Parameters:
-        psi = Block.named(self.occupancy.names, self.occupancy.term_names).prefixed("psi:")
-        detection = {name: block.prefixed("p:") for name, block in self.detection.blocks.items()}
-        return Parameters({"psi": psi} | detection)
+        blocks = {
+            name: Block.named(design.names, design.term_names).prefixed(f"{symbol}:")
+            for name, (symbol, design) in self.regressions.items()
+        }
+        of_p = f"{self.symbols[1]}:"
+        blocks |= {name: block.prefixed(of_p) for name, block in self.detection.blocks.items()}
+        for name, symbol in ((OF_PSI, "psi"), (OF_P, "p")):
+            term = self.terms.get(name)
+            names = [f"{symbol}:sd({e} | {term.name})" for e in term.design.names] if term else []
+            blocks[name] = Block.named(names, lower=0.0, upper=SIGMA_LIMIT)
+        return Parameters(blocks)
+
+    def predictor(self, visits: Trials) -> Predictor:
+        """Build that of p, in the user's units."""
+        return replace(self.detection.predictor(visits), link=LINKS[self.links[1]])
 
     @property
     def detection_design(self) -> Design:
@@ -70,12 +103,14 @@ class Spec:
             "occupancy": self.occupancy.state(),
             "detection": self.detection.state() | {"random": False},  # a field of the format
             "past": self.past and vars(self.past),
+            "terms": {name: term.state() for name, term in self.terms.items()},
         }
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Spec:
         detection = {name: value for name, value in state["detection"].items() if name != "random"}
-        parts = {"occupancy": Design.restore(state["occupancy"])}
+        parts: dict[str, Any] = {"occupancy": Design.restore(state["occupancy"])}
+        parts["terms"] = {n: RandomTerm.restore(t) for n, t in state.get("terms", {}).items()}
         past = state.get("past") and Past(**state["past"])
         return rebuilt(cls, state, detection=SeriesSpec.restore(detection), past=past, **parts)
 
@@ -88,6 +123,7 @@ class Data:
     design: Array
     offset: Array
     times: Array | None
+    groups: dict[str, SiteGroups] = field(default_factory=dict)  # those of each random term
 
     @property
     def used(self) -> Array:
@@ -95,127 +131,64 @@ class Data:
         return self.visits.layout.sums(self.visits.used)[self.visits.places] > 0
 
     def state(self) -> dict[str, Any]:
-        return vars(self) | {"visits": self.visits.state()}
+        groups = {
+            name: (index_state(labels), *rest) for name, (labels, *rest) in self.groups.items()
+        }
+        return vars(self) | {"visits": self.visits.state(), "groups": groups}
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Data:
-        return rebuilt(cls, state, visits=Trials.restore(state["visits"]))
-
-
-def site_values(variables: dict[str, pd.Series], visits: Trials) -> dict[str, pd.Series]:
-    """Take each site's value of the site covariates. It may be blank in some of the site's rows."""
-    site, found = visits.row_codes, {}
-    for name, values in variables.items():
-        values = unified(without_marks(values))
-        rows = np.flatnonzero(values.notna().to_numpy())
-        example = np.empty(len(visits.labels), dtype=np.int64)
-        example[site] = np.arange(len(site))
-        example[site[rows]] = rows
-        native = isinstance(values.dtype, np.dtype) and values.dtype != object
-        plain = values.to_numpy() if native else pd.factorize(values)[0]
-        differing = rows[plain[rows] != plain[example[site[rows]]]]
-        if len(differing):
-            row, keys = differing[0], listing([*visits.labels.names, name])
-            both = listing(values.iloc[[row, example[site[row]]]])
-            raise ValueError(
-                f"the site covariate {show(name)} varies within site "
-                f"{show(visits.labels[site[row]])} ({both}). If these are separate surveys of one "
-                f"place, write site=[{keys}]; if it varies by visit, it belongs in detection="
-            )
-        found[name] = values.iloc[example].set_axis(visits.labels)
-    return found
-
-
-def _with_offset(text: str, offset: Any, role: str, frame: pd.DataFrame) -> str:
-    """Write an offset argument into the formula, adding it to our own frame if it is values."""
-    if offset is None:
-        return text
-    name = offset if isinstance(offset, str) else role
-    given = np.full(len(frame), offset) if isinstance(offset, float) else offset
-    values = column(frame, given, role)
-    while name in frame and not isinstance(offset, str):
-        name += "_"
-    frame[name] = values
-    return f"{text} + offset({name if name.isidentifier() else f'Q({name!r})'})"
+        saved = state.get("groups", {}).items()
+        groups = {name: SiteGroups(restore_index(labels), *rest) for name, (labels, *rest) in saved}
+        return rebuilt(cls, state, visits=Trials.restore(state["visits"]), groups=groups)
 
 
 def read(
-    text: str,
+    kind: type[Spec],
+    formulas: tuple[str, str],
     data: Any,
-    detection: str,
-    site: Any,
-    order: Any,
-    gaps: Gaps,
-    weights: Any,
-    start: Start,
-    offsets: tuple[Any, Any],
     scope: Any,
+    links: tuple[LinkName, LinkName],
+    **options: Any,
 ) -> tuple[Spec, Data, pd.DataFrame]:
-    check_option("start", start, Start)
-    frame = as_frame(data)
-    if site is None:
-        raise ValueError("site= must name the column or columns that identify a site")
-    if weights is not None and order is None:
-        raise ValueError(
-            "weights= needs order=, the column that puts a site's visits in time order"
-        )
-    by_site = Formula(_with_offset(text, offsets[0], "offset", frame), frame, scope, response=True)
-    detection = _with_offset(detection, offsets[1], "detection_offset", frame)
-    by_visit = Formula(detection, frame, scope, response=False)
-    response = by_site.response()
-    counts = read_visits(response)
-    counted_as = counts_note(counts, frame)
-    keep, skipped = placed_rows(frame, np.isnan(counts), site=site, order=order)
-    schemes = schemes_of(weights, keep, frame.index)
-    site, order, frame = (rows_of(part, keep, frame.index) for part in (site, order, frame))
-    by_site, by_visit = by_site.only(keep), by_visit.only(keep)
-    x = np.nan_to_num(as_detections(counts[keep]) - 0.5)
-    visits = Trials.of(frame, x, site, order, gaps, "site")
-    visits.require_neighbours(gaps if schemes else "ignore")
-    codes, labels = visits.row_codes, visits.labels
-
-    variables = site_values(by_site.variables, visits)
+    """Read the formulas of a site's state and of detection; `options` are `VisitTable.read`'s."""
+    (text, of_psi), (detection, of_p) = map(split_bars, formulas)
+    table = VisitTable.read(text, data, detection, scope, links, **options)
+    variables = site_values(table.by_site.variables, table.visits)
+    labels = table.visits.labels
     unknown = missing_rows(variables, len(labels))
-    used = (x != 0) & ~unknown[codes] & ~missing_rows(by_visit.variables, len(frame))
-    if not used.any():
-        raise ValueError("no visit has both a result and all of its covariates")
-    kept = np.bincount(codes, used) > 0
-    occupancy, design, offset = Design.learn(by_site, kept, (variables, labels))
-    visit_design, matrix, visit_offset = Design.learn(by_visit, used)
-    if not (occupancy.names and visit_design.names):
-        raise ValueError("the formulas for occupancy and detection each need a term, such as 1")
-    sources, codings = read_sources(schemes, frame, response.name, x, visits.layout.longest)
-    visit_offset = np.where((x != 0) & ~used, np.nan, visit_offset)
-    visits = visits.including(matrix, visit_offset, None, sources)
-    past, schemes = read_past(schemes, visits, start)
-
-    seen, visited = used & (x > 0), np.bincount(codes, x != 0) > 0
-    about: dict[str, Any] = {"response": str(response.name), "coding": (0, 1), "skipped": skipped}
-    about.update(formula=by_site.text, scope=by_site.scope, rule=by_site.rule, design=visit_design)
-    about.update(covariates=visit_design.names, schemes=schemes, source_codings=codings, gaps=gaps)
-    detection_spec = SeriesSpec.of(visits, frame, site, order, **about)
+    kept = np.bincount(table.visits.row_codes, table.used(unknown)) > 0
+    occupancy, design, offset = Design.learn(table.by_site, kept, (variables, labels))
+    visited = table.visits.layout.sums(table.visits.x != 0)[table.visits.places] > 0
     blank = [name for name, values in variables.items() if values.isna().to_numpy()[visited].any()]
-    blank += [name for name, v in by_visit.variables.items() if v.isna().to_numpy()[x != 0].any()]
-    left_out = _left_out(blank, (x != 0) & ~used, x > 0, visited & ~kept, visits) if blank else ""
-    constant = "Intercept" in occupancy.names
-    constant = constant or not (needs_intercept(design[kept]) and needs_intercept(matrix[used]))
-    totals = int(kept.sum()), int(np.count_nonzero(np.bincount(codes, seen))), int(seen.sum())
-    unvisited = unvisited_note(labels[~visited])
-    spec = Spec(occupancy, detection_spec, *totals, left_out, unvisited, constant, counted_as, past)
-    times = visit_numbers(frame) if order is None else order_values(column(frame, order, "order"))
-    times = None if times is None else scatter(times, visits.position, len(visits.x))
-    return spec, Data(visits, design, offset, times), frame
-
-
-def _left_out(columns: list[str], rows: Array, seen: Array, sites: Array, visits: Trials) -> str:
-    def lost(chosen: Array, noun: str) -> str:
-        names = visits.labels[np.unique(visits.row_codes[chosen])]
-        where = f" (row {listing(visits.index[chosen])} at site {listing(names)})"
-        return counted(int(chosen.sum()), noun) + where * bool(chosen.any())
-
-    whole = counted(int(sites.sum()), "whole site")
-    whole += f" ({listing(visits.labels[sites])})" * bool(sites.any())
+    about, visits, times = table.described(unknown, blank, [design[kept]])
+    terms = learn_terms({OF_PSI: of_psi, OF_P: of_p}, table.frame, visits, kept, scope)
+    groups = {name: SiteGroups.of(term, table.frame, visits) for name, term in terms.items()}
+    require_usable(terms, groups, kept)
     return (
-        f"Missing values of {listing(dict.fromkeys(columns))} leave out {lost(rows, 'visit')}, "
-        f"with {lost(rows & seen, 'detection')}, and {whole}."
+        kind(occupancy, terms=terms, **about),
+        Data(visits, design, offset, times, groups),
+        table.frame,
     )
+
+
+def new_visits(spec: Spec, frame: pd.DataFrame, history: bool) -> Trials:
+    """Read new rows as the visits to some sites, or without `history` each as a first visit."""
+    detection = spec.detection
+    if not history:
+        first = replace(detection, keys={"groups": None, "order": None}, gaps="ignore")
+        sources = {s.of for s in detection.schemes.values()} - {None, *frame.columns}
+        frame, n = frame.assign(**dict.fromkeys(sources, np.nan)), len(frame)
+        return new_trials(first, frame, np.full(n, np.nan), np.arange(n), None)
+    y = as_detections(read_visits(new_response(detection, frame)))
+    return new_trials(detection, frame, y, None, None)
+
+
+def new_histories(spec: Spec, frame: pd.DataFrame) -> Data:
+    """Read a row for each visit to some new sites."""
+    visits = new_visits(spec, frame, True)
+    frame = frame if len(frame) == len(visits.index) else frame.loc[visits.index]
+    columns = {name: column(frame, name, "new data") for name in spec.occupancy.variables}
+    sites = pd.DataFrame(site_values(columns, visits), index=visits.labels)
+    groups = {name: SiteGroups.of(term, frame, visits) for name, term in spec.terms.items()}
+    return Data(visits, *spec.occupancy.transform(sites), None, groups)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,14 +11,22 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, Criterion
-from binaryseq.inference import Candidates, Prediction, Region, compare, from_probability, named
+from binaryseq.inference import (
+    Candidates,
+    Prediction,
+    Region,
+    compare,
+    from_probability,
+    inverse_link,
+    named,
+)
 from binaryseq.inference.fitting import Estimate
-from binaryseq.inference.testing import normal_cutoff
-from occupancy.regression.prediction import Target
+from binaryseq.inference.testing import Ends, Request, from_tails, normal_cutoff, t_cutoff, t_tail
+from occupancy.common import Groups
 
 
 @dataclass(frozen=True, eq=False)
-class Means:
+class Means(Groups):
     """`codes` gives the group of each site that `predict` covers, or -1 to leave it out."""
 
     region: Region
@@ -30,49 +38,92 @@ class Means:
     def _sites(self) -> Prediction:
         return self.predict(self.region.estimate)
 
-    def _average(self, values: Array) -> Array:
-        used = self.codes >= 0
-        return np.bincount(self.codes[used], values[used]) / np.bincount(self.codes[used])
+    @cached_property
+    def sizes(self) -> Array:
+        return np.bincount(self.codes[self.codes >= 0])
+
+    def average(self, values: Array) -> Array:
+        return np.bincount(self.codes[self.codes >= 0], values[self.codes >= 0]) / self.sizes
 
     @cached_property
     def _means(self) -> tuple[Array, Array, Array]:
         """Each group's mean, its gradient, and whether the group has sites on a boundary."""
         assert self._sites.gradient is not None
-        psi = self._sites.predicted.to_numpy()
-        slopes = self._sites.gradient.T * np.nan_to_num(psi * (1 - psi))
-        gradient = np.column_stack([self._average(row) for row in slopes])
-        return self._average(psi), gradient, self._average(self._sites.loose) > 0
+        psi, slope = inverse_link(self._sites.link, self._sites.logit)
+        slopes = self._sites.gradient.T * np.nan_to_num(slope)
+        gradient = np.column_stack([self.average(row) for row in slopes])
+        return self.average(psi), gradient, self.average(self._sites.loose) > 0
 
-    def _errors(self, gradient: Array) -> Array:
-        estimate = self.region.estimate
-        return np.where(estimate.unmeasured(gradient), np.nan, estimate.spread(gradient))
+    @property
+    def tolerance(self) -> float:  # type: ignore[override]
+        return 2e-3 if self._means[2].any() else Groups.tolerance
 
-    def _profile(self, signs: dict[int, int], alpha: float) -> Array:
-        weights = sum(s * (self.codes == j) / (self.codes == j).sum() for j, s in signs.items())
-        return self.region.weighted_sum(self.predict, np.asarray(weights), alpha)
+    def estimate(self, weights: Array) -> tuple[float, float]:
+        (mean, gradient, loose), estimate = (
+            (v[weights != 0] for v in self._means),
+            self.region.estimate,
+        )
+        own = weights[weights != 0]
+        lacking = (
+            estimate.unmeasured(own[None] @ gradient)[0] or (loose & ~gradient.any(axis=1)).any()
+        )
+        value = float(own @ mean)
+        return value, np.nan if lacking or np.isnan(value) else float(
+            estimate.spread(own @ gradient)
+        )
+
+    def _law(self, weights: Array) -> tuple[float, float]:
+        """Give a sum's degrees of freedom, and the widening of its error."""
+        gradient, fitted = weights @ self._means[1], self.region.coefficients.fitted
+        return fitted.freedom(gradient), float(fitted.estimate.widening(gradient))
+
+    def _loose(self, weights: Array) -> bool:
+        return bool(self._means[2][weights != 0].any())
+
+    def interval(self, weights: Array, alpha: float) -> Ends:
+        if self._loose(weights):
+            by_site = np.r_[weights / self.sizes, 0.0][self.codes]
+            ends = self.region.weighted_sum(self.predict, by_site, alpha)
+        else:
+            (value, error), (freedom, widening) = self.estimate(weights), self._law(weights)
+            ends = value + t_cutoff(alpha, freedom) * widening * error * np.array([-1, 1])
+        lower, upper = np.clip(ends, weights[weights < 0].sum(), weights[weights > 0].sum())
+        return float(lower), float(upper)
+
+    def test(self, weights: Array, null: float, request: Request) -> tuple[float, str]:
+        (value, error), (freedom, widening) = self.estimate(weights), self._law(weights)
+        error, how = error * widening, "Wald" if np.isinf(freedom) else f"t, {freedom:.3g} df"
+        if self._loose(weights) and not np.isnan(value):
+            # The error is that which the interval implies, on the side of the null.
+            alpha = min(request.alpha * (1 + (request.alternative != "two-sided")), 0.5)
+            end = self.interval(weights, alpha)[null > value]
+            error, freedom = abs(end - value) / normal_cutoff(alpha), np.inf
+            how = "profile likelihood"
+        root = (value - null) / (error + 1e-300)
+        return float(
+            from_tails(t_tail(-root, freedom), t_tail(root, freedom), request.alternative)
+        ), how
+
+    def prediction(self, variance: Array | float = 0.0) -> Prediction:
+        """Give the means, with a `variance` of their own beside that from the parameters."""
+        mean, rows = self._means[0], np.eye(len(self.labels))
+        (_, errors), (freedom, widening) = (
+            np.array([*map(f, rows)]).T for f in (self.estimate, self._law)
+        )
+        errors = np.where(variance, np.sqrt(np.nan_to_num(errors) ** 2 + variance), errors)
+        return replace(
+            from_probability(mean, errors, self.labels), freedom=freedom, widening=widening
+        )
 
     def table(self, alpha: float) -> pd.DataFrame:
-        mean, gradient, loose = self._means
-        errors = np.where(gradient.any(axis=1) | ~loose, self._errors(gradient), np.nan)
-        table = from_probability(mean, errors, self.labels).summary_frame(alpha)
+        (mean, _, loose), table = self._means, self.prediction().summary_frame(alpha)
         for j in np.flatnonzero(loose & ~np.isnan(mean)).tolist():
-            table.iloc[j, 2:] = self._profile({j: 1}, alpha)
+            table.iloc[j, 2:] = self.interval(1.0 * (np.arange(len(mean)) == j), alpha)
         return table
-
-    def difference(self, one: int, two: int, alpha: float) -> list[float]:
-        mean, gradient, loose = (part[[one, two]] for part in self._means)
-        value, error = mean[0] - mean[1], self._errors(gradient[:1] - gradient[1:])[0]
-        if np.isnan(value):
-            return [np.nan] * 4
-        if not loose.any():
-            ends = np.clip(value + normal_cutoff(alpha) * error * np.array([-1, 1]), -1, 1)
-            return [value, error, *ends]
-        pinned = (loose & ~gradient.any(axis=1)).any()
-        return [value, np.nan if pinned else error, *self._profile({one: 1, two: -1}, alpha)]
 
 
 def average_predictions(
-    results: Candidates, exog: Any = None, *, which: Target = "psi", criterion: Criterion = "aicc"
+    results: Candidates, exog: Any = None, *, which: str = "psi", criterion: Criterion = "aicc"
 ) -> Prediction:
     """Average the predicted probabilities of several fits, with the weights of `compare`.
 
@@ -83,7 +134,7 @@ def average_predictions(
     exog, which : optional
         As for `OccupancyResults.predict`.
     criterion : {"aicc", "aic", "bic"}
-        What sets the weights.
+        What sets the weights; for fits with a ``scale``, its quasi-likelihood form.
 
     Returns
     -------
@@ -107,14 +158,22 @@ def average_predictions(
         raise ValueError("the fits label their rows differently; pass the same new data as exog")
     values = np.array([part.predicted for part in parts])
     errors = np.array([np.where(np.isinf(part.logit), 0.0, part.se) for part in parts])
-    mean = np.clip(weight @ values, 0.0, 1.0)
+    mean = weight @ values
     error = np.sqrt(weight @ (errors**2 + (values - mean) ** 2))
-    limits = partial(_averaged_limits, parts, weight)
-    return from_probability(mean, error, parts[0].index, limits)
+    limits, index = partial(_averaged_limits, parts, weight), parts[0].index
+    if parts[0].link == "log":
+        found = Prediction(np.log(mean), error / mean, index, limits=limits, link="log")
+    else:
+        found = from_probability(np.clip(mean, 0.0, 1.0), error, index, limits)
+    freedom = np.min([np.broadcast_to(part.freedom, len(index)) for part in parts], axis=0)
+    widening = weight @ [np.broadcast_to(part.widening, len(index)) for part in parts]
+    return replace(found, freedom=freedom, widening=widening)
 
 
 def _averaged_limits(parts: list[Prediction], weight: Array, alpha: float) -> Array:
     """Average the models' own ends, in the rows that one of them puts on or next to a boundary."""
     rows = np.any([np.isnan(part.logit_se) | (np.abs(part.logit) > 20) for part in parts], axis=0)
     ends = np.tensordot(weight, [part.conf_int(alpha).to_numpy() for part in parts], 1)
-    return np.where(rows[:, None], np.clip(ends, 0.0, 1.0), np.nan)
+    return np.where(
+        rows[:, None], np.clip(ends, 0.0, np.inf if parts[0].link == "log" else 1.0), np.nan
+    )

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,17 +15,75 @@ from binaryseq.inference.fitting import Estimate
 from binaryseq.series import Gaps
 from occupancy.detection import Start
 from occupancy.regression import inputs
+from occupancy.regression.inputs import Spec
 from occupancy.regression.parts import RegressionParts
 from occupancy.regression.policy import RegressionPolicy
-from occupancy.regression.prediction import Target
 from occupancy.regression.results import OccupancyResults
+from occupancy.regression.table import LinkName
+
+_Parts = TypeVar("_Parts", bound=RegressionParts)
+_Results = TypeVar("_Results", bound=OccupancyResults)
+_Self = TypeVar("_Self", bound="VisitModel[Any, Any]")
 
 
-class Occupancy(Model[RegressionParts, OccupancyResults]):
+class VisitModel(Model[_Parts, _Results]):
+    """The base of the models that are built from formulas and a row for each visit."""
+
+    @classmethod
+    def from_formula(
+        cls: type[_Self], formula: str, data: Any, *others: str, **options: Any
+    ) -> _Self:
+        """Build the model, as the class does.
+
+        Parameters
+        ----------
+        formula, data, *others, **options : any
+            As there; `site` is required.
+
+        Returns
+        -------
+        Model
+            The model, not yet fitted.
+        """
+        build: Callable[..., _Self] = cls
+        return build(formula, data, *others, **options)
+
+    @property
+    def endog(self) -> Array:
+        """The result of each input row: 0, 1, or NaN for no visit."""
+        return self.parts.data.visits.by_row(self.parts.data.visits.x)
+
+    @property
+    def exog(self) -> Array:
+        """The columns of occupancy and then of detection, for each input row."""
+        data = self.parts.data
+        by_visit = data.visits.exog(self.parts.predictor)
+        return np.hstack([self.parts.site_columns(), by_visit])
+
+    def predict(self, params: Any, exog: Any = None, *, which: str = "psi") -> pd.Series:
+        """Give the probabilities at given parameters.
+
+        Parameters
+        ----------
+        params : array_like or dict
+            In the order of ``exog_names``, or by name.
+        exog, which : optional
+            As for `OccupancyResults.predict`.
+
+        Returns
+        -------
+        Series
+            A value for each site or visit.
+        """
+        estimate = Estimate.exact(self.parts.vector(params))
+        return self.parts.predictions(exog, which, estimate).predicted
+
+
+class Occupancy(VisitModel[RegressionParts, OccupancyResults]):
     """Single-season occupancy, with logistic regressions for psi and for p.
 
-    The parameters are ``psi:<term>``, then ``p:<term>``. The default null is that all sites have
-    the same occupancy.
+    The parameters are ``psi:<term>``, then ``p:<term>``, then the SDs of any random intercepts. The
+    default null is that all sites have the same occupancy.
 
     Parameters
     ----------
@@ -34,9 +93,12 @@ class Occupancy(Model[RegressionParts, OccupancyResults]):
     data : DataFrame
         A row for each visit, in pandas or polars. `to_long` makes one from a wide table.
     detection : str
-        The formula for p, with site or visit covariates.
+        The formula for p, with site or visit covariates. Each formula may have one random
+        intercept: ``(1 | region)``, ``(1 | site)`` for a p that differs between sites, or
+        ``(0 + C(year) | site)`` for one whose SD differs between samples.
     site : column or columns
         What identifies a site. A plot surveyed in two years is two sites: ``["plot", "year"]``.
+        The first column then gives the independent units.
     order : column, optional
         Numbers or dates that put a site's visits in time order. Duplicates are an error.
     weights : WeightScheme or dict, optional
@@ -47,8 +109,11 @@ class Occupancy(Model[RegressionParts, OccupancyResults]):
         and a miss; it is the default only for weights with no steady state, such as `Cumulative`.
     gaps : {"ignore", "missing"}
         "missing" treats skipped values of `order` as missed visits.
+    link, detection_link : {"logit", "cloglog"}
+        Those of psi and of p. With "cloglog", an offset of log(area) or log(effort) makes the
+        rest of the formula a rate.
     offset, detection_offset : column or array_like, optional
-        Added to the logits. ``offset(...)`` in a formula does the same.
+        Added to the linear predictors. ``offset(...)`` in a formula does the same.
     eval_env : int or EvalEnvironment, optional
         Where to look up names that are not columns; by default in the caller.
 
@@ -83,59 +148,14 @@ class Occupancy(Model[RegressionParts, OccupancyResults]):
         weights: Any = None,
         start: Start = None,
         gaps: Gaps = "ignore",
+        link: LinkName = "logit",
+        detection_link: LinkName = "logit",
         offset: Any = None,
         detection_offset: Any = None,
         eval_env: Any = None,
     ) -> None:
-        offsets, scope = (offset, detection_offset), caller_scope(eval_env)
-        given = formula, data, detection, site, order, gaps, weights, start, offsets, scope
-        super().__init__(RegressionParts(*inputs.read(*given)))
+        given = Spec, (formula, detection), data, caller_scope(eval_env), (link, detection_link)
+        options = {"site": site, "order": order, "gaps": gaps, "weights": weights, "start": start}
+        found = inputs.read(*given, offsets=(offset, detection_offset), **options)
+        super().__init__(RegressionParts(*found))
         self.parts.predictor.check()
-
-    @classmethod
-    def from_formula(
-        cls, formula: str, data: Any, detection: str = "~ 1", **options: Any
-    ) -> Occupancy:
-        """Build the model, as the class does.
-
-        Parameters
-        ----------
-        formula, data, detection, **options : any
-            As there; `site` is required.
-
-        Returns
-        -------
-        Occupancy
-            The model, not yet fitted.
-        """
-        return cls(formula, data, detection, **options)
-
-    @property
-    def endog(self) -> Array:
-        """The result of each input row: 0, 1, or NaN for no visit."""
-        return self.parts.data.visits.by_row(self.parts.data.visits.x)
-
-    @property
-    def exog(self) -> Array:
-        """The columns of occupancy and then of detection, for each input row."""
-        data = self.parts.data
-        by_visit = data.visits.exog(self.parts.predictor)
-        return np.hstack([data.design[data.visits.row_codes], by_visit])
-
-    def predict(self, params: Any, exog: Any = None, *, which: Target = "psi") -> pd.Series:
-        """Give the probabilities at given parameters.
-
-        Parameters
-        ----------
-        params : array_like or dict
-            In the order of ``exog_names``, or by name.
-        exog, which : optional
-            As for `OccupancyResults.predict`.
-
-        Returns
-        -------
-        Series
-            A value for each site or visit.
-        """
-        estimate = Estimate.exact(self.parts.vector(params))
-        return self.parts.predictions(exog, which, estimate).predicted

@@ -1,7 +1,9 @@
-"""The occupancy regression, put together from two predictors, a grouping and a latent part."""
+"""The occupancy regression, put together from predictors, a grouping and a latent part."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,73 +16,180 @@ from binaryseq.basics import (
     IdentificationWarning,
     MissingDataWarning,
     SeparationWarning,
+    check_option,
     counted,
     listing,
 )
-from binaryseq.frames import as_frame
+from binaryseq.frames import as_frame, constant_within
 from binaryseq.inference import Prediction
-from binaryseq.inference.fitting import Constraint, Estimate, Finding, Linear, Parts, Scaling
-from binaryseq.latent import EachSequence, series_likelihood
-from binaryseq.series import Grouping, Predictor, edge_notes
-from occupancy.detection import Detections, Occupied, at_occupied_sites, site_predictor
-from occupancy.regression.inputs import Data, Spec
-from occupancy.regression.prediction import Target, predictions
+from binaryseq.inference.fitting import (
+    Constraint,
+    Estimate,
+    Finding,
+    Independent,
+    Linear,
+    Parts,
+    Scaling,
+)
+from binaryseq.inference.testing import UNITS
+from binaryseq.latent import SIGMA_LIMIT, EachSequence, Latent, series_likelihood
+from binaryseq.series import LINKS, Grouping, Level, Predictor, edge_notes
+from occupancy.common import recurring
+from occupancy.detection import (
+    OF_P,
+    OF_PSI,
+    Detections,
+    Hidden,
+    Intercepts,
+    Mixed,
+    Occupied,
+    at_occupied_sites,
+    site_predictor,
+)
+from occupancy.regression.inputs import Data, Spec, new_histories
+from occupancy.regression.prediction import (
+    REACH,
+    Target,
+    detection_chances,
+    given_groups,
+    given_history,
+    over_intercepts,
+    state_values,
+)
+from occupancy.regression.random import outermost_first
+from occupancy.regression.table import complete
 
 
 class RegressionParts(Parts[Spec, Data]):
-    spec_class, data_class = Spec, Data
+    spec_class: type[Spec] = Spec
+    data_class: type[Data] = Data
     likelihood: Detections
 
     @cached_property
     def predictor(self) -> Predictor:
         """That of p, in the user's units."""
-        return self.spec.detection.predictor(self.data.visits)
+        return self.spec.predictor(self.data.visits)
+
+    def predictors(self, fitted: bool) -> dict[str, Predictor]:
+        """Build those of the sites' blocks: for the rows that are `fitted`, or all known ones."""
+        data, order, link = self.data, self.data.visits.sequence, LINKS[self.spec.links[0]]
+        used = data.used if fitted else complete(data.design)
+        return {"state": site_predictor(data.design[order], data.offset[order], used[order], link)}
 
     @cached_property
-    def sites(self) -> Predictor:
-        """That of psi, with the sites in the order of the visits."""
-        data, order = self.data, self.data.visits.sequence
-        return site_predictor(data.design[order], data.offset[order], data.used[order])
+    def states(self) -> dict[str, Predictor]:
+        return self.predictors(fitted=True)
 
     @cached_property
     def grouping(self) -> Grouping:
-        return Grouping.by_sequence(self.data.visits, shares=True)
+        visits, groups = self.data.visits, self.data.groups
+        if not groups:
+            return Grouping.by_sequence(visits, shares=True)
+        labels, codes, _ = groups[outermost_first(groups)[0]]
+        return Grouping.by_level(visits, Level(labels, codes[visits.own_level.codes]), shares=True)
+
+    @property
+    def _order(self) -> list[str]:
+        """The blocks as the likelihood has them."""
+        return [*self.predictor.parameters.blocks, OF_P, *self.spec.regressions, OF_PSI]
 
     def scale(self, trim: bool) -> Scaling:
-        both = self.predictor.scaling(trim) + self.sites.scaling(trim)
-        return self.parameters.scaling(both, [*self.predictor.parameters.blocks, "psi"])
+        def of(predictor: Predictor) -> Scaling:
+            found = predictor.scaling(trim)
+            return replace(found, reach=found.reach * REACH[predictor.link.name])
+
+        p_sd, psi_sd = (Scaling.identity(self.parameters.blocks[n].size) for n in (OF_P, OF_PSI))
+        both = sum(map(of, self.states.values()), of(self.predictor) + p_sd) + psi_sd
+        return self.parameters.scaling(both, self._order)
 
     def build(self, scaling: Scaling) -> Detections:
-        of_psi = scaling.outward[self.parameters["psi"]]
-        of_p = scaling.outward[self.parameters.others("psi")]
-        if not of_psi.any():
-            raise ValueError("every column of the occupancy formula is 0")
-        visits, past = self.data.visits, self.spec.past
-        predictor, within = at_occupied_sites(visits, self.predictor, past, of_p)
-        rough = None if past is None else EachSequence(visits.layout)
-        latent = Occupied(self.sites.scaled(of_psi), within, rough)
+        for block, (symbol, _) in self.spec.regressions.items():
+            if not scaling.outward[self.parameters[block]].any():
+                raise ValueError(f"every column of the formula for {symbol} is 0")
+        return self._assembled(scaling.outward, self.states)
+
+    def natural(self) -> tuple[Detections, Array]:
+        """Give the likelihood of all known sites in the user's units, and their places."""
+        places = self.parameters.positions(*self._order)
+        return self._assembled(np.eye(len(places))[:, places], self.predictors(False)), places
+
+    def _assembled(self, outward: Array, states: dict[str, Predictor]) -> Detections:
+        visits, parameters = self.data.visits, self.parameters
+        of_p = outward[parameters.positions(*self.predictor.parameters.blocks)]
+        predictor, within = at_occupied_sites(visits, self.predictor, self.spec.past, of_p)
+        scaled = {name: part.scaled(outward[parameters[name]]) for name, part in states.items()}
+        latent = self.hidden(scaled, predictor, within)
         return series_likelihood(predictor, latent, visits.x[None], self.grouping.reported)
 
-    def predictions(self, exog: Any, which: Target, estimate: Estimate) -> Prediction:
-        source = self.data if exog is None else as_frame(exog)
-        return predictions(self.spec, source, which, estimate)
+    def hidden(self, states: dict[str, Predictor], predictor: Predictor, within: Latent) -> Hidden:
+        """Make the latent part, from that of the visits to an occupied site."""
+        groups, order = self.data.groups, self.data.visits.sequence
+        rough = None if self.spec.past is None else EachSequence(predictor.layout)
+        occupied, terms = Occupied(states["state"], within, rough), list[Intercepts]()
+        for name in outermost_first(groups):
+            codes = groups[name].codes[order]
+            number = (
+                pd.factorize(codes)[0] if terms else np.argsort(self.grouping.runs.group)[codes]
+            )
+            terms.append(Intercepts(name, number, groups[name].kinds[order].T))
+        return Mixed.of(occupied, predictor, terms) if terms else occupied
+
+    def predictions(self, exog: Any, which: Any, estimate: Estimate) -> Prediction:
+        """Predict for the model's own data, or for new rows."""
+        check_option("which", which, Target)
+        spec, source = self.spec, self.data if exog is None else as_frame(exog)
+        if which == "psi":
+            return over_intercepts(
+                spec, OF_PSI, source, state_values(spec, source, estimate), estimate
+            )
+        if which == "p":
+            return detection_chances(spec, source, estimate)
+        data = source if isinstance(source, Data) else new_histories(spec, source)
+        if not spec.terms:
+            return given_history(spec, data, estimate)
+        return given_groups(spec, data, *type(self)(spec, data).natural(), estimate)
 
     def clusters(self, groups: Any) -> Array:
         return self.grouping.units.clusters(self.table(self.data.visits.index), groups)
 
+    def independent(self) -> Iterator[Independent]:
+        visits, used, terms = self.data.visits, self.data.used, self.spec.terms
+        outer, codes = outermost_first(self.data.groups)[:1], np.zeros(len(used), dtype=int)
+        for found in recurring(visits.labels[used]) if visits.labels.nlevels > 1 else ():
+            codes[used] = found.codes
+            if not outer:
+                yield found
+                continue
+            groups = self.data.groups[outer[0]].codes[used]
+            holds, split = constant_within(found.codes, groups)
+            if not len(split):
+                yield Independent(holds[np.bincount(groups) > 0], found.name)
+            elif len(constant_within(groups, found.codes)[1]) and not UNITS.unmet(found.count):
+                raise ValueError(
+                    f"the random term of {terms[outer[0]].name} is crossed with the {found}, so "
+                    "neither are independent units. Make it a fixed effect; if each of its groups "
+                    "numbers its own plots, name it first in site="
+                )
+        for name in outer:
+            yield Independent(
+                np.arange(len(self.grouping.reported)), f"values of {terms[name].name}"
+            )
+
     def default_null(self) -> Constraint:
-        spec, terms = self.spec, np.array(self.spec.occupancy.term_names)
-        rows, first = np.eye(len(self.names))[self.parameters["psi"]], terms == terms[0]
-        # An intercept, or the levels of a factor that stands in for one, stay free but equal.
-        if np.allclose(self.data.design[self.data.used][:, first].sum(axis=1), 1.0):
-            rows = np.vstack([rows[0] - rows[first][1:], rows[~first]])
-        if len(rows):
+        spec, found = self.spec, []
+        for block, (_, design) in spec.regressions.items():
+            terms, sites = np.array(design.term_names), self.states[block]
+            rows, first = np.eye(len(self.names))[self.parameters[block]], terms == terms[0]
+            # An intercept, or the levels of a factor that stands in for one, stay free but equal.
+            level = np.allclose(sites.covariates[first].sum(axis=0)[sites.used], 1.0)
+            found += [rows[0] - rows[first][1:], rows[~first]] if level else [rows]
+        if len(rows := np.vstack(found)):
             return Constraint(rows, np.zeros(len(rows)))
         if spec.detection.schemes:
             return Constraint.zero(len(self.names), self.parameters["dependence"])
         raise ValueError(
             "occupancy has no covariates here, so there is no default null; state a hypothesis, "
-            "such as 'psi:Intercept = 0'"
+            f"such as '{self.names[0]} = 0'"
         )
 
     def undefined(self, hypothesis: Constraint) -> str | None:
@@ -100,17 +209,28 @@ class RegressionParts(Parts[Spec, Data]):
             )
             found.append((IdentificationWarning, message))
 
-        found += edge_notes(self.parameters, values.to_numpy())
+        found += edge_notes(self.parameters, values.to_numpy()) + self._edges(values)
         values = values[~lost & ~self.scaling.collinear & ~np.isfinite(values)]
-        for which in ("psi", "p"):
+        for which in spec.designs:
             if len(own := values[values.index.str.startswith(f"{which}:")]):
                 found.append(self._diverging(estimate, which, own))
         notes = spec.unvisited, spec.detection.skipped, spec.counts
         return found + [(None, note) for note in notes if note]
 
+    def _edges(self, values: pd.Series) -> list[Finding]:
+        """Name the standard deviations that lie at an end of their range."""
+        own = values.iloc[self.parameters.positions(OF_PSI, OF_P)]
+        none = (
+            "is 0: the groups differ no more than chance would have them. It has no standard error."
+        )
+        most = "is at its limit: nearly every group is all or nothing, so it may be far larger."
+        found: list[Finding] = [(None, f"{name} {none}") for name in own.index[own == 0]]
+        return found + [(BoundaryWarning, f"{n} {most}") for n in own.index[own == SIGMA_LIMIT]]
+
     def _unidentified(self, estimate: Estimate, names: pd.Index) -> Finding:
         visits = self.data.visits
-        sites = np.isnan(self.predictions(None, "psi", estimate).logit) & self.data.used
+        psi = self.predictions(None, "psi", estimate)
+        sites = np.isnan(psi.logit[psi.index.get_indexer(visits.labels)]) & self.data.used
         seen = visits.layout.sums(visits.used & (visits.x > 0))[visits.places]
         few = "too few repeat visits (a single visit is not enough)"
         return IdentificationWarning, (
@@ -120,17 +240,23 @@ class RegressionParts(Parts[Spec, Data]):
             "from low detection there. Any other estimates stand."
         )
 
-    def _diverging(self, estimate: Estimate, which: Target, values: pd.Series) -> Finding:
-        """Explain the infinite and missing `values` of one of the two regressions."""
+    def _diverging(self, estimate: Estimate, which: str, values: pd.Series) -> Finding:
+        """Explain the infinite and missing `values` of one of the regressions."""
         infinite, loose = (listing(values.index[part]) for part in (values.notna(), values.isna()))
         if not infinite:
             message = f"The likelihood is flat in {loose}, which has no estimate."
             return IdentificationWarning, message
-        by_visit = self.data.visits.used[self.data.visits.position]
-        unit, used = ("site", self.data.used) if which == "psi" else ("visit", by_visit)
-        logit = self.predictions(None, which, estimate).logit[used]
+        prediction, unit = self.predictions(None, which, estimate), "site"
+        if which == self.spec.symbols[1]:
+            logit, unit = (
+                prediction.logit[self.data.visits.used[self.data.visits.position]],
+                "visit",
+            )
+        else:
+            logit = prediction.logit[self.counted(which)]
         counts = [int((logit == limit).sum()) for limit in (-np.inf, np.inf)]
-        where = " and ".join(f"{end} at {counted(n, unit)}" for end, n in enumerate(counts) if n)
+        ends = zip(("0", "infinite" if prediction.link == "log" else "1"), counts, strict=True)
+        where = " and ".join(f"{end} at {counted(n, unit)}" for end, n in ends if n)
         cause = "Separation" if all(counts) else "Boundary estimate"
         return SeparationWarning if all(counts) else BoundaryWarning, (
             f"{cause}: {which} is fitted as {where or '0 or 1'}, so {infinite} is infinite"
@@ -138,16 +264,43 @@ class RegressionParts(Parts[Spec, Data]):
             "log-likelihood are the limits."
         )
 
+    def counted(self, which: str) -> Array:
+        """Mark the rows of a prediction for the model's own sites that are in the likelihood."""
+        return self.data.used
+
+    def site_columns(self) -> Array:
+        """Give the columns of the sites' regressions, for each input row."""
+        return self.data.design[self.data.visits.row_codes]
+
+    def strata(self) -> Array:
+        """Number the groups of sites, such as years, that need not share effects of occasions."""
+        design = np.nan_to_num(self.data.design)
+        binary = np.c_[np.zeros(len(design)), design[:, np.isin(design, (0, 1)).all(axis=0)]]
+        return np.unique(binary, axis=0, return_inverse=True)[1].ravel()
+
     def linear(self, other: RegressionParts) -> list[Linear]:
-        specs, data = (self.spec, other.spec), self.data
+        specs, parameters, groups = (self.spec, other.spec), self.parameters, self.data.groups
         if len({spec.past is None for spec in specs if spec.detection.schemes}) > 1:
             raise ValueError("the results are not nested: one starts fresh and the other running")
+        if self.spec.links != other.spec.links:
+            raise ValueError("the results are not nested: their links differ; use compare()")
         self.spec.detection.require_same_tuning(other.spec.detection)
-        arrays = data.design[data.used], data.offset[data.used]
-        sites = Linear(self.parameters.positions("psi"), *arrays)
-        return [sites, *self.predictor.linear(self.parameters.others("psi"))]
+        found = self.predictor.linear(parameters.positions(*self.predictor.parameters.blocks))
+        for block, sites in self.states.items():
+            found += sites.linear(parameters.positions(block))
+        for block in (OF_PSI, OF_P):
+            own, theirs = groups.get(block), other.data.groups.get(block)
+            if (
+                own
+                and theirs
+                and not np.array_equal(*(pd.factorize(g.codes)[0] for g in (own, theirs)))
+            ):
+                raise ValueError("the results are not nested: their random terms' groups differ")
+            kinds = own.kinds if own else np.zeros((len(self.data.used), 0))
+            found.append(Linear(parameters.positions(block), kinds))
+        return found
 
     def fingerprint(self) -> list[Array]:
-        visits, units = self.data.visits, self.grouping.reported
-        parts = visits.used, visits.used & (visits.x > 0)
+        visits = self.data.visits
+        parts, units = (visits.used, visits.used & (visits.x > 0)), visits.places[self.data.used]
         return [*visits.fingerprint(), *(visits.layout.sums(part)[units] for part in parts)]

@@ -3,30 +3,46 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import check_option, listing, show
+from binaryseq.basics import listing, show
 from binaryseq.frames import from_numbers
 from binaryseq.inference import Prediction
 from binaryseq.report import Axes, Figure, canvas, literal
+from occupancy.detection import OF_P, OF_PSI
 from occupancy.regression.inputs import Spec
+
+QUANTITIES = {
+    "psi": "occupancy",
+    "p": "detection probability",
+    "lambda": "abundance",
+    "r": "detection probability of one animal",
+    "col": "colonisation",
+    "ext": "extinction",
+}
 
 
 def plot_effect(
     spec: Spec,
     predict: Callable[..., Prediction],
     variable: str,
-    which: Literal["psi", "p", None],
+    which: str | None,
     at: Mapping[str, Any],
     alpha: float,
     ax: Axes | None,
 ) -> Figure:
-    check_option("which", which, Literal["psi", "p", None])
-    which = which or ("psi" if variable in spec.occupancy.variables else "p")
-    variables = (spec.occupancy if which == "psi" else spec.detection_design).variables
+    designs = spec.designs
+    which = which or next(
+        (s for s, d in designs.items() if variable in d.variables), spec.symbols[1]
+    )
+    if which not in (options := list(dict.fromkeys(["psi", *designs]))):
+        raise ValueError(f"which must be one of {listing(options)}; got {which!r}")
+    variables = designs.get(which, spec.occupancy).variables
+    if term := spec.terms.get(OF_PSI if which == "psi" else OF_P):
+        variables = term.design.variables | variables
     for name in (variable, *at):
         if name not in variables:
             raise ValueError(
@@ -56,7 +72,7 @@ def plot_effect(
         from matplotlib.dates import ConciseDateFormatter
 
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
-    quantity = "occupancy" if which == "psi" else "detection probability"
     ax.set_xlabel(literal(variable) + " (days)" * (about["kind"] == "duration"))
-    ax.set(ylabel=f"{quantity}, with {100 * (1 - alpha):g}% interval", ylim=(0, 1.02))
+    ax.set_ylabel(f"{QUANTITIES[which]}, with {100 * (1 - alpha):g}% interval")
+    ax.set_ylim(0, None if which == "lambda" else 1.02)
     return figure

@@ -14,9 +14,13 @@ from binaryseq.inference.testing import (
     Policy,
     Request,
     Threshold,
+    modelled_interval,
     profile_interval,
+    scaled_interval,
+    score_interval,
 )
-from occupancy.detection import site_and_visit_logits
+from binaryseq.latent import SIGMA_LIMIT
+from occupancy.detection import OF_P, OF_PSI, Detections, site_and_visit_logits
 from occupancy.regression.parts import RegressionParts
 from occupancy.twosample import Needs, needs
 
@@ -31,48 +35,107 @@ EFFECTIVE_VISITS = Threshold(300, "effective visits")
 DEPENDENCE_REPEATS = Threshold(30, "repeat detections")
 
 
+# Two standard errors from the estimate, the likelihood must have fallen about as Wald's test takes.
+WALD_AGREEMENT = Threshold(97, "per cent agreement with the likelihood")
+
+
 class RegressionPolicy(Policy[RegressionParts]):
+    scales = True
+
+    def outcomes(self, likelihood: Detections, params: Array) -> dict[str, tuple[float, float]]:
+        """Give the numbers of zeros and of ones that each block's regression expects to have."""
+        psi = special.expit(likelihood.latent.occupancy(likelihood.own(params))[0]).sum()
+        return {"state": (self.parts.spec.nobs - psi, psi)}
+
     def shortage(self, observed: Comparison, request: Request) -> str | None:
         parts, involves = self.parts, observed.hypothesis.involves
         parameters, two_sided = parts.likelihood.parameters, request.alternative == "two-sided"
         dependence = involves(parameters["dependence"])
+        if involves(parameters.even):
+            return None if request.kind == "lr" else "the estimate of an SD is far from normal"
         usual = two_sided and request.kind != "lr" and request.information == "expected"
         if usual and not dependence:
-            return None  # on the logit scale Wald errs on the safe side, and the score test holds
-
+            return None  # on the link's scale Wald errs on the safe side, and the score test holds
         likelihood, (params,) = next(parts.likelihood.fixed(observed.restricted.params))
-        by_site, by_visit = site_and_visit_logits(likelihood, likelihood.latent.sites, params)
+        by_site, by_visit = site_and_visit_logits(likelihood, params)
         psi, p, sums = special.expit(by_site), special.expit(by_visit), parts.predictor.layout.sums
         repeats = psi @ (sums(p) + np.expm1(sums(special.log_expit(-by_visit))))
         if dependence:
             effective, memory = psi @ sums(4 * p * (1 - p)), parts.predictor.memory
             return EFFECTIVE_VISITS.unmet(effective, memory) or DEPENDENCE_REPEATS.unmet(repeats)
-        expected = parts.spec.nobs - psi.sum(), psi.sum(), repeats
-        if not involves(parameters["psi"]):
-            return DETECTION_NEEDS.unmet(*expected, parameters.blocks["covariates"].size)
-        counts = *expected, parameters.blocks["psi"].size
-        sloped = not np.isin(parts.sites.covariates, (0, 1)).all()
-        return needs(request).unmet(*counts) or (SLOPE_NEEDS.unmet(*counts) if sloped else None)
+        reasons = []
+        for block, expected in self.outcomes(likelihood, params).items():
+            if involves(parameters[block]):
+                counts = *expected, repeats, parameters.blocks[block].size
+                sloped = not np.isin(parts.states[block].covariates, (0, 1)).all()
+                reasons.append(
+                    needs(request).unmet(*counts) or (sloped and SLOPE_NEEDS.unmet(*counts))
+                )
+        size = parameters.blocks["covariates"].size
+        reasons = reasons or [DETECTION_NEEDS.unmet(0, psi.sum(), repeats, size)]
+        return next((reason for reason in reasons if reason), None)
 
     def notes(self, observed: Comparison, request: Request) -> list[str]:
         expected = (request.kind, request.information) == ("score", "expected")
-        simulated = expected and self.parts.predictor.remembers
-        return ["With weights, the expected information is simulated."] * simulated
+        return ["In this model the expected information is simulated."] * (
+            expected and self._simulates
+        )
+
+    @property
+    def _simulates(self) -> bool:
+        return self.parts.predictor.remembers or self.parts.likelihood.latent.simulates
+
+    def _takes_wald(self, fitted: Fitted, contrast: Array) -> bool:
+        """Whether a coefficient's p-value and interval are those that any model reports."""
+        if fitted.textbook or fitted.clusters is not None:
+            return True
+        if not fitted.interior(contrast):
+            return False
+        estimate, likelihood = fitted.maximum, self.parts.likelihood
+        white, reach = (
+            contrast @ estimate.outward @ estimate.root,
+            2 * fitted.found.inflation(contrast),
+        )
+        step = reach * estimate.root @ white / np.linalg.norm(white)
+        points = np.clip(estimate.point + np.array([-step, step]), *likelihood.parameters.bounds)
+        fall = estimate.llf - likelihood.evaluate(points, np.zeros(2, dtype=int))[0]
+        roots = np.sqrt(2 * np.abs(fall) / fitted.setting.scale)
+        return not WALD_AGREEMENT.unmet(100 - 100 * np.abs(roots / reach - 1).max())
 
     def reported_test(
         self, fitted: Fitted, null: Constraint, alpha: float
     ) -> Request | tuple[float, str]:
         parameters, value = self.parts.parameters, fitted.coefficient(null.matrix[0])[0]
-        if null.involves(parameters["tuning"]):
-            return np.nan, ""  # 0 is an arbitrary point of the range, and often its edge
-        if null.involves(parameters["dependence"]) and not np.isnan(value):
+        if null.involves(parameters["tuning"]) or np.isnan(value):
+            return (
+                np.nan,
+                "",
+            )  # for tuning, 0 is an arbitrary point of the range, and often its edge
+        if null.involves(parameters["dependence"]):
             robust: Kind = "wald" if np.isfinite(value) else "score"
-            return Request(
-                "lr" if fitted.clusters is None else robust, alpha=alpha, n_resamples=999
-            )
-        return super().reported_test(fitted, null, alpha)
+            kind = "lr" if fitted.clusters is None else robust
+            return Request(kind, alpha=alpha, n_resamples=999)
+        if null.involves(parameters.positions(OF_PSI, OF_P)) and fitted.clusters is None:
+            return Request("lr", method="asymptotic")
+        if self._takes_wald(fitted, null.matrix[0]):
+            return super().reported_test(fitted, null, alpha)
+        blind = fitted.comparison(null).statistic("score").blind[0]
+        return Request("lr", method="asymptotic") if blind else Request(alpha=alpha)
 
     def interval(self, fitted: Fitted, contrast: Array, alpha: float) -> Interval:
-        history = contrast[self.parts.parameters.positions("dependence", "tuning")].any()
-        find = profile_interval if history and fitted.clusters is None else super().interval
-        return find(fitted, contrast, alpha)
+        parameters = self.parts.parameters
+        unusual = contrast[parameters.positions("dependence", "tuning", OF_PSI, OF_P)].any()
+        if unusual and fitted.clusters is None:
+            lower, upper, how = profile_interval(fitted, contrast, alpha)
+            limit = SIGMA_LIMIT * contrast[parameters.positions(OF_PSI, OF_P)].sum()
+            return lower, np.inf if 0 < limit == upper else upper, how
+        if self._takes_wald(fitted, contrast) or not fitted.interior(contrast):
+            return super().interval(fitted, contrast, alpha)
+        if fitted.units is None:
+            return (profile_interval if self._simulates else score_interval)(
+                fitted, contrast, alpha
+            )
+        if fitted.units.count == len(self.parts.likelihood.units) and self.parts.spec.terms:
+            how = f"profile likelihood, scaled to the {fitted.units}"
+            return *modelled_interval(fitted, contrast, alpha), how
+        return scaled_interval(fitted, contrast, alpha)

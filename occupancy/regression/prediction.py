@@ -2,122 +2,227 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from binaryseq.basics import Array, check_option
-from binaryseq.frames import column
-from binaryseq.inference import Prediction
+from binaryseq.basics import Array
+from binaryseq.inference import Link, Prediction
 from binaryseq.inference.fitting import Estimate
-from binaryseq.latent import series_likelihood
-from binaryseq.series import Trials, new_response, new_trials
-from occupancy.detection import at_occupied_sites
-from occupancy.regression.inputs import Data, Spec, site_values
-from occupancy.survey import as_detections, read_visits
+from binaryseq.latent import Batch, series_likelihood
+from binaryseq.series import ABSENT, LINKS, Trials
+from occupancy.detection import OF_P, Intercepts, Mixed, Occupied, at_occupied_sites, site_predictor
+from occupancy.regression.inputs import Data, Spec, new_visits
+from occupancy.regression.table import complete
 
 Target: TypeAlias = Literal["psi", "p", "conditional"]
+Rows: TypeAlias = Data | pd.DataFrame
+
+# The cloglog comes as near to 1 as the logit does at a third of the distance.
+REACH = {"logit": 1.0, "cloglog": 3.0}
 
 
 @dataclass(frozen=True, eq=False)
-class _Logits:
-    """Logits at the finite point of an estimate, with their gradients in all the parameters."""
+class Values:
+    """A predictor at the finite point of an estimate, with its gradient in all the parameters."""
 
     value: Array
     gradient: Array
     index: pd.Index
+    link: Link = "logit"
 
     def prediction(self, estimate: Estimate) -> Prediction:
         """Take limits: infinite where the estimate diverges, NaN where it is not determined."""
         known = ~np.isnan(self.value)
         gradient = np.where(known[:, None], self.gradient, 0.0)
-        limit, error = estimate.linear(gradient)
+        limit, error = estimate.linear(gradient, REACH.get(self.link, 1.0))
         value = np.where(known & ~np.isfinite(limit), limit, self.value)
-        error, loose = np.where(np.isfinite(value), error, np.nan), estimate.loose(gradient)
-        return Prediction(value, error, self.index, gradient=gradient, loose=loose)
+        return Prediction(
+            value,
+            np.where(np.isfinite(value), error, np.nan),
+            self.index,
+            gradient=gradient,
+            loose=estimate.loose(gradient),
+            freedom=estimate.least_freedom(gradient),
+            widening=estimate.widening(gradient),
+            link=self.link,
+        )
+
+    def as_logits(self) -> Values:
+        restated = LINKS[self.link].logits(self.value)
+        return Values(restated.logit, restated.columns(self.gradient.T).T, self.index)
 
 
-def _detection_logits(spec: Spec, params: Array, visits: Trials) -> tuple[Array, Array]:
-    """Give the logit of p and its gradient, in the flat order of the visits."""
-    value, gradient = spec.detection.logits(visits, spec.parameters, params)
-    return np.where(visits.known, value, np.nan), gradient
+def linear_values(
+    spec: Spec, block: str, rows: tuple[Array, Array], index: pd.Index, estimate: Estimate
+) -> Values:
+    """Evaluate the regression of a block, at the design and offset of some `rows`."""
+    gradient = np.zeros((len(index), spec.parameters.size))
+    gradient[:, spec.parameters[block]] = rows[0]
+    link = spec.links[0] if block == "state" else "logit"
+    return Values(gradient @ estimate.finite + rows[1], gradient, index, link)
 
 
-def _new_visits(spec: Spec, frame: pd.DataFrame, history: bool) -> Trials:
-    detection = spec.detection
-    if not history:  # each row is a site's first visit
-        first = replace(detection, keys={"groups": None, "order": None}, gaps="ignore")
-        sources = {s.of for s in detection.schemes.values()} - {None, *frame.columns}
-        frame, n = frame.assign(**dict.fromkeys(sources, np.nan)), len(frame)
-        return new_trials(first, frame, np.full(n, np.nan), np.arange(n), None)
-    y = as_detections(read_visits(new_response(detection, frame)))
-    return new_trials(detection, frame, y, None, None)
+def state_values(spec: Spec, source: Rows, estimate: Estimate) -> Values:
+    if isinstance(source, Data):
+        rows, index = (source.design, source.offset), source.visits.labels
+    else:
+        rows, index = spec.occupancy.transform(source), source.index
+    return linear_values(spec, "state", rows, index, estimate)
 
 
-def predictions(
-    spec: Spec, source: Data | pd.DataFrame, which: Target, estimate: Estimate
+def detection_values(spec: Spec, visits: Trials, estimate: Estimate) -> Values:
+    """Give the predictor of each input row's detection, given the earlier ones."""
+    value, gradient = spec.detection.logits(visits, spec.parameters, estimate.finite)
+    value, rows = np.where(visits.known, value, np.nan), visits.position
+    return Values(value[rows], gradient[rows], visits.index, spec.links[1])
+
+
+def _kinds(spec: Spec, block: str, source: Rows, index: pd.Index) -> Array:
+    """Mark the SD of a term for each predicted site or visit."""
+    if not isinstance(source, Data):
+        frame = source if len(source) == len(index) else source.loc[index]
+        return spec.terms[block].design.transform(frame)[0]
+    kinds = source.groups[block].kinds
+    return kinds[source.visits.row_codes] if block == OF_P else kinds
+
+
+def over_intercepts(
+    spec: Spec, block: str, source: Rows, values: Values, estimate: Estimate
 ) -> Prediction:
-    """Predict for the model's own data, or for new rows."""
-    check_option("which", which, Target)
-    params = estimate.finite
-    if which == "psi":
-        return _site_logits(spec, params, source).prediction(estimate)
+    """Average a probability over the random intercept of this block, if there is one."""
+    if block not in spec.terms:
+        return values.prediction(estimate)
+    kinds, where = _kinds(spec, block, source, values.index), spec.parameters[block]
+    sd, link = kinds @ estimate.finite[where], LINKS[values.link]
+    step = 0.5 / max(np.nanmax(sd, initial=0.0), 1.0)  # the trapezoid rule is then good to 1e-8
+    sums = np.zeros((4, len(sd)))
+    for u in np.arange(-7 // step, 7 // step + 2) * step:
+        restated = link.logits(values.value + sd * u)
+        p, q = special.expit(restated.logit), special.expit(-restated.logit)
+        slope = restated.chain(p * q, 0.0)[0]
+        sums += np.exp(-u * u / 2) * np.array([p, q, slope, slope * u])
+    p, q = sums[:2] + 1e-300
+    slope, in_sd = sums[2:] * (1 / p + 1 / q)
+    # A probability that has underflowed still moves with its predictor.
+    gradient = values.gradient * np.where(np.minimum(p, q) < 1e-250, 1.0, slope)[:, None]
+    gradient[:, where] = kinds * in_sd[:, None]
+    return Values(np.log(p) - np.log(q), gradient, values.index).prediction(estimate)
+
+
+def detection_chances(spec: Spec, source: Rows, estimate: Estimate) -> Prediction:
     if isinstance(source, Data):
         visits = source.visits
     else:
         follows = bool(spec.detection.schemes) and spec.past is None and spec.response in source
-        visits = _new_visits(spec, source, which == "conditional" or follows)
-    if which == "p":
-        find = _detection_logits if spec.past is None else _long_run_logits
-        value, gradient = (part[visits.position] for part in find(spec, params, visits))
-        return _Logits(value, gradient, visits.index).prediction(estimate)
-
-    if not isinstance(source, Data):
-        frame = source if len(source) == len(visits.index) else source.loc[visits.index]
-        columns = {name: column(frame, name, "new data") for name in spec.occupancy.variables}
-        source = pd.DataFrame(site_values(columns, visits), index=visits.labels)
-    evidence, slope = (part[visits.places] for part in _if_occupied(spec, params, visits))
-    seen = visits.layout.sums(visits.x > 0)[visits.places] > 0
-    return _given_history(_site_logits(spec, params, source), evidence, slope, seen, estimate)
+        visits = new_visits(spec, source, follows)
+    if spec.past is None:
+        values = detection_values(spec, visits, estimate)
+        return over_intercepts(spec, OF_P, source, values, estimate)
+    kinds = _kinds(spec, OF_P, source, visits.index) if OF_P in spec.terms else None
+    return _long_run(spec, estimate.finite, visits, kinds).prediction(estimate)
 
 
-def _if_occupied(spec: Spec, params: Array, visits: Trials) -> tuple[Array, Array]:
-    """Give the log-probability of each site's visits if it is occupied, and its gradient."""
-    parts = at_occupied_sites(visits, spec.detection.predictor(visits), spec.past)
-    likelihood = series_likelihood(*parts, visits.x[None], np.arange(len(visits.lengths)))
-    own, gradient = spec.parameters.others("psi"), np.zeros((len(visits.lengths), len(params)))
+def if_occupied(
+    spec: Spec, params: Array, visits: Trials, kinds: Array | None = None
+) -> tuple[Array, Array]:
+    """Give the log-probability of each site's visits if it is occupied, and its gradient.
+
+    With `kinds`, each site has a random intercept of p.
+    """
+    predictor, latent = at_occupied_sites(visits, spec.predictor(visits), spec.past)
+    sites, blocks = np.arange(len(visits.lengths)), [*predictor.parameters.blocks]
+    if kinds is not None:
+        sure = site_predictor(np.zeros((len(sites), 0)), np.full(len(sites), -ABSENT), sites >= 0)
+        latent = Mixed.of(Occupied(sure, latent), predictor, [Intercepts(OF_P, sites, kinds.T)])
+        blocks.append(OF_P)
+    likelihood = series_likelihood(predictor, latent, visits.x[None], sites)
+    own, gradient = spec.parameters.positions(*blocks), np.zeros((len(sites), len(params)))
     (value,), (gradient[:, own],) = likelihood.contributions(params[None, own])
     return value, gradient
 
 
-def _long_run_logits(spec: Spec, params: Array, visits: Trials) -> tuple[Array, Array]:
+def _long_run(spec: Spec, params: Array, visits: Trials, kinds: Array | None) -> Values:
     """Give the logit of the steady rate at each visit's covariates: that of a site's only visit."""
-    columns = np.vstack([visits.covariates, visits.offset])
-    rows, kind = np.unique(columns, axis=1, return_inverse=True)
-    n, kind = rows.shape[1], kind.ravel()
+    places, k = visits.position, len(visits.covariates)
+    own = [visits.covariates[:, places], visits.offset[places]]
+    columns = np.vstack(own if kinds is None else [*own, kinds.T])
+    known = visits.known[places] & ~np.isnan(columns).any(axis=0)
+    rows, kind = np.unique(np.nan_to_num(columns), axis=1, return_inverse=True)
+    n, kind, kinds = rows.shape[1], kind.ravel(), None if kinds is None else rows[k + 1 :].T
     alone = Trials.of(pd.DataFrame(index=range(n)), np.zeros(n), np.arange(n))
-    alone = alone.including(rows[:-1].T, rows[-1], None, dict.fromkeys(visits.sources, np.zeros(n)))
-    hit, miss = (_if_occupied(spec, params, replace(alone, x=np.full(n, x))) for x in (0.5, -0.5))
-    return np.where(visits.known, (hit[0] - miss[0])[kind], np.nan), (hit[1] - miss[1])[kind]
+    alone = alone.including(rows[:k].T, rows[k], None, dict.fromkeys(visits.sources, np.zeros(n)))
+    hit, miss = (
+        if_occupied(spec, params, replace(alone, x=np.full(n, x)), kinds) for x in (0.5, -0.5)
+    )
+    value = np.where(known, (hit[0] - miss[0])[kind], np.nan)
+    return Values(value, (hit[1] - miss[1])[kind], visits.index)
 
 
-def _given_history(
-    prior: _Logits, evidence: Array, slope: Array, seen: Array, estimate: Estimate
+def seen_sites(visits: Trials) -> Array:
+    """Mark, in label order, the sites with a detection."""
+    return visits.layout.sums(visits.x > 0)[visits.places] > 0
+
+
+def given_history(
+    spec: Spec, data: Data, estimate: Estimate, prior: Values | None = None
 ) -> Prediction:
-    """Add the log-probability of seeing nothing. A site with a detection is surely occupied."""
-    gradient = np.where(seen[:, None], 0.0, prior.gradient + slope)
-    found = _Logits(np.where(seen, 0.0, prior.value + evidence), gradient, prior.index)
+    """Add the log-probability of seeing nothing to a `prior`, which is by default psi's logit."""
+    prior, visits = prior or state_values(spec, data, estimate).as_logits(), data.visits
+    evidence, slope = (part[visits.places] for part in if_occupied(spec, estimate.finite, visits))
+    found = replace(prior, value=prior.value + evidence, gradient=prior.gradient + slope)
+    return surely_where(seen_sites(visits), found, estimate)
+
+
+def surely_where(seen: Array, values: Values, estimate: Estimate) -> Prediction:
+    """Predict occupancy, which a detection puts beyond doubt."""
+    gradient = np.where(seen[:, None], 0.0, values.gradient)
+    found = replace(values, value=np.where(seen, 0.0, values.value), gradient=gradient)
     prediction = found.prediction(estimate)
     return replace(prediction, logit=np.where(seen, np.inf, prediction.logit))
 
 
-def _site_logits(spec: Spec, params: Array, source: Data | pd.DataFrame) -> _Logits:
-    if isinstance(source, Data):
-        design, offset, index = source.design, source.offset, source.visits.labels
-    else:
-        (design, offset), index = spec.occupancy.transform(source), source.index
-    gradient = np.zeros((len(design), len(params)))
-    gradient[:, spec.parameters["psi"]] = design
-    return _Logits(gradient @ params + offset, gradient, index)
+def posterior_values(
+    data: Data,
+    likelihood: Batch,
+    places: Array,
+    read: Callable[[dict[str, Array]], Array],
+    estimate: Estimate,
+) -> Values:
+    """`read` a value for each site from its posterior means, and differentiate it numerically."""
+    point = estimate.finite[places]
+    sizes = np.ones(len(point))
+    sizes[: len(data.visits.covariates)] = np.abs(data.visits.covariates).max(axis=1)
+    sizes[likelihood.parameters["state"]] = np.abs(likelihood.latent.sites.covariates).max(axis=1)
+    steps = np.diag(5e-4 / np.maximum(sizes, 1e-8))
+    lower, upper = likelihood.parameters.bounds
+    up, down = np.minimum(point + steps, upper), np.maximum(point - steps, lower)
+    blocks = (next(likelihood.logits(params[None])) for params in (point, *up, *down))
+    value, *moved = (read(likelihood.latent.means(b))[0, data.visits.places] for b in blocks)
+    gradient = np.empty((len(value), len(point)))
+    gradient[:, places] = np.subtract(*np.split(np.array(moved), 2)).T / (up - down).diagonal()
+    known = complete(data.design)
+    return Values(np.where(known, value, np.nan), gradient, data.visits.labels)
+
+
+def given_groups(
+    spec: Spec, data: Data, likelihood: Batch, places: Array, estimate: Estimate
+) -> Prediction:
+    """Give each site's occupancy given its own history, and those of the others in its groups."""
+
+    def read(means: dict[str, Array]) -> Array:
+        return special.logit(np.clip(means["occupied"], 1e-300, 1 - 1e-9))
+
+    found, prior = (
+        posterior_values(data, likelihood, places, read, estimate),
+        state_values(spec, data, estimate),
+    )
+    # Differences cannot follow a psi that has run off to a boundary, but its own predictor can.
+    edge = ~np.isfinite(prior.prediction(estimate).logit)
+    prior = prior.as_logits()
+    found.value[edge], found.gradient[edge] = prior.value[edge], prior.gradient[edge]
+    return surely_where(seen_sites(data.visits), found, estimate)

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import Array, Seed, check_count, check_fraction, listing, run, simulations
-from binaryseq.frames import as_frame, group_codes, key_columns, sides
+from binaryseq.basics import Array, Seed, check_count, listing, run, simulations
+from binaryseq.frames import as_frame, group_codes, key_columns, restore_index, sides
 from binaryseq.inference import Prediction, Region
 from binaryseq.inference.fitting import Estimate, Setting
+from binaryseq.inference.testing import HypothesisTest, Request
 from binaryseq.report import Axes, Figure, Summary, Table
 from occupancy.checks import Fits, Subject, Visits
-from occupancy.detection import Detections
+from occupancy.common import OccupancyResultsBase
+from occupancy.detection import OF_P, OF_PSI, Detections
 from occupancy.regression import plots
-from occupancy.regression.inputs import site_values
+from occupancy.regression.effects import group_means
 from occupancy.regression.means import Means
-from occupancy.regression.prediction import Target
-from occupancy.results import OccupancyResultsBase, difference_series
+from occupancy.regression.table import site_values
 
 if TYPE_CHECKING:
     from occupancy.regression.model import Occupancy  # noqa: F401
@@ -37,8 +38,8 @@ _STARTS = {
 class OccupancyResults(OccupancyResultsBase["Occupancy"]):
     """What `Occupancy.fit` returns.
 
-    The summary has Wald p-values and intervals on the logit scale, or likelihood ones where an
-    estimate is infinite. ``conf_int(method="profile")`` profiles every parameter.
+    The summary has Wald's p-values and intervals where the likelihood is close to quadratic, and
+    otherwise the score test's. ``conf_int(method="profile")`` profiles every parameter.
 
     Examples
     --------
@@ -50,7 +51,7 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
     [0.49, 0.73]
     """
 
-    def predict(self, exog: Any = None, *, which: Target = "psi") -> pd.Series:
+    def predict(self, exog: Any = None, *, which: str = "psi") -> pd.Series:
         """Give probabilities for new data, or for the model's own sites or visits.
 
         Parameters
@@ -61,7 +62,8 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
             "conditional" is each site's occupancy given its history, so new data must have a row
             for each visit. With weights, "p" is the long-run rate at the visit's covariates. After
             a fresh start it follows the history instead, or is that of a first visit if new data
-            have no response.
+            have no response. "psi" and "p" are averaged over any random intercepts.
+            `RoyleNicholsResults` and `DynamicResults` list their own.
 
         Returns
         -------
@@ -70,7 +72,7 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         """
         return self.get_prediction(exog, which=which).predicted
 
-    def get_prediction(self, exog: Any = None, *, which: Target = "psi") -> Prediction:
+    def get_prediction(self, exog: Any = None, *, which: str = "psi") -> Prediction:
         """Predict with standard errors and intervals.
 
         Parameters
@@ -87,8 +89,26 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         return Region(self._coefficients).prediction(predict)
 
     def _prepare_predictions(self) -> None:
-        for which in ("psi", "p") if self._estimate.flat.size else ():
+        for which in self.model.parts.spec.designs if self._estimate.flat.size else ():
             self.get_prediction(which=which).conf_int()
+        self.random_effects  # noqa: B018
+
+    @property
+    def random_effects(self) -> dict[Any, pd.Series]:
+        """The posterior means of the random intercepts, with a Series for each outermost group."""
+        parts = self.model.parts
+        if not parts.spec.terms:
+            return {}
+        found = self._coefficients.remember(partial(group_means, parts, self._estimate), "effects")
+        pairs = zip(restore_index(found["labels"]), found["values"], strict=True)
+        return {label: pd.Series(values) for label, values in pairs}
+
+    @property
+    def cov_re(self) -> pd.DataFrame:
+        """The covariance of the random intercepts, which are independent."""
+        sd = self.params.iloc[self.model.parts.parameters.positions(OF_PSI, OF_P)]
+        names = [name.replace("sd(", "", 1)[:-1] for name in sd.index]
+        return pd.DataFrame(np.diag(sd**2), names, names)
 
     def _samples(self, exog: Any, by: Any) -> Means:
         parts, frame = self.model.parts, None if exog is None else as_frame(exog)
@@ -108,6 +128,13 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         if keys:
             codes[used], labels = group_codes(keys, "by")
         return Means(Region(self._coefficients), predict, codes, labels)
+
+    def _compared(self, exog: Any, by: Any) -> Means:
+        """Give the samples, which by default are the values of psi's only covariate."""
+        names = list(self.model.parts.spec.occupancy.variables)
+        if by is None and len(names) != 1:
+            raise ValueError("by= must name the column that marks the samples")
+        return self._samples(exog, names[0] if by is None else by)
 
     def mean_occupancy(
         self, exog: Any = None, *, by: Any = None, alpha: float = 0.05
@@ -133,7 +160,7 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         return self._samples(exog, by).table(alpha)
 
     def difference(
-        self, by: Any, exog: Any = None, *, levels: Any = None, alpha: float = 0.05
+        self, by: Any = None, exog: Any = None, *, levels: Any = None, alpha: float = 0.05
     ) -> pd.Series:
         """Estimate the first sample's mean occupancy less the second's, with an interval.
 
@@ -141,8 +168,9 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
 
         Parameters
         ----------
-        by : column or columns
-            Marks the samples. Each mean is over the sample's own sites.
+        by : column or columns, optional
+            Marks the samples: by default psi's only covariate, or a dynamic model's seasons. Each
+            mean is over the sample's own sites.
         exog : DataFrame, optional
             A row for each site. To adjust for covariates, pass the same sites in both samples.
         levels : pair, optional
@@ -155,14 +183,71 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         Series
             ``estimate``, ``se``, ``ci_lower`` and ``ci_upper``.
         """
-        check_fraction("alpha", alpha)
-        means = self._samples(exog, by)
-        labels = means.labels
-        levels = labels.tolist() if levels is None else list(levels)
-        if len(levels) != 2 or not all(level in labels for level in levels):
-            raise ValueError(f"levels= must pick two of the samples, {listing(labels)}")
-        one, two = map(labels.get_loc, levels)
-        return difference_series(means.difference(one, two, alpha), levels)
+        means = self._compared(exog, by)
+        return means.difference(means.pair(levels), alpha)
+
+    def ratio(
+        self, by: Any = None, exog: Any = None, *, levels: Any = None, alpha: float = 0.05
+    ) -> pd.Series:
+        """Estimate the first sample's mean occupancy over the second's, with an interval.
+
+        Parameters
+        ----------
+        by, exog, levels, alpha : optional
+            As for `difference`.
+
+        Returns
+        -------
+        Series
+            The entries of `difference`. ``100 * (ratio - 1)`` is the percentage change from the
+            second sample to the first. The interval excludes 1 just when the difference's
+            excludes 0.
+        """
+        means = self._compared(exog, by)
+        return means.ratio(means.pair(levels), alpha)
+
+    def equivalence_test(
+        self,
+        by: Any = None,
+        exog: Any = None,
+        *,
+        margin: float,
+        levels: Any = None,
+        alpha: float = 0.05,
+    ) -> HypothesisTest:
+        """Test that two samples' mean occupancies are within a margin, by two one-sided tests.
+
+        Parameters
+        ----------
+        margin : float
+            The largest difference that does not matter, such as 0.1.
+        by, exog, levels, alpha : optional
+            As for `difference`.
+
+        Returns
+        -------
+        HypothesisTest
+            It rejects when the interval of the difference at ``2 * alpha`` lies within the margin.
+        """
+        means = self._compared(exog, by)
+        return means.equivalence(means.pair(levels), margin, Request(alpha=alpha))
+
+    def pairwise(self, by: Any = None, exog: Any = None, *, alpha: float = 0.05) -> pd.DataFrame:
+        """Give the `difference` of every two samples, adjusted for their number.
+
+        Parameters
+        ----------
+        by, exog : optional
+            As for `difference`.
+        alpha : float
+            The chance that any of the intervals misses (Bonferroni).
+
+        Returns
+        -------
+        DataFrame
+            The entries of `difference`, Holm's adjusted ``pvalue``, and the ``unadjusted`` one.
+        """
+        return self._compared(exog, by).pairwise(alpha)
 
     def simulate(
         self, n_simulations: int = 1, *, rng: Seed = None, n_jobs: int | None = None
@@ -192,7 +277,7 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
     def bootstrap(
         self, nrep: int = 999, *, rng: Seed = None, n_jobs: int | None = None
     ) -> pd.DataFrame:
-        """Refit to sites drawn with replacement. If the fit has clusters they are drawn whole.
+        """Refit to sites drawn with replacement. Any units or clusters are drawn whole.
 
         Parameters
         ----------
@@ -212,56 +297,64 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         likelihood, scaling, point = parts.likelihood, parts.scaling, self._fitted.point
 
         def refit(weights: Array) -> Array:
-            drawn = likelihood.take(np.sort(likelihood.units.repeat(weights)))
+            unit_of = likelihood.latent.unit_of
+            times = np.bincount(likelihood.units, weights, len(unit_of)).astype(int)[unit_of]
+            drawn = likelihood.take(np.arange(len(unit_of)).repeat(times))
             fit = drawn.maximize(setting.maintained, point)
             return Estimate.of(drawn, fit, scaling, setting).coefficients(self._rows)[0]
 
         def task(items: range, generator: np.random.Generator) -> list[Array]:
-            return list(map(refit, self._site_weights(np.zeros(self.nobs), len(items), generator)))
+            return list(
+                map(
+                    refit,
+                    self._site_weights(np.zeros(len(likelihood.units)), len(items), generator),
+                )
+            )
 
         found = run(task, nrep, 20_000 + likelihood.nobs, rng, n_jobs, "Bootstrap")
         return pd.DataFrame(np.concatenate(found), columns=parts.names)
 
     def _subject(self) -> Subject:
         likelihood, params = self.model.parts.likelihood, self._fitted.fit.params
-        maintained = self._fitted.setting.maintained
+        maintained, spec = self._fitted.setting.maintained, self.model.parts.spec
+        compact = likelihood.latent.plain and not likelihood.predictor.remembers
+        by_site = likelihood.latent.by_site
 
         def refitted(visits: Detections, items: range, rng: np.random.Generator) -> Iterable[Fits]:
-            source = likelihood if visits.predictor.remembers else visits
-            batch = source.resample(params[0], len(items), rng)
-            return batch.fixed(batch.maximize(maintained, params[0]).params) if batch.size else []
+            batch = (visits if compact else likelihood).resample(params[0], len(items), rng)
+            return (
+                by_site(batch, batch.maximize(maintained, params[0]).params) if batch.size else []
+            )
 
-        return Subject(next(likelihood.fixed(params)), refitted, self.model.parts.data.times)
+        fitted, times = next(iter(by_site(likelihood, params))), self.model.parts.data.times
+        return Subject(fitted, refitted, times, compact=compact, varies=OF_P in spec.terms)
 
     def _visits(self) -> Visits:
         data, parameters = self.model.parts.data, self.model.parts.parameters
         visits, rows, site = data.visits, data.visits.position, data.visits.row_codes
-        # Sites in different groups, such as years, need not share the effects of occasions.
-        design = np.nan_to_num(data.design)
-        binary = np.c_[np.zeros(len(design)), design[:, np.isin(design, (0, 1)).all(axis=0)]]
-        stratum = np.unique(binary, axis=0, return_inverse=True)[1].ravel()
         y = np.where(visits.used, visits.x + 0.5, np.nan)
         offset = self._estimate.finite[parameters["covariates"]] @ visits.covariates + visits.offset
         times = None if data.times is None else data.times[rows]
-        return Visits(site, times, y[rows], stratum[site], offset[rows])
+        logits = self.model.parts.predictor.link.logits(offset[rows]).logit
+        return Visits(site, times, y[rows], self.model.parts.strata()[site], logits)
 
     def plot_effect(
         self,
         variable: str,
-        which: Literal["psi", "p", None] = None,
+        which: str | None = None,
         *,
         at: Mapping[str, Any] | None = None,
         alpha: float = 0.05,
         ax: Axes | None = None,
     ) -> Figure:
-        """Draw psi or p against one covariate, with a band.
+        """Draw psi, p or another of the model's rates against one covariate, with a band.
 
         Parameters
         ----------
         variable : str
             The covariate's column.
-        which : {"psi", "p"}, optional
-            By default psi, if its formula has the variable.
+        which : str, optional
+            Such as "psi" or "p"; by default the first whose formula has the variable.
         at : dict, optional
             Values for other covariates, which are otherwise at their mean or first level.
         alpha : float
@@ -280,8 +373,21 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
     @property
     def _label(self) -> str:
         spec = self.model.parts.spec
-        psi, p = (sides(design.formula)[1] for design in (spec.occupancy, spec.detection_design))
-        return f"psi({psi}) p({', '.join(filter(None, [p, spec.detection.weights]))})"
+        texts = {symbol: [sides(design.formula)[1]] for symbol, design in spec.designs.items()}
+        for block, term in spec.terms.items():
+            texts["psi" if block == OF_PSI else "p"][0] += (
+                f" + ({term.design.formula} | {term.name})"
+            )
+        texts[spec.symbols[1]] += filter(None, [spec.detection.weights])
+        label = " ".join(f"{symbol}({', '.join(text)})" for symbol, text in texts.items())
+        links = zip(spec.symbols, self._links, strict=True)
+        return label + "".join(f", {link} {symbol}" for symbol, link in links if link == "cloglog")
+
+    _title = "Occupancy regression"
+
+    @property
+    def _links(self) -> tuple[str, ...]:
+        return self.model.parts.spec.links
 
     def _describe(self, response: str, names: list[str], alpha: float) -> Summary:
         spec = self.model.parts.spec
@@ -293,9 +399,10 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
             ("Detections:", f"{spec.detections:,}"),
             *self._fit_facts(),
         ]
-        facts.insert(-2, ("AICc:", f"{self.aicc:.3f}"))
+        facts.insert(7, ("AICc:", f"{self.aicc:.3f}"))
         table, notes = self._coefficients.table(names, alpha)
         if spec.detection.schemes:
             notes.insert(0, _STARTS["fresh" if spec.past is None else "running"])
-        notes.insert(0, f"Model: {self._label}, with logit links.")
-        return Summary("Occupancy regression", [Table.facts(facts), table], notes)
+        links = ", with logit links" * (set(self._links) == {"logit"})
+        notes.insert(0, f"Model: {self._label}{links}.")
+        return Summary(self._title, [Table.facts(facts), table], notes)

@@ -124,7 +124,7 @@ class TwoSampleOccupancy(Model[TwoSampleParts, TwoSampleResults]):
         data : DataFrame
             A row for each visit or site, in pandas or polars.
         site : column or columns
-            For a row for each visit. One label in both samples is two site-seasons.
+            For a row for each visit. Labels that occur in both samples make the samples paired.
         visits : column or int
             For a row for each site, when the response counts its detections.
         order : column, optional

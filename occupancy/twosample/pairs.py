@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from binaryseq.basics import Array
-from binaryseq.inference.fitting import Constraint, Derivatives, Fit, Likelihood
+from binaryseq.inference.fitting import Constraint, Derivatives, Fit, Likelihood, totals
 from occupancy.twosample.search import Profiles, polish
 from occupancy.twosample.totals import Totals
 
@@ -120,6 +120,21 @@ class Pairs(Likelihood):
         by_psi, by_p, *_ = totals.derivatives(psi, p)
         scores[:, units, 2 * sample], scores[:, units, 2 * sample + 1] = by_psi, by_p
         return totals.value(psi, p), scores
+
+    @property
+    def coefficients(self) -> Array:
+        return np.ones(4, dtype=bool)
+
+    def by_cluster(self, point: Array, directions: Array, codes: Array) -> tuple[Array, Array]:
+        """Share out the expected information, by which plots of one design all count alike."""
+        assert self.detail is not None
+        where, visits, (psi, p) = self.detail[0], self.totals.visits, _split(point[None])
+        one = Totals.expected(np.eye(len(visits)), psi, p, visits).derivatives(psi, p)[2:]
+        cells = np.zeros((2, len(visits), 4, 4))
+        for j in (0, 1):
+            cells[j] = _blocks(*(part * (np.arange(2) == j)[:, None] for part in one))
+        shares = (directions.T @ cells @ directions)[where.sample, where.kind]
+        return totals(self.contributions(point[None])[1][0], codes), totals(shares, codes)
 
     def information(self, fit: Fit) -> Array:
         psi, p = _split(fit.params)

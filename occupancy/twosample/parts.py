@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from binaryseq.basics import Array, IdentificationWarning, show
-from binaryseq.inference.fitting import Constraint, Estimate, Finding, Linear, Parts, Scaling, Units
+from binaryseq.inference.fitting import (
+    Constraint,
+    Estimate,
+    Finding,
+    Independent,
+    Linear,
+    Parts,
+    Scaling,
+    Units,
+)
+from occupancy.common import recurring
 from occupancy.twosample.inputs import SAMPLES, Data, Spec
 from occupancy.twosample.pairs import EQUAL, Pairs, Samples, Sites
 from occupancy.twosample.totals import Totals
@@ -39,6 +50,12 @@ class TwoSampleParts(Parts[Spec, Data]):
         data, count = self.data, len(self.data.by_site("cov_type='cluster'")[0])
         units = Units(np.asarray(data.row_site), data.labels, np.arange(count))
         return units.clusters(self.table(data.index), groups)
+
+    def independent(self) -> Iterable[Independent]:
+        labels = self.data.labels
+        if labels is None or labels.nlevels < 2 or labels.names[0] != self.spec.factor:
+            return ()
+        return recurring(labels.droplevel(0))
 
     def default_null(self) -> Constraint:
         return EQUAL

@@ -18,6 +18,7 @@ from binaryseq.inference.testing import (
     Threshold,
     bootstrap,
     profile_interval,
+    scaled_interval,
 )
 from occupancy.twosample.pairs import is_equality
 from occupancy.twosample.parts import TwoSampleParts
@@ -63,6 +64,11 @@ def needs(request: Request, mapped: bool = True) -> Needs:
 
 
 class TwoSamplePolicy(Policy[TwoSampleParts]):
+    scales = True
+
+    def generalises(self, hypothesis: Constraint) -> bool:
+        return self.parts.open_side(hypothesis) is None
+
     def shortage(self, observed: Comparison, request: Request) -> str | None:
         spec, (psi, p) = self.parts.spec, observed.restricted.params.reshape(2, 2).T
         sites, expected = spec.sites.sum(axis=1), Totals.expected(spec.sites, psi, p, spec.visits)
@@ -108,5 +114,7 @@ class TwoSamplePolicy(Policy[TwoSampleParts]):
         return Request(kind, method="asymptotic" if side else "auto", alpha=alpha)
 
     def interval(self, fitted: Fitted, contrast: Array, alpha: float) -> Interval:
+        if fitted.units and np.count_nonzero(contrast) > 1 and fitted.coefficient(contrast)[1] > 0:
+            return scaled_interval(fitted, contrast, alpha)
         find = profile_interval if fitted.clusters is None else super().interval
         return find(fitted, contrast, alpha)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -11,6 +12,7 @@ import pandas as pd
 from binaryseq.basics import (
     Array,
     IntervalMethod,
+    Method,
     Seed,
     check_count,
     check_option,
@@ -20,11 +22,13 @@ from binaryseq.basics import (
 )
 from binaryseq.frames import as_frame, completed, left_side, match
 from binaryseq.inference import Prediction, from_probability
+from binaryseq.inference.testing import HypothesisTest, Request
 from binaryseq.report import Axes, Figure, Summary, Table, canvas, literal
 from occupancy.checks import Subject, Visits
-from occupancy.results import OccupancyResultsBase, difference_series
+from occupancy.common import OccupancyResultsBase
+from occupancy.twosample.groups import TwoGroups
 from occupancy.twosample.inputs import Spec
-from occupancy.twosample.pairs import EQUAL, Pairs
+from occupancy.twosample.pairs import Pairs
 from occupancy.twosample.summary import two_sample_summary
 from occupancy.twosample.totals import Totals
 from occupancy.twosample.visits import subject
@@ -86,9 +90,82 @@ class TwoSampleResults(OccupancyResultsBase["TwoSampleOccupancy"]):
         >>> res.difference().round(2).tolist()
         [0.14, 0.17, -0.2, 0.48]
         """
-        ends = self._coefficients.interval(EQUAL.matrix[0], alpha, method)[:2]
-        values = [*self._fitted.coefficient(EQUAL.matrix[0]), *ends]
-        return difference_series(values, self.model.parts.names[::2])
+        return self._groups(method).difference(np.eye(2), alpha)
+
+    def _groups(self, method: IntervalMethod = "auto") -> TwoGroups:
+        return TwoGroups(self._coefficients, pd.Index(self.model.parts.names[::2]), method)
+
+    def ratio(self, alpha: float = 0.05, *, method: IntervalMethod = "auto") -> pd.Series:
+        """Estimate the first sample's psi over the second's.
+
+        Parameters
+        ----------
+        alpha, method : optional
+            As for `conf_int`.
+
+        Returns
+        -------
+        Series
+            The entries of `difference`. ``100 * (ratio - 1)`` is the percentage change from the
+            second sample to the first. The interval excludes 1 just when the difference's
+            excludes 0.
+
+        Examples
+        --------
+        >>> from occupancy import TwoSampleOccupancy
+        >>> res = TwoSampleOccupancy.from_totals((27, 14), 3, (23, 10), (42, 18)).fit()
+        >>> res.ratio().round(2).tolist()
+        [1.18, 0.25, 0.8, 1.93]
+        """
+        return self._groups(method).ratio(np.eye(2), alpha)
+
+    def equivalence_test(
+        self,
+        margin: float,
+        *,
+        alpha: float = 0.05,
+        method: Method = "auto",
+        n_resamples: int = 999,
+        rng: Seed = None,
+        n_jobs: int | None = None,
+    ) -> HypothesisTest:
+        """Test that the two psi are within a margin of each other, by two one-sided score tests.
+
+        Parameters
+        ----------
+        margin : float
+            The largest difference that does not matter, such as 0.1.
+        alpha, method, n_resamples, rng, n_jobs : optional
+            As for `score_test`.
+
+        Returns
+        -------
+        HypothesisTest
+            It rejects when the difference is shown to be smaller than the margin.
+        """
+        request = Request("score", "two-sided", method, alpha, n_resamples, rng, n_jobs)
+        return self._groups().equivalence(np.eye(2), margin, request)
+
+    def pairwise(self, by: Any = None, *, alpha: float = 0.05) -> pd.DataFrame:
+        """Give `difference` and the default test as a table, like the other models' `pairwise`.
+
+        Parameters
+        ----------
+        by : column, optional
+            That which marks the samples.
+        alpha : float
+            One less the level of the interval.
+
+        Returns
+        -------
+        DataFrame
+            One row, whose ``pvalue`` needs no adjustment.
+        """
+        spec = self.model.parts.spec
+        if by is not None and by != spec.factor:
+            raise ValueError(f"the samples are marked by {spec.factor!r}, and not by {by!r}")
+        labels = pd.Index(spec.labels, tupleize_cols=False)
+        return TwoGroups(self._coefficients, labels).pairwise(alpha)
 
     def predict(self, exog: Any = None, *, which: Probability = "psi") -> pd.Series:
         """Give each sample's psi or p.
@@ -122,7 +199,11 @@ class TwoSampleResults(OccupancyResultsBase["TwoSampleOccupancy"]):
         """
         positions, index = wanted_parameters(self.model.parts.spec, exog, which)
         found = self._estimate.coefficients(self._rows[positions])
-        return from_probability(*found, index, partial(self._limits, positions))
+        rows, estimate = self._rows[positions], self._estimate
+        prediction = from_probability(*found, index, partial(self._limits, positions))
+        return replace(
+            prediction, freedom=estimate.least_freedom(rows), widening=estimate.widening(rows)
+        )
 
     def simulate(
         self, n_simulations: int = 1, *, rng: Seed = None, n_jobs: int | None = None
@@ -171,7 +252,7 @@ class TwoSampleResults(OccupancyResultsBase["TwoSampleOccupancy"]):
     def bootstrap(
         self, nrep: int = 999, *, rng: Seed = None, n_jobs: int | None = None
     ) -> pd.DataFrame:
-        """Refit to sites drawn with replacement: within samples, or as whole clusters if any.
+        """Refit to sites drawn with replacement: within samples, or as whole units if any.
 
         Parameters
         ----------

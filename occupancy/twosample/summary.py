@@ -27,24 +27,38 @@ def two_sample_summary(
     spec: Spec, source: Coefficients, facts: Table, names: list[str], alpha: float
 ) -> Summary:
     rows, methods = [], dict[str, str]()
-    labels = [*names, f"{names[0]} - {names[2]}"]
-    for name, contrast in zip(labels, np.vstack([np.eye(4), EQUAL.matrix]), strict=True):
+    labels = [f"{names[0]} - {names[2]}", *names]
+    for name, contrast in zip(labels, np.vstack([EQUAL.matrix, np.eye(4)]), strict=True):
         value, error = source.fitted.coefficient(contrast)
         lower, upper, method = source.interval(contrast, alpha)
         rows.append([name, *map(number, (value, error, lower, upper))])
         methods |= {name: method} if method else {}
     header = ["", "estimate", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-    parts = [facts, _samples(spec), Table(header, rows, "lrrrr")]
+    parts = [Table(header, rows, "lrrrr"), _samples(spec), facts]
     usual = min(methods.values(), key=len, default="")
     notes = [f"Intervals: {usual}."] * bool(usual)
     notes += [f"{name} - interval: {how}." for name, how in methods.items() if how != usual]
     if not source.fitted.restriction:
         tests, more = source.remember(lambda: _tests(source, alpha), "tests", alpha)
-        null = f"Test of {names[0]} = {names[2]}"
-        header = [null, "statistic", "p-value", "from", f"at {alpha:g}"]
-        parts.append(Table(header, tests, "lrrll"))
+        null = f"{names[0]} = {names[2]}"
+        header = [f"Test of {null}", "statistic", "p-value", "from", f"at {alpha:g}"]
+        tests = sorted(tests, key=lambda row: row[0] != _NAMES["score_expected"])
+        parts = [_headline(null, tests[0], rows[0], alpha), *parts, Table(header, tests, "lrrll")]
         notes += more
     return Summary("Two-sample occupancy", parts, notes)
+
+
+def _headline(null: str, test: list[str], difference: list[str], alpha: float) -> Table:
+    """Give the default test and the difference, from their rows."""
+    _, _, pvalue, _, verdict = test
+    name, value, _, lower, upper = difference
+    outcome = f"p {'= ' * ('<' not in pvalue)}{pvalue} by the score test; {verdict} at {alpha:g}"
+    interval = f"{value}, {100 * (1 - alpha):g}% interval {lower} to {upper}"
+    rows = [
+        [null, verdict if pvalue == "-" else outcome],
+        [name, value if lower == "-" else interval],
+    ]
+    return Table(None, rows, "ll")
 
 
 def _samples(spec: Spec) -> Table:
@@ -65,16 +79,21 @@ def _tests(source: Coefficients, alpha: float) -> tuple[list[list[str]], list[st
         tests = {key: source.test(EQUAL, replace(TESTS[key], alpha=alpha)) for key in _NAMES}
     rows = []
     for key, test in tests.items():
-        how = "" if test.reason else "simulation" if test.method == "resample" else "chi-square"
+        how = "simulation" if test.method == "resample" else test.source.partition(" over")[0]
+        pvalue, how = ("negative", "its rule") if test.negative else (probability(test.pvalue), how)
         verdict = "undefined" if test.reason else "rejected" if test.reject else "not rejected"
-        rows.append([_NAMES[key], number(test.statistic), probability(test.pvalue), how, verdict])
+        rows.append([_NAMES[key], number(test.statistic), pvalue, how, verdict])
     default, observed = tests["score_expected"], tests["score_observed"]
     modified = tests["score_modified"]
     notes = [f"Undefined: {test.reason}." for test in tests.values() if test.reason]
-    notes += observed.notes
+    notes += [note for note in observed.notes if not note.startswith("The variance is that")]
     if observed.statistic < 0:
         notes.append("The modified rule counts a negative statistic against the null.")
-    if modified.reject and not default.reject:
+    if source.fitted.units:
+        notes.append(
+            "The modified rule is the published one, which takes the samples as independent."
+        )
+    elif modified.reject and not default.reject:
         notes.append(
             "The modified rule rejects and the default test does not. The rule's true size at the "
             f"fitted null is {modified.size:.1%}, against a nominal {100 * alpha:g}%."

@@ -11,7 +11,7 @@ from binaryseq.inference.fitting import Constraint
 from binaryseq.latent import EachSequence, SeriesLikelihood
 from binaryseq.series import Trials, scatter
 from occupancy.checks import Fits, Subject
-from occupancy.detection import Detections, Occupied, site_predictor
+from occupancy.detection import Detections, Hidden, Occupied, site_predictor
 from occupancy.twosample.inputs import Data
 from occupancy.twosample.pairs import Pairs
 
@@ -29,7 +29,7 @@ def subject(data: Data, pairs: Pairs, params: Array, maintained: Constraint) -> 
     columns, every = np.eye(2)[sample[visits.sequence]], np.ones(len(sample), dtype=bool)
     by_site = site_predictor(columns, np.zeros(len(sample)), every)
     parts = visits.predictor({}).scaled(), Occupied(by_site, EachSequence(visits.layout))
-    observed = SeriesLikelihood(*parts, visits.x[None], visits.places)
+    observed = SeriesLikelihood[Hidden](*parts, visits.x[None], visits.places)
     assert pairs.detail is not None
     sites, kinds = pairs.detail[0], pairs.totals.visits
 

@@ -19,8 +19,8 @@ FOLDERS = [
     *(f"binaryseq.{name}" for name in ("weights", "series", "latent", "mixed", "exact")),
     *(f"binaryseq.sequential{name}" for name in (".core", "")),
     "binaryseq",
-    *(f"occupancy{name}" for name in (".survey", ".detection", ".checks", "")),
-    *(f"occupancy.{name}" for name in ("twosample", "regression", "planning")),
+    *(f"occupancy{name}" for name in (".survey", ".detection", ".checks", ".common", "")),
+    *(f"occupancy.{name}" for name in ("twosample", "regression", "dynamic", "planning")),
 ]
 PATHS = [*ROOT.glob("binaryseq/**/*.py"), *ROOT.glob("occupancy/**/*.py")]
 TREES = {
@@ -61,7 +61,7 @@ def test_a_folder_imports_only_what_earlier_ones_offer():
     assert ("occupancy.regression.parts", "binaryseq.series") in pairs
     for own, other in pairs:
         assert FOLDERS.index(folder(other)) < FOLDERS.index(folder(own)), (own, other)
-        assert other in FOLDERS or other == "occupancy.results", (own, other)
+        assert other in FOLDERS, (own, other)
         assert "sequential" not in other or own.startswith("binaryseq"), own
 
 

@@ -10,11 +10,15 @@ from binaryseq.inference.testing.intervals import (
     Inversion,
     normal_cutoff,
     profile_interval,
+    scaled_interval,
+    score_interval,
     t_cutoff,
+    t_tail,
     wald_interval,
 )
 from binaryseq.inference.testing.outcome import GoodnessOfFit, HypothesisTest, NullDistribution
 from binaryseq.inference.testing.policy import (
+    UNITS,
     WALD_CLUSTERS,
     Caution,
     Policy,

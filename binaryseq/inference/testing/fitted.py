@@ -78,7 +78,7 @@ class Fitted:
         clusters = self.clusters and Clusters(np.array([self.clusters.count - 1]), np.nan)
         parts = type(self.parts)(self.parts.spec, None)
         units = self.units and Independent(np.array([self.units.count - 1]), self.units.name)
-        options = self.options | {"clusters": clusters, "units": units}
+        options: dict[str, Any] = self.options | {"clusters": clusters, "units": units}
         return Fitted(parts, self.restriction, saved=self.estimate, **options)
 
     @cached_property

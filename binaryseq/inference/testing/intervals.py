@@ -89,6 +89,16 @@ def profile_interval(fitted: Fitted, contrast: Array, alpha: float) -> Interval:
     return *inversion.asymptotic("lr", cutoffs), how
 
 
+def scaled_interval(fitted: Fitted, contrast: Array, alpha: float) -> Interval:
+    """Invert the likelihood ratio, scaled to the units. They can narrow it as well as widen it."""
+    inversion = Inversion(fitted, contrast)
+    cutoff, how = (
+        inversion.scaled_cutoff(alpha),
+        f"profile likelihood, scaled to the {fitted.units}",
+    )
+    return *inversion.asymptotic("lr", (cutoff, cutoff)), how
+
+
 class Inversion:
     """The intervals for one linear combination of the user's parameters."""
 

@@ -234,7 +234,7 @@ _INDEFINITE = (
     "not positive definite, as happens when the null fits badly or the data are sparse. "
 )
 _NEGATIVE = {
-    "standard": _INDEFINITE + "The standard rule gives p = 1, which is no support for the null; "
+    "standard": _INDEFINITE + "The standard rule does not reject, which is no support for it; "
     "use the expected information or the likelihood ratio.",
     "modified": _INDEFINITE + "The modified rule counts that against the null.",
 }

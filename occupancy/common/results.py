@@ -1,13 +1,10 @@
-"""What the results of both occupancy models share."""
+"""What the results of all occupancy models share."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from binaryseq.basics import Alternative, Array, Seed
 from binaryseq.inference import ModelT, Results
@@ -16,7 +13,7 @@ from occupancy.checks import Discrepancy, Subject, Visits, goodness_of_fit, inde
 
 
 class OccupancyResultsBase(Results[ModelT]):
-    """The base of `TwoSampleResults` and `OccupancyResults`."""
+    """The base of every occupancy model's results."""
 
     @abstractmethod
     def _subject(self) -> Subject:
@@ -105,8 +102,8 @@ class OccupancyResultsBase(Results[ModelT]):
         return independence_test(self._visits(), request)
 
     def _site_weights(self, strata: Array, size: int, rng: np.random.Generator) -> Array:
-        """Count how often each site is drawn: within strata, or by whole clusters if any."""
-        if (clusters := self._fitted.clusters) is not None:
+        """Count how often each site is drawn: within strata, or by whole units if any."""
+        if (clusters := self._fitted.clusters or self._fitted.units) is not None:
             count = clusters.count
             return rng.multinomial(count, np.full(count, 1 / count), size)[:, clusters.codes]
         weights = np.empty((size, len(strata)), dtype=np.int64)
@@ -114,8 +111,3 @@ class OccupancyResultsBase(Results[ModelT]):
             count = int((strata == stratum).sum())
             weights[:, strata == stratum] = rng.multinomial(count, np.full(count, 1 / count), size)
         return weights
-
-
-def difference_series(values: list[float], names: Sequence[Any]) -> pd.Series:
-    index = ["estimate", "se", "ci_lower", "ci_upper"]
-    return pd.Series(values, index, name=f"{names[0]} - {names[1]}")

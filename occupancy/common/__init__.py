@@ -1,0 +1,5 @@
+"""What all occupancy models share: independent units, comparisons of samples, and checks."""
+
+from occupancy.common.results import OccupancyResultsBase
+from occupancy.common.samples import Groups
+from occupancy.common.units import recurring

@@ -1,0 +1,76 @@
+"""The dynamic occupancy model."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from binaryseq.frames import caller_scope
+from occupancy.dynamic import inputs
+from occupancy.dynamic.parts import DynamicParts, DynamicPolicy
+from occupancy.dynamic.results import DynamicResults
+from occupancy.regression import LinkName, VisitModel
+
+
+class DynamicOccupancy(VisitModel[DynamicParts, DynamicResults]):
+    """Occupancy over seasons, between which empty sites are colonised and occupied ones lost.
+
+    The parameters are ``psi:<term>`` for the first season, then ``col:``, ``ext:`` and ``p:``. The
+    default null is that no covariate of the first three matters.
+
+    Parameters
+    ----------
+    formula : str
+        The result of each visit on the left, and the covariates of the first season's psi.
+    data : DataFrame
+        A row for each visit. Missed visits and missed seasons need no rows.
+    colonization, extinction : str
+        Their formulas. A season's covariates govern the change from it to the next. One that is
+        the same in all of a site's seasons, or at all of a season's sites, also holds where a row
+        is missing.
+    detection : str
+        The formula for p.
+    site : column or columns
+        What identifies a place, in every season.
+    season : column
+        Numbers, dates, an ordered Categorical, or text with a number in it. Whole numbers that are
+        skipped, and unused categories, are seasons that nobody surveyed.
+    order, link, detection_link, offset, detection_offset, eval_env : optional
+        As for `Occupancy`. `link` and `offset` are those of the first season.
+
+    See Also
+    --------
+    Occupancy : With ``site=["plot", "year"]``, a trend without a model of how sites change.
+
+    Examples
+    --------
+    >>> from occupancy import DynamicOccupancy, to_long
+    >>> seen = ["110010", "011000", "000000", "101110", "000010", "010000", "000000", "111011"] * 5
+    >>> visits = to_long({"y": seen}, history="y").eval("year = 2023 + (visit > 3)")
+    >>> DynamicOccupancy.from_formula("y ~ 1", visits, site="site", season="year").exog_names
+    ['psi:Intercept', 'col:Intercept', 'ext:Intercept', 'p:Intercept']
+    """
+
+    _parts_class, _policy_class = DynamicParts, DynamicPolicy
+    _results_class = DynamicResults
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        colonization: str = "~ 1",
+        extinction: str = "~ 1",
+        detection: str = "~ 1",
+        *,
+        site: Any,
+        season: Any,
+        order: Any = None,
+        link: LinkName = "logit",
+        detection_link: LinkName = "logit",
+        offset: Any = None,
+        detection_offset: Any = None,
+        eval_env: Any = None,
+    ) -> None:
+        given = (formula, colonization, extinction, detection), data, site, season
+        options = {"links": (link, detection_link), "offsets": (offset, detection_offset)}
+        found = inputs.read(*given, caller_scope(eval_env), order=order, **options)
+        super().__init__(DynamicParts(*found))

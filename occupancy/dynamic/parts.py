@@ -1,0 +1,178 @@
+"""The dynamic model's parts, policy and predictions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Literal, TypeAlias, cast
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from binaryseq.basics import Array, MissingDataWarning, check_option, counted, listing
+from binaryseq.frames import as_frame
+from binaryseq.inference import Prediction
+from binaryseq.inference.fitting import Estimate, Finding, Independent
+from binaryseq.latent import EachSequence, Latent
+from binaryseq.series import LINKS, LOGIT, Grouping, Level, Predictor
+from occupancy.common import recurring
+from occupancy.detection import CHANGES, Detections, Hidden, Seasons, site_predictor
+from occupancy.dynamic.inputs import DynamicData, DynamicSpec, fitted_rows, known_before, new_data
+from occupancy.regression import (
+    RegressionParts,
+    RegressionPolicy,
+    Values,
+    complete,
+    detection_chances,
+    linear_values,
+    seen_sites,
+    surely_where,
+)
+
+Rate: TypeAlias = Literal["psi", "conditional", "col", "ext", "p"]
+
+
+class DynamicParts(RegressionParts):
+    spec_class, data_class = DynamicSpec, DynamicData
+    spec: DynamicSpec
+    data: DynamicData
+
+    @cached_property
+    def grouping(self) -> Grouping:
+        visits, grid = self.data.visits, self.data.grid
+        site = grid.rows % len(grid.sites)
+        return Grouping.by_level(
+            visits, Level(grid.sites, site[visits.own_level.codes]), shares=True
+        )
+
+    def predictors(self, fitted: bool) -> dict[str, Predictor]:
+        data, order, found = self.data, self.grouping.runs.group, {}
+        for block, (design, offset) in data.designs.items():
+            used = fitted_rows(block, data.informed) if fitted else complete(design)
+            rows = np.arange(len(used)).reshape(-1, len(order))[:, order].ravel()
+            link = LINKS[self.spec.links[0]] if block == "state" else LOGIT
+            found[block] = site_predictor(design[rows], offset[rows], used[rows], link)
+        return found
+
+    def hidden(self, states: dict[str, Predictor], predictor: Predictor, within: Latent) -> Hidden:
+        cells = self.data.grid.spread(self.data.visits.places, -1)[:, self.grouping.runs.group]
+        changes = tuple(states[name] for name in CHANGES)
+        return Seasons(states["state"], changes, cells, EachSequence(predictor.layout))
+
+    def independent(self) -> Iterator[Independent]:
+        return recurring(self.data.grid.sites[self.data.informed[0]])
+
+    def counted(self, which: str) -> Array:
+        data, grid = self.data, self.data.grid
+        if which != "psi":
+            return data.informed[1:].T.ravel()
+        return (data.informed & (np.arange(len(grid.seasons)) == 0)[:, None]).T.ravel()
+
+    def site_columns(self) -> Array:
+        data = self.data
+        rows, count = data.grid.rows[data.visits.row_codes], len(data.grid.sites)
+        changes = (
+            np.pad(d, ((0, count), (0, 0)), constant_values=np.nan)
+            for d, _ in data.changes.values()
+        )
+        return np.hstack([data.design[rows % count], *(design[rows] for design in changes)])
+
+    def strata(self) -> Array:
+        return self.data.grid.rows // len(self.data.grid.sites)
+
+    def findings(self, estimate: Estimate) -> list[Finding]:
+        found, data = super().findings(estimate), self.data
+        if missed := self.spec.unsurveyed:
+            found.append(
+                (
+                    None,
+                    f"No site was visited in {', '.join(missed)}, which still counts as a season.",
+                )
+            )
+        if (lacking := (~data.known & data.informed[0]).T.ravel()).any():
+            message = (
+                f"For lack of covariates, {counted(int(lacking.sum()), 'season')} of single sites "
+                f"({listing(data.grid.index[data.grid.by_site][lacking], 4)}) have no occupancy, "
+                "and are not in the seasons' means."
+            )
+            found.append((MissingDataWarning, message))
+        return found
+
+    def predictions(self, exog: Any, which: Any, estimate: Estimate) -> Prediction:
+        check_option("which", which, Rate)
+        spec, frame = self.spec, None if exog is None else as_frame(exog)
+        if which == "p":
+            return detection_chances(spec, self.data if frame is None else frame, estimate)
+        if which in ("col", "ext"):
+            return self._change(CHANGES[which == "ext"], frame, estimate).prediction(estimate)
+        if frame is None:
+            return self.occupancy(which, self.data.grid.by_site, None, estimate)
+        data, rows = new_data(spec, frame, which == "conditional")
+        rows, index = (rows, frame.index) if which == "psi" else (data.grid.by_site, None)
+        return type(self)(spec, data).occupancy(which, rows, index, estimate)
+
+    def _change(self, block: str, frame: pd.DataFrame | None, estimate: Estimate) -> Values:
+        spec = self.spec
+        if frame is not None:
+            return linear_values(
+                spec, block, spec.changes[block].transform(frame), frame.index, estimate
+            )
+        grid, (design, offset) = self.data.grid, self.data.changes[block]
+        rows = grid.by_site[grid.by_site < len(design)]
+        return linear_values(spec, block, (design[rows], offset[rows]), grid.index[rows], estimate)
+
+    def occupancy(
+        self, which: Rate, rows: Array, index: pd.Index | None, estimate: Estimate
+    ) -> Prediction:
+        """Give that of some rows of the grid: projected, or given the histories."""
+        data, grid, (likelihood, places) = self.data, self.data.grid, self.natural()
+        latent, point = cast("Seasons", likelihood.latent), estimate.finite[None, places]
+        if which == "psi":
+            logit, slope = latent.projected(likelihood.own(point), likelihood.predictor.width)
+        else:
+            logit, slope = latent.smoothed(next(likelihood.logits(point)))
+        season, site = np.divmod(rows, len(grid.sites))
+        at = season, np.argsort(self.grouping.runs.group)[site]
+        value = np.where(data.known[season, site], logit[0][at], np.nan)
+        gradient = slope[0][(np.argsort(places)[:, None], *at)].T
+        values = Values(value, gradient, grid.index[rows] if index is None else index)
+        if which == "conditional":
+            return surely_where(
+                grid.spread(seen_sites(data.visits))[season, site], values, estimate
+            )
+        return self._with_escapes(values.prediction(estimate), season, site, estimate)
+
+    def _with_escapes(
+        self, prediction: Prediction, season: Array, site: Array, estimate: Estimate
+    ) -> Prediction:
+        """Mark the rows that follow from a rate on a boundary, in which their slopes vanish."""
+        if not estimate.flat.size:
+            return prediction
+        grid, edges, escapes = self.data.grid, {}, []
+        for block, rows in self.data.designs.items():
+            rate = linear_values(self.spec, block, rows, grid.index[grid.span(block)], estimate)
+            found = rate.prediction(estimate)
+            edges[block] = np.isinf(found.logit)
+            inward = -np.sign(found.logit[edges[block], None]) * rate.gradient[edges[block]]
+            inward = np.unique(inward, axis=0)
+            escapes.append(inward[:: len(inward) // 5 + 1])
+        loose = prediction.loose | ~known_before(grid, edges)[season, site]
+        return replace(
+            prediction, loose=loose & ~np.isnan(prediction.logit), escapes=np.vstack(escapes)
+        )
+
+
+class DynamicPolicy(RegressionPolicy):
+    def outcomes(self, likelihood: Detections, params: Array) -> dict[str, tuple[float, float]]:
+        latent, own = cast("Seasons", likelihood.latent), likelihood.own(params[None])
+        psi = special.expit(latent.projected(own).logit[0, :-1]).ravel()
+        found = {}
+        parts = zip(
+            ("state", *CHANGES), (latent.sites, *latent.changes), (1.0, 1 - psi, psi), strict=True
+        )
+        for block, part, exposed in parts:
+            chance = special.expit(part.link.logits(part.eta(own[block][0])).logit)
+            found[block] = (exposed * part.used) @ (1 - chance), (exposed * part.used) @ chance
+        return found

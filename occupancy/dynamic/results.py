@@ -1,0 +1,172 @@
+"""A fitted dynamic model."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, Literal, cast
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.basics import check_option
+from binaryseq.frames import column, group_codes
+from binaryseq.inference import Region
+from binaryseq.report import Axes, Figure, Summary, Table, canvas, literal
+from occupancy.dynamic.parts import DynamicParts
+from occupancy.regression import Means, OccupancyResults, seen_sites, site_values
+
+
+class DynamicResults(OccupancyResults):
+    """What `DynamicOccupancy.fit` returns.
+
+    In `predict`, ``which`` may be "psi", each site's occupancy in each season as the model projects
+    it; "conditional", that given all the site's visits; "col" and "ext", the chances of change from
+    a season to the next; or "p". For "psi", a new row is projected to its season: with its own
+    covariates throughout, or with those of its site's rows if it has the columns of ``site``.
+
+    The samples that are compared are by default the seasons.
+
+    Examples
+    --------
+    >>> from occupancy import DynamicOccupancy, to_long
+    >>> seen = ["110010", "011000", "000000", "101110", "000010", "010000", "000000", "111011"] * 5
+    >>> visits = to_long({"y": seen}, history="y").eval("year = 2023 + (visit > 3)")
+    >>> res = DynamicOccupancy.from_formula("y ~ 1", visits, site="site", season="year").fit()
+    >>> res.mean_occupancy()["predicted"].round(2).to_dict()
+    {2023: 0.7, 2024: 0.56}
+    """
+
+    _title = "Dynamic occupancy"
+
+    @property
+    def _parts(self) -> DynamicParts:
+        return cast("DynamicParts", self.model.parts)
+
+    def _samples(self, exog: Any, by: Any, which: str = "psi") -> Means:
+        parts = self._parts
+        by = parts.spec.seasons.name if by is None else by
+        if exog is not None:
+            if which != "psi":
+                raise ValueError("a mean given the histories is for the model's own sites")
+            return super()._samples(exog, by)
+        data, grid = parts.data, parts.data.grid
+        used, rows = (data.known & data.informed[0]).ravel()[grid.by_site], grid.by_site
+        keys = []
+        for key in by if isinstance(by, list) else [by]:
+            if isinstance(key, str) and key == grid.seasons.name:
+                order = pd.Categorical.from_codes(rows // len(grid.sites), grid.seasons)
+                keys.append(pd.Series(order, grid.index[rows], name=key)[used])
+                continue
+            given = column(parts.table(data.visits.index), key, "by")
+            values = site_values({given.name: given}, data.visits)[given.name]
+            keys.append(grid.filled(values).iloc[rows][used])
+        codes = np.full(len(used), -1)
+        codes[used], labels = group_codes(keys, "by")
+        return Means(
+            Region(self._coefficients), partial(parts.predictions, None, which), codes, labels
+        )
+
+    def _compared(self, exog: Any, by: Any) -> Means:
+        return self._samples(exog, by)
+
+    def mean_occupancy(
+        self,
+        exog: Any = None,
+        *,
+        by: Any = None,
+        which: Literal["psi", "conditional"] = "psi",
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Give each season's occupancy, with an interval.
+
+        Parameters
+        ----------
+        exog : DataFrame, optional
+            A row for each site and season. By default the sites in the fit, in every season.
+        by : column or columns, optional
+            Gives a row for each group; by default for each season.
+        which : {"psi", "conditional"}
+            "psi" is what the model projects for sites like these. "conditional" is the share of
+            these very sites that were occupied, given their histories; its interval allows for the
+            doubt about each of them, and `by` must include the season.
+        alpha : float
+            One less the level of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            ``predicted``, ``se``, ``ci_lower`` and ``ci_upper``.
+        """
+        check_option("which", which, Literal["psi", "conditional"])
+        means = self._samples(exog, by, which)
+        if which == "psi":
+            return means.table(alpha)
+        if self._parts.spec.seasons.name not in means.labels.names:
+            raise ValueError("with which='conditional', by= must include the season")
+        occupied = self.predict(which=which).to_numpy()
+        table = means.prediction(
+            means.average(occupied * (1 - occupied)) / means.sizes
+        ).summary_frame(alpha)
+        table["ci_lower"] = np.fmax(table["ci_lower"], means.average(occupied == 1))
+        table["ci_upper"] = table["ci_upper"].fillna(table["predicted"])
+        return table
+
+    def plot(self, alpha: float = 0.05, ax: Axes | None = None) -> Figure:
+        """Draw each season's occupancy: projected, given the histories, and naive.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level of the intervals.
+        ax : Axes, optional
+            Where to draw; by default a new figure.
+
+        Returns
+        -------
+        Figure
+            That of the axes.
+        """
+        figure, ax = canvas(ax)
+        projected, given = (
+            self.mean_occupancy(which=w, alpha=alpha) for w in ("psi", "conditional")
+        )
+        x, data = np.arange(len(projected)), self._parts.data
+        (line,) = ax.plot(x, projected["predicted"], label="projected")
+        band = projected["ci_lower"], projected["ci_upper"]
+        ax.fill_between(x, *band, color=line.get_color(), alpha=0.2, linewidth=0)
+        (points,) = ax.plot(x, given["predicted"], "o", label="given the histories")
+        ax.vlines(x, given["ci_lower"], given["ci_upper"], color=points.get_color())
+        seen, made = (
+            data.grid.spread(v & data.used).sum(axis=1) for v in (seen_sites(data.visits), True)
+        )
+        ax.plot(
+            x[made[x] > 0],
+            (seen / np.maximum(made, 1))[x][made[x] > 0],
+            "x",
+            color="grey",
+            label="naive",
+        )
+        every = slice(None, None, len(x) // 12 + 1)
+        ax.set_xticks(x[every], list(map(literal, projected.index[every])))
+        ax.set(xlabel=literal(projected.index.name), ylim=(0, 1.03))
+        ax.set_ylabel(f"occupancy, with {100 * (1 - alpha):g}% interval")
+        ax.legend()
+        return figure
+
+    def _describe(self, response: str, names: list[str], alpha: float) -> Summary:
+        summary, seasons = super()._describe(response, names, alpha), self._parts.spec.seasons
+
+        def by_season() -> list[list[str]]:
+            return Table.of(self.mean_occupancy(alpha=alpha)).rows
+
+        rows = self._coefficients.remember(by_season, "seasons", alpha)
+        header = [
+            str(seasons.name),
+            "occupancy",
+            "std err",
+            f"[{alpha / 2:g}",
+            f"{1 - alpha / 2:g}]",
+        ]
+        note = "Occupancy is projected by the model. col and ext lead from a season to the next."
+        parts = [*summary.parts, Table(header, rows, "lrrrr")]
+        return Summary(summary.title, parts, [*summary.notes, note])

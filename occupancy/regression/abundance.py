@@ -1,0 +1,167 @@
+"""Royle and Nichols's model, in which p differs between sites because abundance does."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from binaryseq.basics import check_option
+from binaryseq.frames import as_frame, caller_scope
+from binaryseq.inference import Prediction
+from binaryseq.inference.fitting import Estimate
+from binaryseq.latent import EachSequence, Latent
+from binaryseq.series import LINKS, LOGIT, Predictor
+from occupancy.detection import Abundance, Hidden
+from occupancy.regression import inputs
+from occupancy.regression.inputs import Data, Spec, new_histories, new_visits
+from occupancy.regression.model import VisitModel
+from occupancy.regression.parts import RegressionParts
+from occupancy.regression.policy import RegressionPolicy
+from occupancy.regression.prediction import (
+    Rows,
+    Values,
+    detection_chances,
+    detection_values,
+    given_history,
+    posterior_values,
+    state_values,
+)
+from occupancy.regression.random import refuse_terms
+from occupancy.regression.results import OccupancyResults
+from occupancy.regression.table import LinkName
+
+Quantity: TypeAlias = Literal[
+    "psi", "lambda", "abundance", "r", "p", "conditional", "conditional_abundance"
+]
+
+
+class AbundanceSpec(Spec):
+    """Its "link" is the cloglog, which log(lambda) is of psi."""
+
+    symbols = "lambda", "r"
+
+
+class AbundanceParts(RegressionParts):
+    spec_class = AbundanceSpec
+
+    def hidden(self, states: dict[str, Predictor], predictor: Predictor, within: Latent) -> Hidden:
+        return Abundance(states["state"], EachSequence(predictor.layout))
+
+    def predictions(self, exog: Any, which: Any, estimate: Estimate) -> Prediction:
+        check_option("which", which, Quantity)
+        spec, source = self.spec, self.data if exog is None else as_frame(exog)
+        if which in ("psi", "lambda", "abundance"):
+            values = replace(state_values(spec, source, estimate), link="log")
+            return replace(values.prediction(estimate), link="cloglog" if which == "psi" else "log")
+        if which == "r":
+            return detection_chances(spec, source, estimate)
+        if which == "p":
+            return _any_animal(spec, source, estimate).prediction(estimate)
+        data = source if isinstance(source, Data) else new_histories(spec, source)
+        if which == "conditional":  # the animals that every visit missed are Poisson too
+            prior = replace(state_values(spec, data, estimate), link="log")
+            return replace(given_history(spec, data, estimate, prior), link="cloglog")
+        given = data, *type(self)(spec, data).natural()
+        values = posterior_values(*given, lambda means: np.log(means["number"] + 1e-300), estimate)
+        return replace(values, link="log").prediction(estimate)
+
+
+def _any_animal(spec: Spec, source: Rows, estimate: Estimate) -> Values:
+    """Give the logit of a detection at an occupied site.
+
+    The animals that a visit detects, and those that it misses, are independent Poisson counts.
+    """
+    own = isinstance(source, Data)
+    visits = source.visits if own else new_visits(spec, source, False)
+    state, one = (
+        state_values(spec, source, estimate),
+        detection_values(spec, visits, estimate).as_logits(),
+    )
+    rows, cloglog = visits.row_codes if own else slice(None), LINKS["cloglog"]
+    (seen, by_seen, _), (missed, by_missed, _) = (
+        LOGIT.trials(one.value, np.full(1, y)) for y in (1, 0)
+    )
+    hit = cloglog.logits(state.value[rows] + seen)
+    rest, slope, _ = cloglog.trials(state.value[rows] + missed, np.ones(1))
+    of_seen, of_missed = (state.gradient[rows].T + one.gradient.T * v for v in (by_seen, by_missed))
+    return Values(hit.logit - rest, (hit.columns(of_seen) - slope * of_missed).T, one.index)
+
+
+class RoyleNicholsResults(OccupancyResults):
+    """What `RoyleNichols.fit` returns.
+
+    In `predict`, ``which`` may be "psi", the chance of at least one animal; "lambda" or
+    "abundance", their mean number; "r", the chance of detecting one of them; "p", that of detecting
+    any at an occupied site; and, given a site's history, "conditional" for its occupancy and
+    "conditional_abundance" for its mean number. The means and comparisons are those of psi.
+
+    Examples
+    --------
+    >>> from occupancy import RoyleNichols, to_long
+    >>> visits = to_long({"y": ["1111", "0100", "0000", "0111", "0000", "0010"] * 5}, history="y")
+    >>> res = RoyleNichols.from_formula("y ~ 1", visits, site="site").fit()
+    >>> [round(float(res.predict(which=w).iloc[0]), 2) for w in ("psi", "lambda", "r")]
+    [0.76, 1.41, 0.35]
+    """
+
+    _title = "Royle-Nichols abundance and occupancy"
+
+    @property
+    def _links(self) -> tuple[str, ...]:
+        return "log", self.model.parts.spec.links[1]
+
+
+class RoyleNichols(VisitModel[AbundanceParts, RoyleNicholsResults]):
+    """Occupancy where a site with more animals is easier to find occupied.
+
+    A site holds a Poisson number of animals with mean lambda, and each visit detects each of them
+    with probability r. The parameters are ``lambda:<term>`` on the log scale, then ``r:<term>``.
+    The sum over that number has no upper limit to choose. The default null is equal abundance.
+
+    Parameters
+    ----------
+    formula : str
+        The result of each visit on the left, and the site covariates of lambda on the right.
+    data, site, order, offset, detection_offset, eval_env : any
+        As for `Occupancy`.
+    detection : str
+        The formula for r.
+    detection_link : {"logit", "cloglog"}
+        That of r.
+
+    See Also
+    --------
+    Occupancy : With ``detection="~ (1 | site)"``, differences in p that have any cause.
+
+    Examples
+    --------
+    >>> from occupancy import RoyleNichols, to_long
+    >>> visits = to_long({"y": ["1111", "0100", "0000", "0111", "0000", "0010"] * 5}, history="y")
+    >>> RoyleNichols.from_formula("y ~ 1", visits, site="site").fit().params.round(2).to_dict()
+    {'lambda:Intercept': 0.34, 'r:Intercept': -0.61}
+    """
+
+    _parts_class, _policy_class = AbundanceParts, RegressionPolicy
+    _results_class = RoyleNicholsResults
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        detection: str = "~ 1",
+        *,
+        site: Any,
+        order: Any = None,
+        detection_link: LinkName = "logit",
+        offset: Any = None,
+        detection_offset: Any = None,
+        eval_env: Any = None,
+    ) -> None:
+        refuse_terms("RoyleNichols", formula, detection)
+        given = AbundanceSpec, (formula, detection), data, caller_scope(eval_env)
+        options = {"site": site, "order": order, "offsets": (offset, detection_offset)}
+        super().__init__(
+            AbundanceParts(*inputs.read(*given, ("cloglog", detection_link), **options))
+        )

@@ -1,0 +1,57 @@
+"""The two samples' occupancies, as their ratio and the test of equivalence see them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.basics import Array, IntervalMethod, check_option
+from binaryseq.inference.fitting import Constraint
+from binaryseq.inference.testing import (
+    Coefficients,
+    Ends,
+    Inversion,
+    Request,
+    agreeing,
+    wald_interval,
+)
+from occupancy.common import Groups
+from occupancy.twosample.pairs import EQUAL
+
+
+@dataclass(frozen=True, eq=False)
+class TwoGroups(Groups):
+    source: Coefficients
+    labels: pd.Index
+    method: IntervalMethod = "auto"
+
+    def estimate(self, weights: Array) -> tuple[float, float]:
+        return self.source.fitted.coefficient(np.kron(weights, [1, 0]))
+
+    def interval(self, weights: Array, alpha: float) -> Ends:
+        return self.source.interval(np.kron(weights, [1, 0]), alpha, self.method)[:2]
+
+    def test(self, weights: Array, null: float, request: Request) -> tuple[float, str]:
+        test = self.source.test(Constraint.single(np.kron(weights, [1, 0]), null), request)
+        return test.pvalue, f"score tests, {test.source}"
+
+    def beyond(self, weights: Array, side: int, alpha: float) -> float:
+        check_option("method", self.method, IntervalMethod)
+        fitted, contrast = self.source.fitted, np.kron(weights, [1, 0])
+        if fitted.restriction and fitted.fixed(EQUAL.matrix)[0]:
+            return 0.0
+        if self.method == "wald" or fitted.clusters is not None:
+            return -side * wald_interval(fitted, contrast, alpha)[:2][side > 0]
+        inversion = Inversion(fitted, contrast)
+        scaled = self.method == "auto" and fitted.coefficient(contrast)[1] > 0
+        cutoff = inversion.scaled_cutoff(alpha) if scaled else inversion.profile_cutoff(side, alpha)
+        return -side * float(inversion.at(0.0).statistic("lr").root[0]) - cutoff
+
+    def agreed(self, ends: Ends, value: float, pair: Array, alpha: float) -> Ends:
+        if self.method != "auto":
+            return ends
+        return agreeing(
+            ends, value, 0.0, self.source.pvalue(EQUAL.matrix[0], 0.0, alpha)[0], alpha, 0.5
+        )
