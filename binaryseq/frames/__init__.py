@@ -31,5 +31,5 @@ from binaryseq.frames.formula import (
 )
 from binaryseq.frames.labels import match, refuse_totals, unified, whole_labels, without_marks
 from binaryseq.frames.plain import decode, encode, index_state, rebuilt, restore_index
-from binaryseq.frames.times import order_values, zone_of_file
+from binaryseq.frames.times import in_zone, order_values, zone_of_file
 from binaryseq.frames.variables import Variable, from_numbers, level_codes
