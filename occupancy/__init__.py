@@ -28,7 +28,7 @@ from occupancy.planning import (
 )
 from occupancy.planning.power import power
 from occupancy.regression import Occupancy, OccupancyResults, average_predictions
-from occupancy.survey import read_mark, read_presence, to_long
+from occupancy.survey import from_records, read_camtrap_dp, read_mark, read_presence, to_long
 from occupancy.twosample import TwoSampleOccupancy, TwoSampleResults
 
 __all__ = [
@@ -54,9 +54,11 @@ __all__ = [
     "average_predictions",
     "best_design",
     "compare",
+    "from_records",
     "limit_information",
     "power",
     "power_curve",
+    "read_camtrap_dp",
     "read_mark",
     "read_presence",
     "required_sites",

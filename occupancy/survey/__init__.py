@@ -1,5 +1,6 @@
 """Survey data as people keep them."""
 
+from occupancy.survey.camtrap import read_camtrap_dp
 from occupancy.survey.detections import (
     as_detections,
     checked_table,
@@ -16,4 +17,5 @@ from occupancy.survey.detections import (
 from occupancy.survey.mark import read_mark
 from occupancy.survey.occasions import made_in_order, visit_numbers
 from occupancy.survey.presence import read_presence
+from occupancy.survey.records import from_records
 from occupancy.survey.wide import to_long

@@ -1,0 +1,443 @@
+"""Camera Trap Data Packages, version 1.0."""
+
+from __future__ import annotations
+
+import json
+import re
+import warnings
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.basics import (
+    AmbiguousDataWarning,
+    Array,
+    check_option,
+    counted,
+    listing,
+    show,
+    warn,
+)
+from binaryseq.frames import require_complete, unified
+from occupancy.survey.effort import Align, Calendar
+from occupancy.survey.records import (
+    Strays,
+    Survey,
+    is_species,
+    plain,
+    positions,
+    read_sizes,
+    report_strays,
+    without_blank_rows,
+)
+from occupancy.survey.textfile import FilePath
+from occupancy.survey.timestamps import Clock, cell, read_stamps
+
+Level: TypeAlias = Literal["auto", "event", "media"]
+Issues: TypeAlias = Literal["warn", "keep", "drop"]
+
+_MISSING = ["", "NA", "NaN", "nan"]
+_TYPES = ["animal", "human", "vehicle", "blank", "unknown", "unclassified"]
+_REQUIRED = {
+    "deployments": "deploymentID deploymentStart deploymentEnd",
+    "observations": "deploymentID eventStart observationLevel observationType scientificName",
+}
+_OPTIONAL = {
+    "deployments": "locationID locationName cameraID timestampIssues baitUse latitude longitude "
+    "coordinateUncertainty cameraDelay cameraHeight cameraDepth cameraTilt cameraHeading "
+    "detectionDistance",
+    "observations": "observationID mediaID eventID eventEnd count classifiedBy",
+}
+_NUMBERS = _OPTIONAL["deployments"].partition("baitUse")[2].split()
+
+
+def read_camtrap_dp(
+    folder: FilePath,
+    species: Any,
+    occasion: Any = "7D",
+    *,
+    site: str | None = None,
+    level: Level = "auto",
+    timestamp_issues: Issues = "warn",
+    day_start: Any = 0,
+    timezone: Any = None,
+    align: Align = "site",
+    strays: Strays = "raise",
+) -> pd.DataFrame:
+    """Read a Camtrap DP 1.0 package into a row for each site and occasion.
+
+    Parameters
+    ----------
+    folder : path
+        The package's folder, or its datapackage.json. Only files inside the folder are read.
+    species : str or list of str
+        A scientific name, or a vernacular one that the package lists, in any letter case.
+    occasion : str, Timedelta or float, default "7D"
+        The length of an occasion on the local clock. A number is days.
+    site : str, optional
+        The column of the deployments that identifies a site. By default ``locationID``; where
+        that is empty ``locationName``, and then ``deploymentID``.
+    level : {"auto", "event", "media"}, default "auto"
+        Which observations count. By default those of events, and those of media files that
+        belong to no classified event.
+    timestamp_issues : {"warn", "keep", "drop"}, default "warn"
+        Keep the deployments that have ``timestampIssues``, with or without a warning, or leave
+        them out with their observations.
+    day_start : float or str, default 0
+        When a day starts: 12 or ``"12:00"`` keeps each night in one occasion.
+    timezone : str or tzinfo, optional
+        The local clock. By default the offset of each site's first ``deploymentStart``.
+    align : {"site", "calendar"}, default "site"
+        Count occasions from each site's first day, or from the first day of the whole survey.
+    strays : {"raise", "drop"}, default "raise"
+        An observation outside its deployment, or of an unknown one, is an error, or is left out
+        with a warning. Rows are numbered as in a spreadsheet, where the header is row 1.
+
+    Returns
+    -------
+    DataFrame
+        As from `from_records`. ``count`` is the number of events, and ``individuals`` the number
+        of animals in them. The deployments' columns follow, unless they are empty.
+
+    See Also
+    --------
+    from_records : The same table from data frames.
+
+    Examples
+    --------
+    >>> from occupancy import read_camtrap_dp
+    >>> table = read_camtrap_dp("survey", "Vulpes vulpes", day_start=12)  # doctest: +SKIP
+    """
+    calendar = Calendar.read(occasion, day_start, align)
+    check_option("level", level, Level)
+    check_option("timestamp_issues", timestamp_issues, Issues)
+    check_option("strays", strays, Strays)
+    package = Package(Path(folder))
+    deployments, source = package.table("deployments")
+    deployments = _typed(deployments, source)
+    ids = _identifiers(deployments["deploymentID"], source)
+    if site is None:
+        site, deployments = "locationID", deployments.assign(locationID=_sites(deployments, source))
+    observations, file = package.table("observations")
+    owner = positions(observations["deploymentID"], ids)
+    strangers = observations["deploymentID"][owner < 0]
+    doubtful = _doubtful(deployments, timestamp_issues)
+    wanted = ~np.r_[doubtful, False][owner]
+    deployments, owner = deployments[~doubtful], np.r_[np.cumsum(~doubtful) - 1, -1][owner]
+    names = site, "deploymentStart", "deploymentEnd"
+    survey = Survey(deployments, pd.DataFrame(), names, None, source)
+
+    event = _choices(observations["observationLevel"], ["media", "event"], file) == 1
+    kind = _choices(observations["observationType"], _TYPES, file)
+    chosen = wanted & is_species(observations["scientificName"], species, file, package.taxa())
+    chosen = _of_animals(observations, chosen, kind, file)
+    if level != "auto":
+        if not (at_level := event == (level == "event")).any():
+            raise ValueError(f"{file} has no observations at level={level!r}")
+        chosen &= at_level
+    observations = observations.filter(["eventStart", *_OPTIONAL["observations"].split()])
+    seen, own = _rows(observations.drop(columns="eventEnd", errors="ignore"), chosen), owner[chosen]
+    stamps = read_stamps(seen["eventStart"], file, None)
+    for times in (*survey.deployed, stamps):
+        if timezone is None and not times.zoned.all():
+            raise ValueError(
+                f"{times.cell(~times.zoned)}, but Camtrap DP needs an offset such as Z or +01:00; "
+                "pass timezone=, the zone of the times that have none"
+            )
+    occasions = survey.occasions(stamps, calendar, timezone, False)
+    time, media = survey.clock.place(stamps, exact=False), ~event[chosen]
+    counts = np.ones(len(seen), dtype=bool)
+    if level == "auto" and media.any():
+        classified = wanted & event & (kind != _TYPES.index("unclassified")) & (owner >= 0)
+        events = observations.filter(["eventID", "eventStart", "eventEnd"])[classified]
+        files = _rows(seen.filter(["eventID"]), media), own[media], time[media]
+        counts[media] = ~_in_events(
+            *files, events, owner[classified], chosen[classified], survey.clock, file
+        )
+
+    row = occasions.rows(survey.site[own], time)
+    outside = (time < survey.periods.start[own]) | (time > survey.periods.end[own]) | (row < 0)
+    unknown = counts & (own < 0)
+    faults = {
+        f"of an unknown deployment ({listing(strangers[seen.index[unknown]].unique())})": unknown,
+        "outside the deployment's start and end": counts & outside & ~unknown,
+    }
+    dropped = report_strays(faults, seen["eventStart"], file, strays)
+    counts &= ~outside & ~unknown
+    first, sizes = _records(_rows(seen, counts), own[counts], time[counts], media[counts], file)
+    return survey.table(occasions, row[counts][first], sizes, dropped)
+
+
+class Package:
+    """A package's descriptor, and the tables that it names."""
+
+    def __init__(self, path: Path) -> None:
+        descriptor = path / "datapackage.json" if path.is_dir() else path
+        if descriptor.suffix.lower() != ".json" or not descriptor.is_file():
+            raise FileNotFoundError(
+                f"there is no datapackage.json at {show(str(path))}; give the folder of a package "
+                "that has been downloaded and unzipped"
+            )
+        self.folder = descriptor.parent.resolve()
+        try:
+            self.about = json.loads(descriptor.read_bytes())
+        except ValueError as fault:
+            raise ValueError(f"{descriptor.name} is not valid JSON: {fault}") from None
+
+    def taxa(self) -> dict[str, str]:
+        """Map each name that the package lists to its scientific name."""
+        taxa = [taxon for taxon in _part(self.about, "taxonomic", list) if isinstance(taxon, dict)]
+        return {
+            str(name): taxon["scientificName"]
+            for taxon in taxa
+            if _part(taxon, "scientificName", str)
+            for name in (*_part(taxon, "vernacularNames", dict).values(), taxon["scientificName"])
+        }
+
+    def _resource(self, name: str) -> tuple[dict[str, Any], Path]:
+        found = [r for r in _part(self.about, "resources", list) if _part(r, "name", str) == name]
+        if len(found) != 1:
+            raise ValueError(f"datapackage.json must have one resource named {name!r}")
+        given = found[0].get("path")
+        given = given[0] if isinstance(given, list) and len(given) == 1 else given
+        if not isinstance(given, str):
+            raise ValueError(f"datapackage.json must give one file as the path of {name!r}")
+        remote = re.match(r"[a-zA-Z][\w+.-]*:|[/\\]", given)
+        if remote or not (path := (self.folder / given).resolve()).is_relative_to(self.folder):
+            raise ValueError(
+                f"datapackage.json has the path {given!r} for {name!r}, which is not inside the "
+                "folder. Nothing is fetched: put the file there, and give its name as the path"
+            )
+        return found[0], path
+
+    def table(self, name: str) -> tuple[pd.DataFrame, str]:
+        """Read a table under the standard's column names, and give its file's name too."""
+        resource, path = self._resource(name)
+        fields = {key.lower(): key for key in f"{_REQUIRED[name]} {_OPTIONAL[name]}".split()}
+        if path.suffix == ".parquet":
+            frame = pd.read_parquet(path).reset_index(drop=True)
+        else:
+            try:
+                frame = _read_csv(path, resource, fields, name)
+            except UnicodeError as fault:
+                raise ValueError(
+                    f"{path.name} is not in the encoding that datapackage.json gives ({fault}); "
+                    "save it as UTF-8, or correct the resource's 'encoding'"
+                ) from None
+            except (ValueError, LookupError) as fault:
+                raise ValueError(f"{path.name}: {fault}") from None
+        frame = frame.rename(columns=lambda key: fields.get(plain(key), key))
+        if lacking := [key for key in _REQUIRED[name].split() if key not in frame]:
+            raise ValueError(
+                f"{path.name} has no column {listing(lacking)}, which Camtrap DP has since "
+                "version 1.0; for other layouts, use from_records"
+            )
+        return without_blank_rows(frame.set_axis(frame.index + 2)), path.name
+
+
+def _part(whole: Any, key: str, kind: type) -> Any:
+    """Get a member of a JSON object, or an empty one if it is absent or of another kind."""
+    value = whole.get(key) if isinstance(whole, dict) else None
+    return value if isinstance(value, kind) else kind()
+
+
+def _read_csv(
+    path: Path, resource: dict[str, Any], fields: dict[str, str], name: str
+) -> pd.DataFrame:
+    options = {"encoding": _part(resource, "encoding", str) or "utf-8", "index_col": False}
+    options |= {"skip_blank_lines": False, "skipinitialspace": True, "keep_default_na": False}
+    for separator in _part(resource.get("dialect"), "delimiter", str) + ";\t,":
+        header = pd.read_csv(path, sep=separator, nrows=0, **options).columns
+        if "deploymentid" in map(plain, header):
+            break
+    else:
+        raise ValueError(
+            f"the first line must be the header, with a column 'deploymentID', but it has "
+            f"[{listing(header, 4)}]; remove any title or blank line above the header"
+        )
+    known = [key for key in header if plain(key) in fields]
+    if twice := [key for key in known if f"{key}.1" in header]:
+        raise ValueError(f"several columns are named {listing(twice)}")
+    missing = ["", *(_part(resource.get("schema"), "missingValues", list) or _MISSING)]
+    # pandas reads a large file several times faster if it may choose the types itself.
+    text = [key for key in known if name == "deployments" or plain(key) == "deploymentid"]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+        frame = pd.read_csv(
+            path, sep=separator, dtype=dict.fromkeys(text, str), na_values=missing, **options
+        )
+    return frame if name == "deployments" else frame[known]
+
+
+def _choices(values: pd.Series, allowed: list[str], file: str) -> Array:
+    """Give each value's position in the standard's list."""
+    codes, found = pd.factorize(values)
+    places = np.r_[pd.Index(allowed).get_indexer([*map(plain, found)]), -1][codes]
+    if (places < 0).any():
+        raise ValueError(f"{cell(file, values, places < 0)}; it must be one of {listing(allowed)}")
+    return places
+
+
+def _typed(deployments: pd.DataFrame, file: str) -> pd.DataFrame:
+    """Read the standard's numbers and flags, and leave out the optional columns that are empty."""
+    columns = {}
+    for name, values in deployments.items():
+        given = values.dropna()
+        if name in _NUMBERS:
+            text = given.astype(str)
+            # A comma before three digits may separate thousands, but not in degrees.
+            comma = "," if name in ("latitude", "longitude") else r",(?!\d{3}\s*$)"
+            numbers = pd.to_numeric(text.str.replace(comma, ".", regex=True), errors="coerce")
+            if (bad := numbers.isna().to_numpy()).any():
+                raise ValueError(f"{cell(file, given, bad)}; write it as a number such as 1250.5")
+            values = numbers.reindex(values.index)
+        elif name in ("timestampIssues", "baitUse"):
+            flags = _choices(given, ["false", "true", "0", "1"], file) % 2 == 1
+            values = pd.Series(flags, given.index).reindex(values.index)
+        if len(given) or name in _REQUIRED["deployments"].split():
+            columns[name] = values
+    return pd.DataFrame(columns)
+
+
+def _identifiers(values: pd.Series, file: str) -> pd.Series:
+    require_complete(values, values.isna().to_numpy(), file)
+    if (repeated := values.duplicated().to_numpy()).any():
+        raise ValueError(f"{cell(file, values, repeated)}, as an earlier row does")
+    return values
+
+
+def _doubtful(deployments: pd.DataFrame, issues: Issues) -> Array:
+    """Mark the deployments to leave out for their timestamps."""
+    flags = deployments.get("timestampIssues", pd.Series(False, deployments.index))
+    flagged = flags.isin([True]).to_numpy()
+    if flagged.any() and issues == "warn":
+        warn(
+            f"Deployment {listing(deployments['deploymentID'][flagged])} has timestampIssues, so "
+            "its records may be in the wrong occasions. They were kept; pass "
+            "timestamp_issues='drop' or 'keep'.",
+            AmbiguousDataWarning,
+        )
+    if flagged.all() and len(flagged) and issues == "drop":
+        raise ValueError("every deployment has timestampIssues, so none would be left")
+    return flagged & (issues == "drop")
+
+
+def _sites(deployments: pd.DataFrame, file: str) -> pd.Series:
+    """Take each deployment's locationID, or else its locationName, or else its own ID."""
+    keys = deployments.reindex(columns=["locationID", "locationName", "deploymentID"])
+    sites, names, own = (unified(values.astype(object)) for _, values in keys.items())
+    named = sites.groupby(names)
+    namesake = names.map(named.first()[named.nunique() == 1])
+    sites = sites.where(sites.notna(), namesake)
+    for other in (names, own):
+        if (clash := (sites.isna() & other.isin(sites.dropna())).to_numpy()).any():
+            raise ValueError(
+                f"{cell(file, other, clash)}, which has no locationID, and another site has that "
+                "label; fill in locationID, or choose a column with site="
+            )
+        sites = sites.where(sites.notna(), other)
+    return sites
+
+
+def _of_animals(observations: pd.DataFrame, chosen: Array, kind: Array, file: str) -> Array:
+    """Keep the observations whose type agrees with their having a species."""
+    odd = chosen & (kind != _TYPES.index("animal"))
+    people = [plain(name) == "homo sapiens" for name in observations["scientificName"][odd]]
+    odd[odd] = ~(np.array(people, dtype=bool) & (kind[odd] == _TYPES.index("human")))
+    if odd.any():
+        warn(
+            f"Left out of {file}: {counted(int(odd.sum()), 'observation')} of the species whose "
+            f"observationType is not 'animal', in row {listing(observations.index[odd])}.",
+            AmbiguousDataWarning,
+        )
+    return chosen & ~odd
+
+
+def _rows(frame: pd.DataFrame, marked: Array) -> pd.DataFrame:
+    return frame if marked.all() else frame[marked]
+
+
+def _codes(frame: pd.DataFrame, name: str) -> Array:
+    """Number an optional column's values, with -1 where it is empty."""
+    return pd.factorize(frame[name])[0] if name in frame else np.full(len(frame), -1)
+
+
+def _in_events(
+    media: pd.DataFrame,
+    owner: Array,
+    time: Array,
+    events: pd.DataFrame,
+    event_owner: Array,
+    of_species: Array,
+    clock: Clock,
+    file: str,
+) -> Array:
+    """Mark the media that have an event's ID or lie in its time, and warn if it disagrees."""
+    both = pd.concat([part.filter(["eventID"]) for part in (media, events)])
+    codes, owners = _codes(both, "eventID"), np.r_[owner, event_owner] + 1
+    keys, event_keys = np.split(codes * (owners.max() + 1) + owners, [len(media)])
+
+    def covered(rows: Array) -> Array:
+        found = pd.Index(keys).isin(event_keys[rows]) & (keys >= 0)
+        if found.all() or not rows.any():
+            return found
+        starts = events["eventStart"][rows]
+        ends = events.get("eventEnd", events["eventStart"])[rows]
+        start, end = (
+            clock.place(read_stamps(times, file, None), exact=False)
+            for times in (starts, ends.where(ends.notna(), starts))
+        )
+        # With the deployments one after another, the latest end so far says if an event is open.
+        stride = np.ptp(np.r_[time, start, end]) + 1
+        shift, at = event_owner[rows] * stride, (owner * stride + time)[~found]
+        order = np.argsort(start := start + shift)
+        latest = np.r_[np.iinfo(np.int64).min, np.maximum.accumulate((end + shift)[order])]
+        found[~found] = at <= latest[np.searchsorted(start[order], at, "right")]
+        return found
+
+    found = covered(np.ones(len(events), dtype=bool))
+    if not of_species.all() and (overruled := found & ~covered(of_species)).any():
+        warn(
+            f"Left out of {file}: {counted(int(overruled.sum()), 'observation')} of the species in "
+            "media whose event is classified as something else, in row "
+            f"{listing(media.index[overruled])}. Pass level='event' or level='media' to choose.",
+            AmbiguousDataWarning,
+        )
+    return found
+
+
+def _records(
+    seen: pd.DataFrame, owner: Array, time: Array, media: Array, file: str
+) -> tuple[Array, Array]:
+    """Make one record of each event. Give its earliest observation, and its number of animals.
+
+    An event's own observations add up. Its media show the same animals again, and a file may be
+    classified more than once, so of those the largest count is taken.
+    """
+    sizes = read_sizes(seen["count"], file) if "count" in seen else np.ones(len(seen))
+    # Most observations are the only one of their event, and need no grouping.
+    moment = time * (owner.max(initial=0) + 1) + owner
+    ordered = np.sort(moment)
+    alone = ~media & ~pd.Index(moment).isin(ordered[1:][np.diff(ordered) == 0])
+    rows = np.flatnonzero(~alone)
+    seen, owner, time, media = seen.iloc[rows], owner[rows], time[rows], media[rows]
+    if "observationID" in seen:
+        _identifiers(seen["observationID"].dropna(), file)
+    event = _codes(seen, "eventID")
+    record = _groups(owner, media, event, np.where(media & (event >= 0), 0, time))
+    parts = time, _codes(seen, "mediaID"), _codes(seen, "classifiedBy")
+    view = _groups(record, *(part * media for part in parts))
+    totals = pd.DataFrame({"time": time, "size": np.bincount(view, sizes[rows])[view]}, rows)
+    events = totals.groupby(record)
+    earliest = totals["time"] == events["time"].transform("min")
+    first = np.empty(events.ngroups, dtype=np.int64)
+    first[record[earliest]] = rows[earliest]
+    return np.r_[np.flatnonzero(alone), first], np.r_[sizes[alone], events["size"].max()]
+
+
+def _groups(*keys: Array) -> Array:
+    """Number the combinations of the keys."""
+    table = pd.DataFrame(dict(enumerate(keys)))
+    return table.groupby([*table.columns], sort=False).ngroup().to_numpy(dtype=np.int64)
