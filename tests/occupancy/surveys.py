@@ -1,0 +1,50 @@
+"""Surveys from the world, drawn with plain NumPy, for the tests and studies of the wider models."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+
+def survey(rng, plots=60, years=1, visits=4, psi=0.55, p=0.4, **world):
+    """Draw plots with a covariate `x`, a `region` and an `area`, and visits with a `wind`.
+
+    The keywords switch on what a simple model lacks:
+    `slope`, `wind`: effects of x on psi, and of wind on p.
+    `persistence`: the chance that an occupied plot stays so. `trend` scales each year's psi.
+    `regions`, with `sd_psi` and `sd_p`: their number, and how they differ. `shared` is the part of
+    x's variance that is the region's.
+    `cameras`: the SD of logit p between sites, or a pair for the two areas.
+    `abundance`: the mean number of animals, each of which is seen with chance p.
+    `b`: the dependence on the last visit. `effort` makes p that of a unit of uneven effort.
+    """
+    get, regions = world.get, world.get("regions", 1)
+    region = np.arange(plots) * regions // plots
+    area = region % 2 if regions > 1 else np.arange(plots) % 2
+    shared = get("shared", 0.0)
+    x = np.sqrt(shared) * rng.normal(size=regions)[region]
+    x += np.sqrt(1 - shared) * rng.normal(size=plots)
+    level = logit(psi) + get("slope", 0) * x + get("sd_psi", 0) * rng.normal(size=regions)[region]
+    chance, states = expit(level), [rng.random(plots) < expit(level)]
+    for _ in range(years - 1):
+        wanted = chance * get("trend", 1.0)
+        keep = np.minimum(get("persistence", wanted), wanted / chance)
+        gain = np.minimum((wanted - chance * keep) / (1 - chance), 1.0)
+        states.append(rng.random(plots) < np.where(states[-1], keep, gain))
+        chance = wanted
+    number, shape = np.array(states).T[..., None], (plots, years, visits)
+    if "abundance" in world:
+        number = rng.poisson(get("abundance") * np.exp(get("slope", 0) * x))[:, None, None]
+    wind, effort = rng.normal(size=shape), rng.uniform(0.2, 2, shape) if get("effort") else 1.0
+    sd = np.broadcast_to(get("cameras", 0.0), 2)[area, None, None]
+    eta = logit(p) + get("wind", 0) * wind + sd * rng.normal(size=(plots, years, 1))
+    eta += get("sd_p", 0) * rng.normal(size=regions)[region, None, None]
+    y, last = np.zeros(shape), 0.0
+    for j in range(-30 * ("b" in world), visits):  # a process with a memory was under way before
+        missed = expit(-eta[..., j % visits] - get("b", 0) * last)
+        exposure = number[..., 0] * np.broadcast_to(effort, shape)[..., j % visits]
+        y[..., j % visits] = rng.random(shape[:2]) > missed**exposure
+        last = y[..., j % visits] - 0.5
+    plot, year, visit = np.indices(shape).reshape(3, -1)
+    by_plot = {"plot": plot, "region": region[plot], "area": area[plot], "x": x[plot]}
+    by_visit = {"wind": wind.ravel(), "effort": np.broadcast_to(effort, shape).ravel()}
+    return pd.DataFrame(by_plot | {"year": year, "visit": visit, "y": y.ravel()} | by_visit)
