@@ -16,7 +16,9 @@ from binaryseq.series import log_product
 # Past this the rules lose accuracy, and nearly every sequence is constant anyway.
 SIGMA_LIMIT = 12.0
 # Nodes needed, by the posterior's standard deviation in logits: a wide one is far from normal.
-NODES = ((0.0, 3), (0.15, 5), (0.27, 7), (0.45, 11), (0.7, 17), (1.1, 29), (1.8, 55), (np.inf, 121))
+NODES = ((0.0, 3), (0.15, 5), (0.27, 7), (0.45, 11), (0.7, 17), (1.1, 29), (1.8, 55), (3.5, 121))
+# Past those, evenly spaced nodes follow its steep side better.
+EVEN = np.linspace(-12, 12, 241)
 # Logits beyond this are certain at every node; the excess is added back outside the integral.
 CLIP = 250.0
 
@@ -29,6 +31,8 @@ def _rule(count: int) -> tuple[Array, Array]:
 
 def rule(width: float) -> tuple[Array, Array]:
     """Give nodes and log weights for a posterior with this standard deviation in logits."""
+    if not width <= NODES[-1][0]:
+        return EVEN, np.full(len(EVEN), np.log((EVEN[1] - EVEN[0]) / np.sqrt(2 * np.pi)))
     return _rule(next(count for most, count in NODES if width <= most))
 
 

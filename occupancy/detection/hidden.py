@@ -17,7 +17,7 @@ from binaryseq.series import ABSENT, LOGIT, Covariates, Layout, Logit, Predictor
 # For a simulated information, of the observed data and of each resample: the units to draw, and
 # the most array elements to spend on them.
 SIMULATED_UNITS = 8000, 600
-SIMULATED_COST = 3_000_000, 100_000
+SIMULATED_COST = 1_500_000, 50_000
 
 
 class Step(NamedTuple):

@@ -20,8 +20,6 @@ from occupancy.detection.hidden import copies_apart
 
 # How far apart, in posterior standard deviations, the points lie that measure a peak.
 STENCIL = 0.3
-# Empty sites make a posterior more skewed than a logistic one, so it gets the rule of a wider one.
-SKEW = 1.4
 
 
 class Integral(Protocol):
@@ -107,7 +105,7 @@ class OverNodes:
     ) -> None:
         self.within, self.nesting, self.sd, self.residual_rows = within, nesting, sd, residual_rows
         mode, spread = self._peak()
-        base, log_weights = rule(SKEW * np.abs(sd * spread).max())
+        base, log_weights = rule(np.abs(sd * spread).max())
         self.u = mode[:, None] + spread[:, None] * base[:, None]
         self.inner, joint = self._heights(self.u, full)
         joint += log_weights[:, None]

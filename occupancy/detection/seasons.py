@@ -248,8 +248,9 @@ class Seasons(Hidden):
         return _stacked(found)
 
     def occupancy(self, own: Own) -> tuple[Array, Array]:
-        logit, slope = self.projected({name: values[None] for name, values in own.items()})
-        return logit[0][self._places], slope[0][(..., *self._places)]
+        # Slopes vanish on a boundary, so the columns are those at even chances.
+        logit, slope = self.projected({n: np.array([v, 0 * v]) for n, v in own.items()})
+        return logit[0][self._places], slope[1][(..., *self._places)]
 
     def by_site(self, likelihood: Batch, params: Array) -> Iterable[tuple[Detections, Array]]:
         used = likelihood.predictor.layout.sums(likelihood.predictor.used) > 0

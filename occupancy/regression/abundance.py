@@ -81,7 +81,7 @@ def _any_animal(spec: Spec, source: Rows, estimate: Estimate) -> Values:
     )
     rows, cloglog = visits.row_codes if own else slice(None), LINKS["cloglog"]
     (seen, by_seen, _), (missed, by_missed, _) = (
-        LOGIT.trials(one.value, np.full(1, y)) for y in (1, 0)
+        LOGIT.trials(one.value, np.full(1, y)) for y in (1.0, 0.0)
     )
     hit = cloglog.logits(state.value[rows] + seen)
     rest, slope, _ = cloglog.trials(state.value[rows] + missed, np.ones(1))

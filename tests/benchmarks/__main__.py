@@ -77,6 +77,23 @@ ROWS = [
         ("unmarked, two fits", "pair", cases.two_samples),
         "4 times",
     ),
+    *(
+        row
+        for name, kind, peer, plots, times in (
+            ("dynamic, {:,} sites x 10 x 3", "colext", "colext", 5000, 10),
+            ("Royle-Nichols, {:,} sites x 10", "occuRN", "occuRN", 2000, 15),
+            ("random psi, {:,} sites x 5, in tens", "groups", "occu", 10_000, 5),
+        )
+        for row in (
+            (
+                f"Wider: {name.format(plots)}",
+                (cases.wider, kind, plots),
+                (f"unmarked {peer}", kind, cases.monitored, kind, plots),
+                f"{times} times, 500 MB",
+            ),
+            (f"Wider: {name.format(10 * plots)}", (cases.wider, kind, 10 * plots), None, "linear"),
+        )
+    ),
     ("Exact power curve, 37 points", (cases.power_curve,), None, "10 s, 1 GB"),
     ("Power, 500 sites x 10, 50,000 simulations", (cases.simulated_power, 50_000), None, "5 s"),
     (

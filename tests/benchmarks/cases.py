@@ -9,8 +9,9 @@ from scipy.special import expit
 import binaryseq
 import occupancy
 from binaryseq import Cumulative, Exponential, LastTrial, SequentialLogit
-from occupancy import Occupancy, TwoSampleOccupancy
+from occupancy import DynamicOccupancy, Occupancy, RoyleNichols, TwoSampleOccupancy
 from tests.data import public
+from tests.occupancy.surveys import survey
 
 WEIGHTS = {
     "last": LastTrial(),
@@ -176,3 +177,30 @@ def power_curve():
 
 def simulated_power(count):
     return lambda: occupancy.power((0.8, 0.7), 0.3, 500, 10, n_simulations=count)
+
+
+def monitored(kind, plots):
+    """Make the survey for a wider occupancy model."""
+    world = {
+        "colext": {"years": 10, "visits": 3, "persistence": 0.8, "trend": 0.97},
+        "occuRN": {"visits": 10, "abundance": 1.5, "p": 0.2},
+        "groups": {"visits": 5, "regions": plots // 10, "sd_psi": 1.0},
+    }[kind]
+    return survey(np.random.default_rng(0), plots, slope=0.5, wind=-0.4, **world).eval(
+        "visit = visit + 1"
+    )
+
+
+def wider(kind, plots):
+    data, keys = monitored(kind, plots), {"detection": "~ wind", "site": "plot"}
+    build = {
+        "colext": lambda: DynamicOccupancy("y ~ x", data, "~ x", "~ x", season="year", **keys),
+        "occuRN": lambda: RoyleNichols("y ~ x", data, **keys),
+        "groups": lambda: Occupancy("y ~ x + (1 | region)", data, **keys),
+    }[kind]
+
+    def work():
+        llf = fitted(res := build().fit())
+        return float(res.params["p:wind"]) if kind == "groups" else llf
+
+    return work

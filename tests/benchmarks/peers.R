@@ -1,5 +1,5 @@
 # Times one peer on a CSV file, and prints its seconds and log-likelihood.
-# Usage: Rscript peers.R glmer|occu|pair|<random terms for the Urai data> <file>
+# Usage: Rscript peers.R glmer|occu|pair|colext|occuRN|groups|<random terms for the Urai data> <file>
 arguments <- commandArgs(trailingOnly = TRUE)
 data <- read.csv(arguments[2])
 seconds <- function(expression) system.time(expression)[["elapsed"]]
@@ -16,6 +16,20 @@ if (arguments[1] == "glmer") {
   formula <- as.formula(paste("response ~ stimulus + b +", arguments[1]))
   best <- seconds({ fit <- glmer(formula, data, binomial); vcov(fit) })
   cat(best, logLik(fit))
+} else if (arguments[1] %in% c("colext", "occuRN", "groups")) {
+  suppressMessages(library(unmarked))
+  sites <- data[data$visit == 1 & data$year == 0, ]
+  sites <- data.frame(x = sites$x, region = factor(sites$region))
+  by_site <- function(x) matrix(x, nrow = nrow(sites), byrow = TRUE)
+  y <- by_site(data$y)
+  visits <- list(wind = by_site(data$wind))
+  best <- seconds(fit <- switch(arguments[1],
+    colext = colext(~x, ~x, ~x, ~wind, unmarkedMultFrame(y, sites, visits, max(data$year) + 1)),
+    occuRN = occuRN(~wind ~ x, unmarkedFrameOccu(y, sites, visits)),
+    groups = occu(~wind ~ x + (1 | region), unmarkedFrameOccu(y, sites, visits))
+  ))
+  # With groups its likelihood is Laplace's, so the fits are compared by a coefficient.
+  cat(best, if (arguments[1] == "groups") coef(fit)[["p(wind)"]] else -fit@negLogLike)
 } else {
   suppressMessages(library(unmarked))
   sites <- data[data$visit == 1, ]

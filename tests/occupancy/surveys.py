@@ -28,7 +28,8 @@ def survey(rng, plots=60, years=1, visits=4, psi=0.55, p=0.4, **world):
     for _ in range(years - 1):
         wanted = chance * get("trend", 1.0)
         keep = np.minimum(get("persistence", wanted), wanted / chance)
-        gain = np.minimum((wanted - chance * keep) / (1 - chance), 1.0)
+        keep = np.maximum(keep, 1 - (1 - wanted) / chance)  # or too few plots would be free
+        gain = (wanted - chance * keep) / (1 - chance)
         states.append(rng.random(plots) < np.where(states[-1], keep, gain))
         chance = wanted
     number, shape = np.array(states).T[..., None], (plots, years, visits)

@@ -174,7 +174,7 @@ def test_the_pieces_of_a_large_survey_add_up():
 
 
 def test_predictions_with_random_intercepts_are_the_integrals():
-    data = draw(**RICH)
+    data = draw(**RICH | {"plots": 80, "regions": 16, "sd_psi": 1.5})
     res = MODELS["psi and cameras"](data).fit()
     params, (sd_psi, sd_p) = res.params, res.params.iloc[-2:]
     assert min(sd_psi, sd_p) > 0.3

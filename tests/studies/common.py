@@ -32,6 +32,12 @@ def occupancy_tests(res):
     ]
 
 
+def misses(ends, truth):
+    """Whether an interval leaves the truth out. One that cannot be given does not."""
+    lower, upper = ends
+    return bool(lower > truth or upper < truth)
+
+
 def stream(cell, purpose=""):
     """Give a cell random numbers of its own."""
     return np.random.default_rng(zlib.crc32(f"{tuple(cell)}{purpose}".encode()))

@@ -65,7 +65,7 @@ class Comparison:
     def statistic(self, kind: Kind, information: Information = "expected") -> Statistic:
         if (key := (kind, information)) not in self._statistics:
             find = self._wald if kind == "wald" else self._lr
-            found = self.score_at(self.restricted, information) if kind == "score" else find()
+            found = self.score_at(None, information) if kind == "score" else find()
             self._statistics[key] = found._replace(value=found.value / self.setting.scale)
         return self._statistics[key]
 
@@ -99,14 +99,20 @@ class Comparison:
         return np.where(negative, self.statistic(kind).root, statistic.root)
 
     def null_information(self, information: Information, fit: Fit | None = None) -> Array:
-        fit = fit or self.restricted
-        return self.likelihood.information(fit) if information == "expected" else -fit.hessian
+        if information == "observed":
+            return -(fit or self.restricted).hessian
+        return self._expected if fit is None else self.likelihood.information(fit)
 
-    def score_at(self, fit: Fit, information: Information = "expected") -> Statistic:
-        """Give the score statistic at a restricted fit, before any scale."""
+    @cached_property
+    def _expected(self) -> Array:
+        return self.likelihood.information(self.restricted)
+
+    def score_at(self, fit: Fit | None, information: Information = "expected") -> Statistic:
+        """Give the score statistic before any scale: at `restricted`, or at a fit like it."""
         # (R J^-1 S)' (R J^-1 R')^-1 (R J^-1 S) equals S' J^-1 S at an interior fit, and stays
         # right on a boundary, where the score along the null is not zero.
-        solved, variance, blind = self._variance(self.null_information(information, fit), fit, 1.0)
+        matrix, fit = self.null_information(information, fit), fit or self.restricted
+        solved, variance, blind = self._variance(matrix, fit, 1.0)
         return _quadratic((fit.score[:, None, :] @ solved)[:, 0], variance, blind)
 
     def _wald(self) -> Statistic:
