@@ -4,5 +4,6 @@ from binaryseq.basics import DataRemovedError, InfeasibleError
 from binaryseq.inference.comparison import Candidates, compare, named
 from binaryseq.inference.estimates import ModelT
 from binaryseq.inference.model import Model
-from binaryseq.inference.prediction import Link, Prediction, Region, from_probability, inverse_link
+from binaryseq.inference.prediction import Link, Prediction, from_probability, inverse_link
+from binaryseq.inference.region import Region
 from binaryseq.inference.results import Results

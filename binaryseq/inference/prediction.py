@@ -1,11 +1,9 @@
-"""Predictions with standard errors and intervals, those on a boundary included."""
+"""Predictions with standard errors and intervals."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import partial
-from operator import itemgetter
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -13,8 +11,7 @@ import pandas as pd
 from scipy import special
 
 from binaryseq.basics import Array, check_fraction
-from binaryseq.inference.fitting import Estimate
-from binaryseq.inference.testing import Coefficients, Inversion, normal_cutoff, t_cutoff
+from binaryseq.inference.testing import t_cutoff
 
 Link: TypeAlias = Literal["logit", "cloglog", "log"]
 
@@ -119,112 +116,3 @@ def from_probability(
 ) -> Prediction:
     spread = np.where((value > 1e-9) & (value < 1 - 1e-9), value * (1 - value), np.nan)
     return Prediction(special.logit(value), error / spread, index, limits=limits)
-
-
-# The most directions that are followed for one table. Its other rows lie between them.
-DIRECTIONS = 16
-# Times that a curved function's direction is renewed at its best point so far.
-REFINEMENTS = 4
-
-
-@dataclass(frozen=True, eq=False)
-class Region:
-    """The region in which the likelihood ratio does not reject, for values on a boundary.
-
-    Their interval is their range over it. It is stood for by points on its edge, each the farthest
-    in one direction. Without the data, only the points already known are left.
-    """
-
-    coefficients: Coefficients
-
-    @property
-    def estimate(self) -> Estimate:
-        return self.coefficients.fitted.estimate
-
-    @property
-    def _has_data(self) -> bool:
-        return self.coefficients.fitted.parts.stored is not None
-
-    def _edge(self, direction: Array, alpha: float) -> Array:
-        inversion = Inversion(self.coefficients.fitted, direction)
-        point = inversion.edge(1, inversion.profile_cutoff(1, alpha))
-        return self.coefficients.fitted.parts.scaling.outward @ point
-
-    def _points(self, directions: Array, alpha: float) -> list[Array]:
-        known, remember = self.coefficients.known, self.coefficients.remember
-        if not self._has_data:
-            return [point for key, point in known.items() if key[0] == "edge" and key[-1] == alpha]
-        directions = directions[np.abs(directions @ self.estimate.outward).sum(axis=1) > 0]
-        directions = directions / np.abs(directions).max(axis=1, keepdims=True)
-        return [remember(partial(self._edge, d, alpha), "edge", d, alpha) for d in directions]
-
-    def _inward(self, prediction: Prediction, rows: Array) -> Array:
-        """Choose widely spread directions that move these rows off their boundaries."""
-        assert prediction.gradient is not None
-        logit, gradient = prediction.logit[rows], prediction.gradient[rows]
-        wanted = np.unique(np.r_[gradient[logit < np.inf], -gradient[logit > -np.inf]], axis=0)
-        more = wanted[:0] if prediction.escapes is None else prediction.escapes[:DIRECTIONS]
-        if len(wanted) <= DIRECTIONS:
-            return np.r_[wanted, more]
-        unit = wanted @ self.estimate.outward
-        unit /= np.linalg.norm(unit, axis=1, keepdims=True)
-        # The ends change fastest next to a step, where the logits are least extreme.
-        chosen = np.argsort(np.abs(wanted @ self.estimate.finite))[: DIRECTIONS // 3].tolist()
-        nearness = (unit @ unit[chosen].T).max(axis=1)
-        while len(chosen) < DIRECTIONS:
-            chosen.append(int(np.argmin(nearness)))
-            nearness = np.maximum(nearness, unit @ unit[chosen[-1]])
-        return np.r_[wanted[chosen], more]
-
-    def prediction(self, predict: Callable[[Estimate], Prediction]) -> Prediction:
-        """Predict, with intervals for the rows on a boundary, found when they are asked for."""
-        prediction = predict(self.estimate)
-        if not prediction.loose.any():
-            return prediction
-        return replace(prediction, limits=partial(self._limits, predict, prediction))
-
-    def _limits(
-        self, predict: Callable[[Estimate], Prediction], prediction: Prediction, alpha: float
-    ) -> Array:
-        loose, ends = prediction.loose, np.full((len(prediction.logit), 2), np.nan)
-        ends[loose] = least, most = inverse_link(prediction.link, [-np.inf, np.inf])[0]
-        rows = loose & ~np.isnan(prediction.logit)
-        if points := self._points(self._inward(prediction, rows), alpha):
-            logits = [predict(Estimate.exact(point)).logit[rows] for point in points]
-            values = inverse_link(prediction.link, [prediction.logit[rows], *logits])[0]
-            ends[rows] = np.column_stack([values.min(axis=0), values.max(axis=0)])
-        # An end that rounds to the boundary must still differ from it.
-        return np.clip(ends, [least, np.finfo(float).tiny], [most - np.finfo(float).eps, most])
-
-    def weighted_sum(
-        self, predict: Callable[[Estimate], Prediction], weights: Array, alpha: float
-    ) -> Array:
-        """Give the interval of ``weights @ predicted``."""
-        rows = weights != 0
-
-        def value(params: Array) -> tuple[float, Array]:
-            prediction = predict(Estimate.exact(params))
-            assert prediction.gradient is not None
-            mean, slope = inverse_link(prediction.link, prediction.logit[rows])
-            return weights[rows] @ mean, weights[rows] * slope @ prediction.gradient[rows]
-
-        prediction = predict(self.estimate)
-        points = self._points(self._inward(prediction, rows & prediction.loose), alpha)
-        if not points:
-            return np.array([weights[weights < 0].sum(), weights[weights > 0].sum()])
-        slope = value(self.estimate.finite)[1]
-        centre = float(weights[rows] @ prediction.predicted.to_numpy()[rows])
-        margin = normal_cutoff(alpha) * float(self.estimate.spread(slope))
-        ends, found = [], [(centre, slope), *map(value, points)]
-        for side, farthest in ((-1, min), (1, max)):
-            if not self._has_data:  # the other parameters' share, which no point shows
-                found.append((centre + side * margin, slope))
-            else:
-                found += map(value, self._points(side * slope[None], alpha))
-            for _ in range(REFINEMENTS * self._has_data):
-                best, gradient = farthest(found, key=itemgetter(0))
-                found += map(value, self._points(side * gradient[None], alpha))
-                if side * (found[-1][0] - best) < 1e-5:
-                    break
-            ends.append(farthest(total for total, _ in found))
-        return np.clip(ends, weights[weights < 0].sum(), weights[weights > 0].sum())

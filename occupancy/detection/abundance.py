@@ -85,7 +85,7 @@ class Abundance(Hidden):
 
     runs: EachSequence
 
-    breadth = 6
+    breadth = 16
 
     @cached_property
     def blocks(self) -> dict[str, Block]:

@@ -25,7 +25,7 @@ SCREEN = 2500
 
 def search(likelihood: Batch, constraint: Constraint, hint: Array | None) -> Fit:
     levels, sites = levels_of(likelihood), likelihood.latent.sites
-    screen = SCREEN // likelihood.latent.breadth
+    screen = max(SCREEN // likelihood.latent.breadth, SCREEN // 5)
     if hint is not None:  # resamples, which are many and start near their answer
         largest = np.maximum(np.abs(hint).max(axis=-1, keepdims=True), 1e-9)
         near = hint * np.minimum(1.0, 3 / largest)

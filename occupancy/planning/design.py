@@ -10,9 +10,18 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import Array, Seed, SizeLimitError, check_count, check_fraction, check_option
+from binaryseq.basics import (
+    Alternative,
+    Array,
+    Seed,
+    SizeLimitError,
+    check_count,
+    check_fraction,
+    check_option,
+)
+from binaryseq.inference.testing import Request
 from occupancy.planning.power import PowerMethod, find_rates, probabilities, read_survey
-from occupancy.twosample import AUTO_PAIRS, TESTS, Judge, Rates, judge
+from occupancy.twosample import AUTO_PAIRS, TESTS, Rates
 
 Test: TypeAlias = Literal["wald", "lr", "score_expected", "score_observed", "score_modified"]
 
@@ -25,22 +34,40 @@ class _Question:
 
     psi: Array
     p: Array
-    decide: Judge
+    request: Request
+    persistence: float | None
     how: tuple[int, Seed, int | None]
 
     @classmethod
     def of(
-        cls, psi: Any, p: Any, test: Test, alpha: float, how: tuple[int, Seed, int | None]
+        cls,
+        psi: Any,
+        p: Any,
+        test: tuple[Test, float, Alternative],
+        persistence: float | None,
+        how: tuple[int, Seed, int | None],
     ) -> _Question:
-        check_option("test", test, Test)
-        truth = probabilities(psi, "psi")
+        name, alpha, side = test
+        check_option("test", name, Test)
+        truth, request = (
+            probabilities(psi, "psi"),
+            replace(TESTS[name], alpha=alpha, alternative=side),
+        )
         if truth[0] == truth[1]:
             raise ValueError("psi must be a pair of different values: the difference to detect")
-        return cls(truth, probabilities(p, "p"), judge([replace(TESTS[test], alpha=alpha)]), how)
+        if side == ("less" if truth[0] > truth[1] else "greater"):
+            raise ValueError(
+                f"alternative={side!r} is about the first psi against the second, so it cannot "
+                f"detect psi={psi!r}"
+            )
+        return cls(truth, probabilities(p, "p"), request, persistence, how)
 
     def rate(self, psi: Array, sites: int, visits: Any, method: PowerMethod, most: int) -> Rates:
-        survey = read_survey(sites, visits)
-        return find_rates(survey, psi[None], self.p, self.decide, (method, *self.how), most)
+        persistence = self.persistence
+        if persistence is not None and psi[0] == psi[1]:  # enough plots must be free to colonise
+            persistence = max(persistence, 2 - 1 / psi[0])
+        survey = read_survey(sites, visits, persistence)
+        return find_rates(survey, psi[None], self.p, [self.request], (method, *self.how), most)
 
     def row(
         self, found: Rates, sites: int, visits: Any, method: PowerMethod, most: int
@@ -59,6 +86,8 @@ def required_sites(
     power: float = 0.8,
     alpha: float = 0.05,
     *,
+    alternative: Alternative = "two-sided",
+    persistence: float | None = None,
     test: Test = "score_expected",
     method: PowerMethod = "auto",
     n_simulations: int = 50_000,
@@ -73,8 +102,8 @@ def required_sites(
         As for `occupancy.power`.
     power, alpha : float
         The target, and the level of the test.
-    test, method, n_simulations, rng, n_jobs : optional
-        An entry of `occupancy.power`, and its options.
+    alternative, persistence, test, method, n_simulations, rng, n_jobs : optional
+        `test` is an entry of `occupancy.power`, and the others are its options.
 
     Returns
     -------
@@ -89,7 +118,9 @@ def required_sites(
     14
     """
     check_fraction("power", power)
-    question = _Question.of(psi, p, test, alpha, (n_simulations, rng, n_jobs))
+    question = _Question.of(
+        psi, p, (test, alpha, alternative), persistence, (n_simulations, rng, n_jobs)
+    )
     if read_survey(1, visits).visits.min() < 2 or not (question.psi * question.p).all():
         raise ValueError("the tests need two or more visits, and psi and p above 0")
 
@@ -126,6 +157,8 @@ def best_design(
     alpha: float = 0.05,
     *,
     visits: Iterable[int] = range(2, 11),
+    alternative: Alternative = "two-sided",
+    persistence: float | None = None,
     test: Test = "score_expected",
     method: PowerMethod = "auto",
     n_simulations: int = 50_000,
@@ -139,8 +172,8 @@ def best_design(
     psi, p : number or pair
         As for `occupancy.power`.
     budget, site_cost, visit_cost : float
-        A site with K visits costs ``site_cost + K * visit_cost``.
-    alpha, visits, test, method, n_simulations, rng, n_jobs : optional
+        In each sample, a site with K visits costs ``site_cost + K * visit_cost``.
+    alpha, visits, alternative, persistence, test, method, n_simulations, rng, n_jobs : optional
         As for `required_sites`, but `visits` lists the values of K to try. For each, the two
         samples get as many sites each as the budget allows.
 
@@ -158,7 +191,9 @@ def best_design(
     >>> table[["sites", "visits"]].iloc[0].tolist()
     [14, 4]
     """
-    question = _Question.of(psi, p, test, alpha, (n_simulations, rng, n_jobs))
+    question = _Question.of(
+        psi, p, (test, alpha, alternative), persistence, (n_simulations, rng, n_jobs)
+    )
     costs = np.array([budget, site_cost, visit_cost], dtype=float)
     if not (np.isfinite(costs).all() and costs.min() >= 0 and site_cost + visit_cost > 0):
         raise ValueError(

@@ -8,15 +8,27 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import Array, Seed, SizeLimitError, check_count, check_option, run
+from binaryseq.basics import (
+    Alternative,
+    Array,
+    Seed,
+    SizeLimitError,
+    check_count,
+    check_option,
+    run,
+)
+from binaryseq.inference.testing import Request
+from occupancy.planning.onesided import one_sided
+from occupancy.planning.revisited import Revisited, paired
 from occupancy.twosample import (
     AUTO_PAIRS,
     EXACT_PAIRS,
     TESTS,
     VISIT_LIMIT,
-    Judge,
     Rates,
     Survey,
+    Verdict,
+    by_chi_square,
     compared,
     enumerated,
     judge,
@@ -40,20 +52,38 @@ def probabilities(value: Any, name: str) -> Array:
     return numbers
 
 
-def read_survey(sites: Any, visits: Any) -> Survey:
+def read_survey(sites: Any, visits: Any, persistence: float | None = None) -> Survey:
     survey = Survey(whole_pair(sites, "sites", 1), whole_pair(visits, "visits", 1))
     if survey.visits.max() > VISIT_LIMIT:
         raise SizeLimitError(f"planning is limited to {VISIT_LIMIT:,} visits a site")
-    return survey
+    if persistence is None:
+        return survey
+    if np.ndim(persistence) or survey.sites[0] != survey.sites[1]:
+        raise ValueError("persistence is one number, and needs the same plots in both samples")
+    return Revisited(survey.sites, survey.visits, probabilities(persistence, "persistence")[0])
 
 
 def find_rates(
-    survey: Survey, psi: Array, p: Array, decide: Judge, how: How, most: int = AUTO_PAIRS
+    survey: Survey,
+    psi: Array,
+    p: Array,
+    requests: list[Request],
+    how: How,
+    most: int = AUTO_PAIRS,
+    shares: bool = False,
 ) -> Rates:
     """Enumerate if there are at most `most` likely pairs of outcomes, and otherwise simulate."""
     method, n_simulations, rng, n_jobs = how
     check_option("method", method, PowerMethod)
     check_count("n_simulations", n_simulations)
+    verdict: Verdict = by_chi_square
+    if isinstance(survey, Revisited):
+        if method == "exact":
+            raise ValueError("revisited plots have too many outcomes to sum over; leave out method")
+        method, verdict = "simulation", paired
+    elif requests[0].alternative != "two-sided" and method != "exact":
+        method, verdict = "simulation", one_sided
+    decide = judge(requests, shares, verdict)
     count = max(survey.likely_pairs(point, p) for point in psi)
     count = max(count, float(survey.sites.max() * survey.visits.max()) * 100)
     if method == "exact" and count > EXACT_PAIRS:
@@ -66,9 +96,11 @@ def find_rates(
     return simulated(survey, psi, p, decide, n_simulations, rng, n_jobs)
 
 
-def _table(psi: Array, p: Any, sites: Any, visits: Any, alpha: float, how: How) -> pd.DataFrame:
-    decide = judge([replace(request, alpha=alpha) for request in TESTS.values()], shares=True)
-    found = find_rates(read_survey(sites, visits), psi, probabilities(p, "p"), decide, how)
+def _table(
+    psi: Array, p: Any, survey: Survey, alpha: float, how: How, side: Alternative = "two-sided"
+) -> pd.DataFrame:
+    requests = [replace(request, alpha=alpha, alternative=side) for request in TESTS.values()]
+    found = find_rates(survey, psi, probabilities(p, "p"), requests, how, shares=True)
     table = pd.DataFrame(found.values, columns=pd.Index(COLUMNS, name=found.describe()))
     table.attrs["method"] = "simulation" if found.simulations else "exact"
     table.attrs.update(omitted=found.omitted, std_error=float(found.std_error.max()))
@@ -82,12 +114,17 @@ def power(
     visits: Any,
     alpha: float = 0.05,
     *,
+    alternative: Alternative = "two-sided",
+    persistence: float | None = None,
     method: PowerMethod = "auto",
     n_simulations: int = 50_000,
     rng: Seed = None,
     n_jobs: int | None = None,
 ) -> pd.Series:
-    """Give the probability that each chi-square test rejects equal occupancy.
+    """Give the probability that each test rejects equal occupancy.
+
+    ``score_expected`` is the default test. For independent samples, the others take their
+    chi-square or normal cut-offs, as in the paper.
 
     Parameters
     ----------
@@ -95,9 +132,15 @@ def power(
         The truth and the design, for both samples or for each.
     alpha : float
         The level of the tests.
+    alternative : {"two-sided", "greater", "less"}
+        "greater" is a higher first psi.
+    persistence : float, optional
+        For the same plots in both samples: the chance that one occupied in the first is occupied
+        in the second. The tests are then the paired ones, except for the modified rule.
     method : {"auto", "exact", "simulation"}
         "exact" sums over all but 1e-5 of the probability. "auto" does so up to about 1.5 million
-        pairs of outcomes, and otherwise simulates.
+        pairs of outcomes, and otherwise simulates. It also simulates paired tests, and one-sided
+        ones, for which "exact" takes the normal cut-off even where the default test would not.
     n_simulations : int
         Surveys to simulate, if any are.
     rng, n_jobs : optional
@@ -123,7 +166,8 @@ def power(
     [0.048, 0.185]
     """
     how = method, n_simulations, rng, n_jobs
-    table = _table(probabilities(psi, "psi")[None], p, sites, visits, alpha, how)
+    survey = read_survey(sites, visits, persistence)
+    table = _table(probabilities(psi, "psi")[None], p, survey, alpha, how, alternative)
     result = pd.Series(table.to_numpy()[0], COLUMNS, name=table.columns.name)
     result.attrs = table.attrs
     return result
@@ -168,7 +212,7 @@ def power_curve(
         raise ValueError("psi1 must be one number, and effects a list of at least one")
     pairs = ((psi1, psi1 * (1 - effect)) for effect in effects.tolist())
     psi = np.array([probabilities(pair, "psi1 and psi1 * (1 - R)") for pair in pairs])
-    table = _table(psi, p, sites, visits, alpha, (method, n_simulations, rng, n_jobs))
+    table = _table(psi, p, read_survey(sites, visits), alpha, (method, n_simulations, rng, n_jobs))
     table.index = pd.Index(effects, name="R")
     return table
 
@@ -221,8 +265,7 @@ def simulate_statistics(
             values[defined, 4:] = np.linalg.eigvalsh(-comparison.restricted.hessian)
         return np.column_stack([*batch.totals.detected, *batch.totals.detections, values])
 
-    cost = 50 + int(survey.visits.max())
-    parts = run(task, n_simulations, cost, rng, n_jobs, "Simulating")
+    parts = run(task, n_simulations, survey.cost, rng, n_jobs, "Simulating")
     counts = ["detected1", "detected2", "detections1", "detections2"]
     columns = [*counts, *tests, *(f"eigenvalue{j}" for j in range(1, 5))]
     return pd.DataFrame(np.concatenate(parts), columns=columns).astype(dict.fromkeys(counts, int))

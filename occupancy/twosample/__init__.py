@@ -3,14 +3,15 @@
 from occupancy.twosample.inputs import VISIT_LIMIT, pair, whole_pair
 from occupancy.twosample.model import TwoSampleOccupancy
 from occupancy.twosample.pairs import EQUAL, Pairs, Samples
-from occupancy.twosample.policy import Needs, needs
+from occupancy.twosample.policy import OTHER_NEEDS, Needs, needs
 from occupancy.twosample.rates import (
     AUTO_PAIRS,
     EXACT_PAIRS,
     TESTS,
-    Judge,
     Rates,
     Survey,
+    Verdict,
+    by_chi_square,
     compared,
     enumerated,
     judge,

@@ -33,6 +33,11 @@ class Survey:
         """The sites by sample and number of visits."""
         return self.sites[:, None] * (self.visits[:, None] == self.kinds)
 
+    @property
+    def cost(self) -> int:
+        """The array elements that one simulated survey needs."""
+        return 50 + int(self.visits.max())
+
     def drawn(self, psi: Array, p: Array, size: int, rng: np.random.Generator) -> Pairs:
         drawn = (Totals.drawn(self.table[j], psi[j], p[j], self.kinds, size, rng) for j in (0, 1))
         first, second = drawn
@@ -132,25 +137,33 @@ AUTO_PAIRS = 1_500_000
 EXACT_PAIRS = 20_000_000
 
 Judge = Callable[[Pairs], Array]
+# From a batch, and the comparison of those of its rows whose tests are defined, to their verdicts.
+Verdict = Callable[[Pairs, Array, Comparison, Request], Array]
 
 
 def compared(batch: Pairs) -> Comparison:
     return Comparison(batch, EQUAL.normalized, Setting(UNRESTRICTED))
 
 
-def judge(requests: Sequence[Request], shares: bool = False) -> Judge:
-    """Make a function that decides a batch as `fit()` and its chi-square tests do.
+def by_chi_square(batch: Pairs, rows: Array, comparison: Comparison, request: Request) -> Array:
+    return Decision(comparison, request).reject
+
+
+def judge(
+    requests: Sequence[Request], shares: bool = False, verdict: Verdict = by_chi_square
+) -> Judge:
+    """Make a function that decides a batch as `fit()` and its tests do.
 
     With `shares`, two more columns flag a negative observed statistic and undefined tests.
     """
 
     def decide(batch: Pairs) -> Array:
-        defined = batch.identified.all(axis=0)
+        defined = np.asarray(batch.identified.all(axis=0))
         flags = np.zeros((batch.size, len(requests) + 2 * shares), dtype=bool)
         if defined.any():
             comparison = compared(batch if defined.all() else batch.only(np.flatnonzero(defined)))
             for j, request in enumerate(requests):
-                flags[defined, j] = Decision(comparison, request).reject
+                flags[defined, j] = verdict(batch, defined, comparison, request)
             if shares:
                 flags[defined, -2] = comparison.statistic("score", "observed").value < 0
         if shares:
@@ -197,8 +210,7 @@ def simulated(
         batches = (survey.drawn(point, p, len(items), generator) for point in psi)
         return np.array([decide(batch).sum(axis=0) for batch in batches])
 
-    cost = 50 + int(survey.visits.max())
-    parts = run(task, total, cost, rng, n_jobs, "Simulating")
+    parts = run(task, total, survey.cost, rng, n_jobs, "Simulating")
     return Rates(np.sum(parts, axis=0) / total, simulations=total)
 
 

@@ -47,7 +47,7 @@ class Totals:
 
     @classmethod
     def drawn(
-        cls, sites: Array, psi: float, p: float, visits: Array, size: int, rng: np.random.Generator
+        cls, sites: Array, psi: Any, p: Any, visits: Array, size: int, rng: np.random.Generator
     ) -> Totals:
         detected, detections = np.zeros((size, len(visits))), np.zeros(size)
         for j in np.flatnonzero(sites):
@@ -104,8 +104,10 @@ def _total(values: Array) -> Array:
     return values[..., 0] if values.shape[-1] == 1 else values.sum(axis=-1)
 
 
-def count_probabilities(psi: float, p: float, visits: int) -> Array:
-    """Give the probabilities of 0 to `visits` detections at a site."""
-    chances = psi * stats.binom.pmf(np.arange(visits + 1), visits, p)
-    chances[0] += 1 - psi
-    return chances / chances.sum()
+def count_probabilities(psi: Array | float, p: Array | float, visits: int) -> Array:
+    """Give the probabilities of 0 to `visits` detections at a site, on a new last axis."""
+    chances = np.asarray(psi)[..., None] * stats.binom.pmf(
+        np.arange(visits + 1), visits, np.asarray(p)[..., None]
+    )
+    chances[..., 0] += 1 - psi
+    return chances / chances.sum(axis=-1, keepdims=True)

@@ -169,7 +169,7 @@ DESIGNS = {
         plots=50,
     ),
 }
-COLUMNS = ["Textbook", "Wald / LR / score / observed", "Summary", "Interval", "Difference", "Mean"]
+COLUMNS = ["Nonrobust", "Wald / LR / score / observed", "Summary", "Interval", "Difference", "Mean"]
 
 
 class Cell(NamedTuple):

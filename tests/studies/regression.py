@@ -1,16 +1,27 @@
-"""The size of the occupancy regression's tests, by chi-square and by default.
+"""The size of the occupancy regression's tests, by chi-square and by default, and the summary's.
 
 Run ``python -m tests.studies.regression``. It prints the table of docs/validation.md.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from binaryseq import LastTrial
 from occupancy import Occupancy
-from tests.studies.common import decisions, main, occupancy_tests, percent, stream, table
+from tests.studies.common import (
+    ALPHA,
+    decisions,
+    main,
+    misses,
+    occupancy_tests,
+    percent,
+    stream,
+    table,
+)
 
 
 class Cell(NamedTuple):
@@ -22,25 +33,30 @@ class Cell(NamedTuple):
     visits: int
 
 
-CELLS = [
-    Cell("slope", 0.4, 0.3, 40, 3),
-    Cell("group", 0.95, 0.7, 100, 6),
-    Cell("b", 0.6, 0.3, 40, 6),
+SURVEYS = [
+    (0.4, 0.3, 40, 3),
+    (0.6, 0.5, 25, 4),
+    (0.5, 0.4, 50, 3),
+    (0.2, 0.5, 80, 3),
+    (0.9, 0.3, 60, 4),
+    (0.95, 0.7, 100, 6),
+    (0.5, 0.4, 300, 4),
 ]
+CELLS = [Cell(null, *design) for null in ("slope", "group", "detection") for design in SURVEYS]
+CELLS += [Cell("b", 0.6, 0.3, 40, 6), Cell("b", 0.4, 0.15, 50, 10), Cell("b", 0.7, 0.4, 100, 8)]
+NAMES = {"slope": "psi:slope", "group": "psi:group", "detection": "p:slope", "b": "p:b"}
 
 
-def survey(cell, rng):
+def survey(cell, rng, effect=0.0):
+    """Draw a survey. An `effect` is that of the cell's covariate."""
     site = np.arange(cell.sites).repeat(cell.visits)
-    occupied = rng.random(cell.sites) < cell.psi
-    return pd.DataFrame(
-        {
-            "site": site,
-            "visit": np.tile(np.arange(cell.visits), cell.sites),
-            "slope": rng.normal(size=cell.sites)[site],
-            "group": site % 2,
-            "y": occupied[site] & (rng.random(len(site)) < cell.p),
-        }
-    )
+    columns = {"slope": rng.normal(size=cell.sites)[site], "group": site % 2}
+    shift = effect * (1 - 2 * columns["group"] if cell.null == "group" else columns["slope"])
+    of_psi, of_p = (0, shift / 2) if cell.null == "detection" else (shift, 0)
+    occupied = rng.logistic(size=cell.sites)[site] < logit(cell.psi) + of_psi
+    y = occupied & (rng.logistic(size=len(site)) < logit(cell.p) + of_p)
+    visit = np.tile(np.arange(cell.visits), cell.sites)
+    return pd.DataFrame({"site": site, "visit": visit, **columns, "y": y})
 
 
 def model(cell, data):
@@ -54,22 +70,36 @@ def model(cell, data):
 
 
 def run(cell, datasets):
-    rng, records = stream(cell), []
-    for _ in range(datasets):
-        tests = occupancy_tests(model(cell, survey(cell, rng)).fit())
-        records.append([decisions(tests, rng, method="asymptotic"), decisions(tests, rng)])
-    return np.mean(records, axis=0).tolist()
+    rng, null, sizes, summaries, powers = (
+        stream(cell, datasets),
+        f"{NAMES[cell.null]} = 0",
+        [],
+        [],
+        [],
+    )
+    for _ in range(datasets // 4 if cell.null == "b" else datasets):
+        res = model(cell, survey(cell, rng)).fit()
+        tests = [partial(test, null) for test in occupancy_tests(res)]
+        sizes.append([decisions(tests, rng, method="asymptotic"), decisions(tests, rng)])
+        if cell.null != "b":  # its summary takes the default LR test, and the profile's interval
+            row = res.t_test(null)
+            summaries.append([row.pvalue <= ALPHA, misses(row.conf_int()[0], 0)])
+    for _ in range(datasets // 5 * (cell.null != "b")):
+        res = model(cell, survey(cell, rng, 7 / np.sqrt(cell.sites))).fit()
+        found = res.wald_test(null).pvalue, res.score_test(null).pvalue, res.t_test(null).pvalue
+        powers.append(np.less_equal(found, ALPHA))
+    rates = (np.mean(part, axis=0).tolist() if part else [None] for part in (summaries, powers))
+    return [len(sizes), *np.mean(sizes, axis=0).tolist(), *rates]
 
 
 def report(cells, results):
-    rows = [
-        [*cell, percent(*textbook[:, 0]), percent(*default[:, 0]), percent(default[:, 1:].max())]
-        for cell, (textbook, default) in zip(cells, np.array(results), strict=True)
-    ]
-    return table(
-        ["Null", "psi", "p", "Sites", "Visits", "Chi-square size", "Default size", "One-sided"],
-        rows,
-    )
+    rows = []
+    for cell, (count, textbook, default, summary, power) in zip(cells, results, strict=True):
+        textbook, default = np.array([textbook, default])
+        sizes = textbook[:, 0], default[:, 0], [default[:, 1:].max()], summary, power
+        rows.append([*cell, f"{count:,}", *(percent(*part) for part in sizes)])
+    design = ["Null", "psi", "p", "Sites", "Visits", "Surveys"]
+    return table([*design, "Chi-square", "Default", "One-sided", "Summary", "Power"], rows)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,8 @@ import numpy as np
 from scipy import optimize, special
 
 from binaryseq import SequentialLogit
-from tests.studies import regression, two_sample
+from tests.occupancy import surveys
+from tests.studies import monitoring, regression, two_sample
 from tests.studies.common import main, percent, stream, table
 
 # Each design draws one data set under the null. It says whether "auto" made the cheaper choice,
@@ -66,6 +67,23 @@ def regressed(null, *counts, rng):
     return outcome(partial(res.lr_test, "p:slope = 0" if null == "detection" else None), rng)
 
 
+def clustered(count, n, *, rng):
+    design = monitoring.named_clusters(monitoring.clustered(count, "x", "psi:x", site="plot"))
+    res = design.build(surveys.survey(rng, **design.world | {"plots": count * n})).fit(**design.fit)
+    return reported(res, "psi:x")
+
+
+def summarised(sites, visits, *, rng):
+    cell = regression.Cell("slope", 0.5, 0.5, sites, visits)
+    return reported(regression.model(cell, regression.survey(cell, rng)).fit(), "psi:slope")
+
+
+def reported(res, name):
+    row = res.t_test(name)
+    textbook = 2 * special.ndtr(-abs(res.tvalues[name]))
+    return bool(np.isclose(row.pvalue, textbook, rtol=1e-9, atol=0)), bool(row.pvalue <= 0.05)
+
+
 def pair(text, design, below, above, **options):
     """Give a threshold's description, and its two designs with their shapes."""
     return text, *((shape, partial(design, *shape, **options)) for shape in (below, above))
@@ -88,6 +106,8 @@ OF_P, OF_B = partial(regressed, "detection"), partial(regressed, "b")
 WALD, LR, SCORE = (partial(samples, kind) for kind in ("wald", "lr", "score"))
 DESIGNS = {
     "CLUSTERS": pair("Clusters", sequences, (39, 30), (40, 30), cov_type="cluster"),
+    "WALD_CLUSTERS": pair("Clusters, in a summary", clustered, (49, 6), (50, 6)),
+    "WALD_AGREEMENT": pair("Wald in a summary", summarised, (50, 4), (400, 4)),
     "UNITS": pair("Independent units", units, (4, 200), (5, 200)),
     "RESAMPLES": pair("Enumerating", sequences, (1, 12), (1, 10), cheap="arrangements", draws=199),
     "EFFECTIVE_TRIALS": pair("Effective trials", sequences, (1, 450), (1, 550)),

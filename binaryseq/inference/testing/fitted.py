@@ -113,10 +113,16 @@ class Fitted:
         return Estimate.of(self.parts.likelihood, fit, self.parts.scaling, self.setting)
 
     @cached_property
+    def as_units(self) -> Fitted:
+        """The same fit with its clusters as independent units."""
+        assert self.clusters is not None
+        units = Independent(self.clusters.codes, "clusters")
+        return Fitted(self.parts, self.restriction, firth=self.firth, units=units)
+
+    @cached_property
     def sandwich(self) -> Sandwich:
         """The variation between the units or clusters, at the estimate."""
-        plain, units = self._plain, self.units
-        units = Independent(self.clusters.codes, "clusters") if self.clusters else units
+        plain, units = self._plain, self.as_units.units if self.clusters else self.units
         assert units is not None
         root = plain.root if plain.nominal is None else plain.nominal
         return Sandwich.of(self.parts.likelihood, plain.point, root, units)

@@ -49,9 +49,27 @@ class Procedure:
             about["eigenvalues"] = _eigenvalues(observed, request, parts.scaling.inward)
 
         asked = request.method in ("auto", "resample") and request.rule == "standard"
-        general = self.fitted.units and asked and self.policy.generalises(hypothesis)
-        find = self._general if general and statistic.value[0] >= 0 else self._from_model
-        return find(hypothesis, request, about)
+        general = asked and self.policy.generalises(hypothesis) and statistic.value[0] >= 0
+        if general and self.fitted.units:
+            return self._general(hypothesis, request, about)
+        test, clusters = self._from_model(hypothesis, request, about), self.fitted.clusters
+        if general and clusters and clusters.few and request.method == "auto":
+            return self._as_units(test, hypothesis, request)
+        return test
+
+    def _as_units(
+        self, test: HypothesisTest, hypothesis: Constraint, request: Request
+    ) -> HypothesisTest:
+        """Make a test with few clusters pass as one between them too: its resamples had none."""
+        twin = self.fitted.as_units
+        found = between_units(twin, hypothesis, request)
+        if found is None or found[1] <= test.pvalue:
+            return test
+        note = (
+            f"The p-value is the larger of {probability(found[1])} from the {twin.units} as units, "
+            f"and {probability(test.pvalue)} ({test.source})."
+        )
+        return _noted(replace(test, pvalue=found[1], source=f"t over {twin.units}"), note)
 
     def _general(
         self, hypothesis: Constraint, request: Request, about: dict[str, Any]
