@@ -17,8 +17,9 @@ from binaryseq.series import log_product
 SIGMA_LIMIT = 12.0
 # Nodes needed, by the posterior's standard deviation in logits: a wide one is far from normal.
 NODES = ((0.0, 3), (0.15, 5), (0.27, 7), (0.45, 11), (0.7, 17), (1.1, 29), (1.8, 55), (3.5, 121))
-# Past those, evenly spaced nodes follow its steep side better.
-EVEN = np.linspace(-12, 12, 241)
+# Past those it has one steep side and one long one. The trapezoid rule follows both, on a scale that
+# is even near the mode and stretches further out.
+STEPS, STRETCH = np.linspace(-12, 12, 241), 3.5
 # Logits beyond this are certain at every node; the excess is added back outside the integral.
 CLIP = 250.0
 
@@ -32,7 +33,8 @@ def _rule(count: int) -> tuple[Array, Array]:
 def rule(width: float) -> tuple[Array, Array]:
     """Give nodes and log weights for a posterior with this standard deviation in logits."""
     if not width <= NODES[-1][0]:
-        return EVEN, np.full(len(EVEN), np.log((EVEN[1] - EVEN[0]) / np.sqrt(2 * np.pi)))
+        weights = np.cosh(STEPS / STRETCH) * (STEPS[1] - STEPS[0]) / np.sqrt(2 * np.pi)
+        return STRETCH * np.sinh(STEPS / STRETCH), np.log(weights)
     return _rule(next(count for most, count in NODES if width <= most))
 
 

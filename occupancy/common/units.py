@@ -26,4 +26,6 @@ def recurring(sites: pd.Index) -> Iterator[Independent]:
     for count in range(1, len(places) + 1):
         codes = table.groupby(places[:count], observed=True, sort=False).ngroup().to_numpy()
         if codes.max() + 1 < len(sites):
-            yield Independent(codes, f"values of {':'.join(names[j] for j in places[:count])}")
+            yield Independent(
+                codes, f"values of {':'.join(names[j] for j in places[:count])}", skewed=True
+            )

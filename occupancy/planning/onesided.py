@@ -12,31 +12,30 @@ import numpy as np
 
 from binaryseq.basics import Array
 from binaryseq.inference.testing import Comparison, Decision, Request, from_tails, rejects, tails
-from occupancy.twosample import OTHER_NEEDS, Pairs, Totals, compared
+from occupancy.twosample import Pairs, Totals, compared, needs, short
 
 # The fewest simulations that a pool must expect past its cut-off.
 TAIL = 60
-
-
-def short(sites: Array, visits: Array, psi: Array, p: Array) -> Array:
-    """Mark the (2, size) fits at which the test simulates; `sites` is by sample and `visits`."""
-    expected, count = Totals.expected(sites[:, None], psi, p, visits), sites.sum(axis=1)[:, None]
-    counts = count * (1 - psi), count * psi, expected.detections - expected.detected
-    return np.any(
-        [v.min(axis=0) < need.least for need, v in zip(OTHER_NEEDS, counts, strict=True)], axis=0
-    )
 
 
 def one_sided(batch: Pairs, rows: Array, comparison: Comparison, request: Request) -> Array:
     verdicts = Decision(comparison, request).reject
     if (request.kind, request.information) != ("score", "expected"):
         return verdicts
+    return resampled(batch, comparison, request, comparison.statistic("score").root, verdicts)
+
+
+def resampled(
+    batch: Pairs, comparison: Comparison, request: Request, roots: Array, otherwise: Array
+) -> Array:
+    """Set `roots` against the score test's simulations, in the surveys where it makes any."""
+    verdicts = otherwise.copy()
     params, visits, rng = (
         comparison.restricted.params,
         batch.totals.visits,
         np.random.default_rng(0),
     )
-    places = np.flatnonzero(short(batch.sites, visits, params.T[::2], params.T[1::2]))
+    places = np.flatnonzero(short(batch, params, needs(request)))
     if not len(places):
         return verdicts
     least = int(TAIL / request.alpha)
@@ -46,7 +45,6 @@ def one_sided(batch: Pairs, rows: Array, comparison: Comparison, request: Reques
     again = Pairs.of(next(drawn), next(drawn), batch.sites)
     kept, null = np.flatnonzero(again.identified.all(axis=0)), np.full(len(source), np.nan)
     null[kept] = compared(again.only(kept)).statistic("score").root
-    roots = comparison.statistic("score").root
     for pool in _pools(params[source][:, [1, 3, 0]], np.arange(len(source)), least):
         own, drawn_roots = source[pool], null[pool][~np.isnan(null[pool])]
         sides = tails(roots[own, None], drawn_roots[:, None], False)

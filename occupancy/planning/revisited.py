@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from binaryseq.inference.testing import (
     t_tail,
 )
 from binaryseq.series import curvature
-from occupancy.twosample import EQUAL, Pairs, Survey, Totals, count_probabilities
+from occupancy.planning.onesided import resampled
+from occupancy.twosample import EQUAL, Pairs, Survey, Totals, count_probabilities, needs, short
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +78,8 @@ class Plots(Pairs):
         super().__init__(plain.samples, plain.pairs, plain.sites)
         self.sums, self.products, self.visits = sums, products, visits
 
-    def variance(self, rows: Array, params: Array, influence: Array) -> Array:
-        """Give that of ``influence @ score``, from the variation between the plots."""
+    def variances(self, rows: Array, params: Array, influence: Array) -> tuple[Array, Array]:
+        """Give that of ``influence @ score``: between the plots, and between single sites."""
         weights, count = [], self.sites[0].sum()
         for k, (psi, p), own in zip(
             self.visits, params.T.reshape(2, 2, -1), influence.T.reshape(2, 2, -1), strict=True
@@ -88,31 +89,47 @@ class Plots(Pairs):
             weights.append((np.array(unit.derivatives(psi, p)[:2]) * own[:, None]).sum(axis=0))
         by_kind = np.vstack(weights).T * (self.sums[rows] > 0)
         squares = np.einsum("si,sij,sj->s", by_kind, self.products[rows], by_kind)
-        return (
-            (squares - (by_kind * self.sums[rows]).sum(axis=1) ** 2 / count) * count / (count - 1)
-        )
+        between = squares - (by_kind * self.sums[rows]).sum(axis=1) ** 2 / count
+        apart = self.products[rows] * np.kron(np.eye(2), np.ones((3, 3)))
+        return between * count / (count - 1), np.einsum("si,sij,sj->s", by_kind, apart, by_kind)
 
 
 def paired(batch: Pairs, rows: Array, comparison: Comparison, request: Request) -> Array:
     """Decide as the test between plots does. Plots of one design make that a t test."""
     assert isinstance(batch, Plots)
-    plain, count = Decision(comparison, request), int(batch.sites[0].sum())
-    if request.rule == "modified" or UNITS.unmet(count):
+    plain = Decision(comparison, request)
+    if request.rule == "modified" or UNITS.unmet(batch.sites[0].sum()):
         return plain.reject
-    likelihood, score = comparison.likelihood, request.kind == "score"
-    fit = comparison.restricted if score else comparison.unrestricted
+    default, freedom = (
+        replace(request, kind="score", information="expected"),
+        batch.sites[0].sum() - 1,
+    )
+    roots = np.array([_roots(batch, rows, comparison, test) for test in (request, default)])
+    pvalues = from_tails(t_tail(-roots, freedom), t_tail(roots, freedom), request.alternative)
+    own, guard = rejects(pvalues, request.alpha)
+    if request.alternative != "two-sided":
+        guard &= resampled(batch, comparison, default, roots[1], guard)
+    own &= guard | np.isnan(roots[1]) | ~short(batch, comparison.restricted.params, needs(request))
+    return np.where(np.isnan(roots[0]) | (plain.statistic.value < 0), plain.reject, own)
+
+
+def _roots(batch: Plots, rows: Array, comparison: Comparison, request: Request) -> Array:
+    """Give the values of t, which are NaN where the plots do not vary."""
+    likelihood, wald = comparison.likelihood, request.kind == "wald"
+    fit = comparison.unrestricted if wald else comparison.restricted
     information = (
-        comparison.null_information(request.information) if score else likelihood.precision(fit)
+        likelihood.precision(fit) if wald else comparison.null_information(request.information)
     )
     free = ~likelihood.held(fit.params)
     sizes, axes = np.linalg.eigh(np.where(free[:, None] & free[..., None], information, np.eye(4)))
-    along = (EQUAL.matrix @ axes)[:, 0]
-    influence = (axes @ (along / (np.abs(sizes) + 1e-12))[..., None])[..., 0] * free
-    nominal, between = influence @ EQUAL.matrix[0], batch.variance(rows, fit.params, influence)
-    distance = (
-        (influence * fit.score).sum(axis=1) if score else plain.statistic.root * np.sqrt(nominal)
+    along = (EQUAL.matrix @ axes)[:, 0] / (np.abs(sizes) + 1e-12)
+    influence = (axes @ along[..., None])[..., 0] * free
+    nominal, (between, apart) = (
+        influence @ EQUAL.matrix[0],
+        batch.variances(rows, fit.params, influence),
     )
-    measured = (between > 1e-8 * nominal) & (plain.statistic.value >= 0)
-    root = distance / np.sqrt(np.where(measured, between, 1.0))
-    pvalue = from_tails(t_tail(-root, count - 1), t_tail(root, count - 1), request.alternative)
-    return np.where(measured, rejects(pvalue, request.alpha), plain.reject)
+    distance = (influence * fit.score).sum(axis=1)
+    if request.kind != "score":
+        distance = comparison.statistic(request.kind).root * np.sqrt(nominal)
+    share = 1.0 if wald else np.minimum(apart / nominal, 1.0)
+    return distance * np.sqrt(share / np.where(between > 1e-8 * nominal, between, np.nan))

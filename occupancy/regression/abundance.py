@@ -124,12 +124,12 @@ class RoyleNichols(VisitModel[AbundanceParts, RoyleNicholsResults]):
     ----------
     formula : str
         The result of each visit on the left, and the site covariates of lambda on the right.
-    data, site, order, offset, detection_offset, eval_env : any
-        As for `Occupancy`.
+    data : DataFrame
+        A row for each visit.
     detection : str
         The formula for r.
-    detection_link : {"logit", "cloglog"}
-        That of r.
+    site, order, detection_link, offset, detection_offset, eval_env : any
+        As for `Occupancy`.
 
     See Also
     --------

@@ -64,6 +64,7 @@ class RegressionParts(Parts[Spec, Data]):
     spec_class: type[Spec] = Spec
     data_class: type[Data] = Data
     likelihood: Detections
+    ridged = True
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -155,6 +156,7 @@ class RegressionParts(Parts[Spec, Data]):
     def independent(self) -> Iterator[Independent]:
         visits, used, terms = self.data.visits, self.data.used, self.spec.terms
         outer, codes = outermost_first(self.data.groups)[:1], np.zeros(len(used), dtype=int)
+        single = len(self.grouping.reported) == used.sum()
         for found in recurring(visits.labels[used]) if visits.labels.nlevels > 1 else ():
             codes[used] = found.codes
             if not outer:
@@ -163,7 +165,7 @@ class RegressionParts(Parts[Spec, Data]):
             groups = self.data.groups[outer[0]].codes[used]
             holds, split = constant_within(found.codes, groups)
             if not len(split):
-                yield Independent(holds[np.bincount(groups) > 0], found.name)
+                yield Independent(holds[np.bincount(groups) > 0], found.name, single)
             elif len(constant_within(groups, found.codes)[1]) and not UNITS.unmet(found.count):
                 raise ValueError(
                     f"the random term of {terms[outer[0]].name} is crossed with the {found}, so "
@@ -171,9 +173,8 @@ class RegressionParts(Parts[Spec, Data]):
                     "numbers its own plots, name it first in site="
                 )
         for name in outer:
-            yield Independent(
-                np.arange(len(self.grouping.reported)), f"values of {terms[name].name}"
-            )
+            count, text = len(self.grouping.reported), f"values of {terms[name].name}"
+            yield Independent(np.arange(count), text, single)
 
     def default_null(self) -> Constraint:
         spec, found = self.spec, []

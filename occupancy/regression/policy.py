@@ -36,7 +36,7 @@ DEPENDENCE_REPEATS = Threshold(30, "repeat detections")
 
 
 # Two standard errors from the estimate, the likelihood must have fallen about as Wald's test takes.
-WALD_AGREEMENT = Threshold(97, "per cent agreement with the likelihood")
+WALD_AGREEMENT = Threshold(100 / 3, "parts in Wald's root for each that the likelihood's is off")
 
 
 class RegressionPolicy(Policy[RegressionParts]):
@@ -100,7 +100,7 @@ class RegressionPolicy(Policy[RegressionParts]):
         points = np.clip(estimate.point + np.array([-step, step]), *likelihood.parameters.bounds)
         fall = estimate.llf - likelihood.evaluate(points, np.zeros(2, dtype=int))[0]
         roots = np.sqrt(2 * np.abs(fall) / fitted.setting.scale)
-        return not WALD_AGREEMENT.unmet(100 - 100 * np.abs(roots / reach - 1).max())
+        return not WALD_AGREEMENT.unmet(reach / (np.abs(roots - reach).max() + 1e-12))
 
     def reported_test(
         self, fitted: Fitted, null: Constraint, alpha: float

@@ -219,9 +219,11 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
 
         Parameters
         ----------
+        by, exog : optional
+            As for `difference`.
         margin : float
             The largest difference that does not matter, such as 0.1.
-        by, exog, levels, alpha : optional
+        levels, alpha : optional
             As for `difference`.
 
         Returns

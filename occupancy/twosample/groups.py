@@ -15,6 +15,7 @@ from binaryseq.inference.testing import (
     Inversion,
     Request,
     agreeing,
+    scaled_root,
     wald_interval,
 )
 from occupancy.common import Groups
@@ -45,9 +46,10 @@ class TwoGroups(Groups):
         if self.method == "wald" or fitted.clusters is not None:
             return -side * wald_interval(fitted, contrast, alpha)[:2][side > 0]
         inversion = Inversion(fitted, contrast)
-        scaled = self.method == "auto" and fitted.coefficient(contrast)[1] > 0
-        cutoff = inversion.scaled_cutoff(alpha) if scaled else inversion.profile_cutoff(side, alpha)
-        return -side * float(inversion.at(0.0).statistic("lr").root[0]) - cutoff
+        if self.method == "auto" and fitted.units:
+            return -side * scaled_root(inversion.at(0.0), fitted.units, alpha) - 1
+        root = float(inversion.at(0.0).statistic("lr").root[0])
+        return -side * root - inversion.profile_cutoff(side, alpha)
 
     def agreed(self, ends: Ends, value: float, pair: Array, alpha: float) -> Ends:
         if self.method != "auto":

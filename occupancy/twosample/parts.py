@@ -28,6 +28,7 @@ from occupancy.twosample.totals import Totals
 class TwoSampleParts(Parts[Spec, Data]):
     spec_class, data_class = Spec, Data
     likelihood: Pairs
+    ridged = True
 
     def scale(self, trim: bool) -> Scaling:
         return Scaling.identity(4)

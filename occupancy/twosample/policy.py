@@ -20,7 +20,7 @@ from binaryseq.inference.testing import (
     profile_interval,
     scaled_interval,
 )
-from occupancy.twosample.pairs import is_equality
+from occupancy.twosample.pairs import Pairs, is_equality
 from occupancy.twosample.parts import TwoSampleParts
 from occupancy.twosample.rates import enumerated_size
 from occupancy.twosample.totals import Totals
@@ -63,6 +63,19 @@ def needs(request: Request, mapped: bool = True) -> Needs:
     return LR_NEEDS if request.kind == "lr" else WALD_NEEDS
 
 
+def expected_counts(batch: Pairs, params: Array) -> Array:
+    """Give what `Needs` counts, (3, size), in whichever sample expects less of it."""
+    psi, p, sites = params.T[::2], params.T[1::2], batch.sites.sum(axis=1)[:, None]
+    expected = Totals.expected(batch.sites[:, None], psi, p, batch.totals.visits)
+    return np.min([sites * (1 - psi), sites * psi, expected.detections - expected.detected], axis=1)
+
+
+def short(batch: Pairs, params: Array, wanted: Needs) -> Array:
+    """Mark the fits that do not meet some needs."""
+    least = np.array([need.least for need in wanted])
+    return np.asarray((least > expected_counts(batch, params).T).any(axis=1))
+
+
 class TwoSamplePolicy(Policy[TwoSampleParts]):
     scales = True
 
@@ -70,10 +83,8 @@ class TwoSamplePolicy(Policy[TwoSampleParts]):
         return self.parts.open_side(hypothesis) is None
 
     def shortage(self, observed: Comparison, request: Request) -> str | None:
-        spec, (psi, p) = self.parts.spec, observed.restricted.params.reshape(2, 2).T
-        sites, expected = spec.sites.sum(axis=1), Totals.expected(spec.sites, psi, p, spec.visits)
-        counts = sites * (1 - psi), sites * psi, expected.detections - expected.detected
-        return needs(request, is_equality(observed.null)).unmet(*map(min, counts))
+        counts = expected_counts(self.parts.likelihood, observed.restricted.params)
+        return needs(request, is_equality(observed.null)).unmet(*counts[:, 0])
 
     def bootstrap(self, observed: Comparison, total: int) -> Reference:
         likelihood = self.parts.likelihood

@@ -322,9 +322,12 @@ class TwoSampleResults(OccupancyResultsBase["TwoSampleOccupancy"]):
         return self.model.parts.data.by_visit("independence_test")
 
     def _limits(self, positions: Array, alpha: float) -> Array:
-        """Give the intervals of the parameters that lie on a boundary, and NaN for the others."""
-        ends = np.full((4, 2), np.nan)
-        for j in np.intersect1d(positions, np.flatnonzero(self.params.isin([0, 1]))):
+        """Give the profile's intervals: on a boundary, or with units. The others are NaN."""
+        ends, profiled = (
+            np.full((4, 2), np.nan),
+            self.params.isin([0, 1]) | bool(self._fitted.units),
+        )
+        for j in np.intersect1d(positions, np.flatnonzero(profiled)):
             ends[j] = self._coefficients.interval(self._rows[j], alpha)[:2]
         return ends[positions]
 

@@ -94,6 +94,15 @@ ROWS = [
             (f"Wider: {name.format(10 * plots)}", (cases.wider, kind, 10 * plots), None, "linear"),
         )
     ),
+    *(
+        (
+            f"A million camera records, {name}",
+            (cases.cameras, file),
+            ("pandas read_csv", None, cases.cameras, file, False),
+            "a fifth as fast",
+        )
+        for name, file in (("from_records", "records"), ("Camtrap DP", "observations"))
+    ),
     ("Exact power curve, 37 points", (cases.power_curve,), None, "10 s, 1 GB"),
     ("Power, 500 sites x 10, 50,000 simulations", (cases.simulated_power, 50_000), None, "5 s"),
     (
@@ -141,7 +150,8 @@ def row(name, call, peer, target):
     if peer and (not peer[1] or shutil.which("Rscript")):
         theirs, their_peak, their_value = in_r(*peer[1:]) if peer[1] else in_python(*peer[2:])
         # Both must have solved the same problem, up to Laplace's or the permutations' error.
-        assert abs(value - their_value) < 0.01 + 1e-4 * abs(value), (name, value, their_value)
+        same = value is None or abs(value - their_value) < 0.01 + 1e-4 * abs(value)
+        assert same, (name, value, their_value)
         beside = f"{peer[0]}: {duration(theirs)}" + (
             f", {their_peak:,.0f} MB" if their_peak else ""
         )

@@ -1,5 +1,9 @@
 """The benchmarks. Each function makes its data, and returns the work to be timed."""
 
+import json
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import statsmodels.formula.api as smf
@@ -189,6 +193,45 @@ def monitored(kind, plots):
     return survey(np.random.default_rng(0), plots, slope=0.5, wind=-0.4, **world).eval(
         "visit = visit + 1"
     )
+
+
+def camera_files(folder):
+    """Write a million records, alone and as a Camtrap DP package."""
+    rng, n = np.random.default_rng(0), 1_000_000
+    sites, ids = np.char.add("S", np.arange(500).astype(str)), np.arange(n).astype(str)
+    times = np.datetime64("2024-01-01") + rng.integers(0, 180 * 86_400, n).astype("m8[s]")
+    times, where = np.char.add(np.datetime_as_string(times), "+01:00"), rng.choice(sites, n)
+    ends = {
+        "deploymentStart": "2024-01-01T00:00:00+01:00",
+        "deploymentEnd": "2024-07-01T00:00:00+01:00",
+    }
+    events = {
+        "observationID": np.char.add("o", ids),
+        "deploymentID": where,
+        "eventID": np.char.add("e", ids),
+    }
+    events |= {"eventStart": times, "eventEnd": times, "observationLevel": "event"}
+    tables = {
+        "records": {"site": where, "time": times, "species": rng.choice(["fox", "badger"], n)},
+        "deployments": {"deploymentID": sites, **ends},
+        "observations": events | {"observationType": "animal", "scientificName": "Vulpes vulpes"},
+    }
+    for name, columns in tables.items():
+        pd.DataFrame(columns).to_csv(folder / f"{name}.csv", index=False)
+    resources = [{"name": name, "path": f"{name}.csv"} for name in tables]
+    (folder / "datapackage.json").write_text(json.dumps({"resources": resources}))
+
+
+def cameras(table, ours=True):
+    kept = tempfile.TemporaryDirectory()  # it lasts as long as the work that names it
+    camera_files(folder := Path(kept.name))
+    if not ours:
+        return lambda: pd.read_csv(Path(kept.name, f"{table}.csv"))
+    if table == "observations":
+        return lambda: occupancy.read_camtrap_dp(kept.name, "Vulpes vulpes")
+    records, placed = (pd.read_csv(folder / f"{name}.csv") for name in (table, "deployments"))
+    placed = placed.set_axis(["site", "start", "end"], axis=1)
+    return lambda: occupancy.from_records(records, placed, species="fox")
 
 
 def wider(kind, plots):

@@ -177,9 +177,9 @@ def test_input_form_and_order_change_nothing():
             *(t.pvalue for t in tests),
         ]
 
-    expected = numbers(models[0].fit())
+    expected = numbers(models[0].fit(cov_type="nonrobust"))
     for model in models[1:]:
-        assert_allclose(numbers(model.fit()), expected)
+        assert_allclose(numbers(model.fit(cov_type="nonrobust")), expected)
     swapped = TwoSampleOccupancy.from_histories(*tables[::-1]).fit()
     assert_allclose(numbers(swapped, [2, 3, 0, 1]), expected, rtol=1e-7)
     assert_allclose(
@@ -307,7 +307,7 @@ def test_clusters_allow_for_paired_plots():
     )
     options = {"cov_type": "cluster", "cov_kwds": {"groups": "site"}}
     model = TwoSampleOccupancy.from_formula("y ~ year", data, site="site")
-    plain, robust = model.fit(), model.fit(**options)
+    plain, robust = model.fit(cov_type="nonrobust"), model.fit(**options)
     scores = model.score_obs(robust.params).reshape(2, 80, 4).sum(axis=0)
     sandwich = plain.cov_params().to_numpy() @ scores.T @ scores @ plain.cov_params().to_numpy()
     assert_allclose(robust.cov_params(), sandwich * 80 / 79 * 159 / 156, rtol=1e-6)

@@ -149,6 +149,16 @@ def test_quadrature_agrees_with_a_dense_grid(name, of_psi, of_p, sd):
     assert model.loglike(params) == pytest.approx(expected, abs=2e-5 if sd < 1 else 1e-3)
 
 
+@pytest.mark.parametrize("sd", [4.0, 8.0])
+def test_quadrature_follows_groups_that_are_all_or_nothing(sd):
+    data = draw(plots=80, regions=16, sd_psi=3.0, p=0.2)
+    params = point(model := MODELS["psi"](data))
+    params.iloc[[2, -1]] = -1.5, sd
+    assert model.loglike(params) == pytest.approx(
+        by_brute_force(data, params, "region", "site"), abs=1e-4
+    )
+
+
 def test_heterogeneity_with_weights_is_the_running_model_averaged_over_offsets():
     data = draw(b=1.5, cameras=1.0, visits=6, plots=8)
     model, fixed = MODELS["cameras, running"](data), mixed(weights=LastTrial())(data)

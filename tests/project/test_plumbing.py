@@ -25,14 +25,13 @@ def test_csv_labels_stay_text(label):
     other = 'a,"b"\nc'
     res = TwoSampleOccupancy.from_totals(1500, 3, (800, 900), (1400, 1500), labels=(label, other))
     summary = res.fit().summary(title=label)
-    for text in (summary.as_csv(), summary.tables[1].as_csv()):
+    for text in (summary.as_csv(), summary.tables[2].as_csv()):
         rows = list(csv.reader(io.StringIO(text)))
         assert [f"'{label}", "1,500", "3", "800", "1,400", "0.5333"] in rows
         assert [other, "1,500", "3", "900", "1,500", "0.6000"] in rows
         assert not any(cell == label for row in rows for cell in row)
-    difference = next(
-        row for row in csv.reader(io.StringIO(summary.as_csv())) if row and "] - psi[" in row[0]
-    )
+    rows = csv.reader(io.StringIO(summary.as_csv()))
+    difference = next(row for row in rows if len(row) == 5 and "] - psi[" in row[0])
     assert float(difference[1]) == pytest.approx(res.fit().difference()["estimate"], abs=1e-4)
 
 

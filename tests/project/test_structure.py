@@ -83,10 +83,13 @@ def test_likelihoods_know_only_arrays():
         assert not {"pandas", "patsy"} & set(imports(module)), module
 
 
+OWN = "self", "cls", "super()"
+
+
 def foreign_attributes():
     for module, tree in TREES.items():
         for node in ast.walk(tree):
-            if isinstance(node, ast.Attribute) and ast.unparse(node.value) not in ("self", "cls"):
+            if isinstance(node, ast.Attribute) and ast.unparse(node.value) not in OWN:
                 yield module, node
 
 
@@ -94,9 +97,11 @@ def test_objects_rarely_use_each_others_private_names():
     found = [
         f"{module}: {ast.unparse(node)}"
         for module, node in foreign_attributes()
-        if node.attr.startswith("_") and not node.attr.endswith("__")
+        if node.attr.startswith("_")
+        and not node.attr.endswith("__")
+        and node.attr != "_replace"  # which is a named tuple's public method
     ]
-    assert 0 < len(found) <= 15, found
+    assert 0 < len(found) <= 11, found
 
 
 def test_nothing_is_set_from_outside():

@@ -6,9 +6,13 @@ Run it once for each new format number. The files of earlier formats stay, and m
 import json
 from pathlib import Path
 
+import numpy as np
+
 from binaryseq import SequentialLogit
 from binaryseq.inference.storage import FORMAT
+from occupancy import DynamicOccupancy, Occupancy, RoyleNichols
 from tests.data import experiment
+from tests.occupancy.surveys import survey
 from tests.project.models import KINDS, build, frame
 
 TERMS = "year + scale(x) + np.exp(x)"
@@ -17,6 +21,26 @@ TERMS = "year + scale(x) + np.exp(x)"
 def mixed(data):
     options = {"groups": ["subject", "session"], "lapse": True, "drift": True}
     return SequentialLogit.from_formula("y ~ x + lag(rt) + (1 + b | subject)", data, **options)
+
+
+def wider(kind, data):
+    keys = {"site": ["plot", "year"], "detection_link": "cloglog"}
+    if kind == "groups":
+        model = Occupancy("y ~ x + (1 | region)", data, "~ (0 + C(area) | site)", **keys)
+        return model.fit()
+    if kind == "abundance":
+        return RoyleNichols("y ~ x", data, **keys).fit(cov_type="nonrobust", scale=1.5)
+    model = DynamicOccupancy("y ~ 1", data, "~ C(year)", "~ x", site="plot", season="year")
+    return model.fit(cov_type="cluster", cov_kwds={"groups": "region"})
+
+
+def fits():
+    for kind in KINDS:
+        yield kind, (data := frame(kind)[:240]), build(kind, data, TERMS).fit()
+    yield "mixed", (data := experiment()), mixed(data).fit()
+    data = survey(np.random.default_rng(0), 40, 3, regions=8, sd_psi=1, cameras=1, persistence=0.7)
+    for kind in ("groups", "abundance", "dynamic"):
+        yield kind, data, wider(kind, data)
 
 
 def facts(res, data):
@@ -31,9 +55,7 @@ def facts(res, data):
 if __name__ == "__main__":
     folder, expected = Path(__file__).parent / f"format{FORMAT}", {}
     folder.mkdir()
-    for kind in [*KINDS, "mixed"]:
-        data = experiment() if kind == "mixed" else frame(kind)[:240]
-        res = (mixed(data) if kind == "mixed" else build(kind, data, TERMS)).fit()
+    for kind, data, res in fits():
         res.save(folder / f"{kind}.pickle")
         res.save(folder / f"{kind}_without_data.pickle", remove_data=True)
         expected[kind] = facts(res, data) | {"new": data[:6].to_dict("list")}

@@ -92,6 +92,7 @@ DESIGNS = {
     "Paired, 40 x 6, few changes": paired(40, 6, 0.5, 0.7, 0.95),
     "Paired, 50 x 3, psi = 0.9": paired(50, 3, 0.9, 0.45, 0.95),
     "Paired, 100 plots of which 20 again": paired(100, 4, 0.6, 0.5, 0.9, 0.2),
+    "Paired, 60 x 4, p of 0.15 and 0.7": paired(60, 4, 0.4, np.array([[0.15], [0.7]]), 0.9),
     "Paired, 60 x 3, no persistence": paired(60, 3, 0.5, 0.5, 0.5),
     "Stacked, 80 x 6 years, plot covariate": stacked("x", "psi:x", 80, 6),
     "Stacked, 80 x 6 years, trend": stacked("year", "psi:year", 80, 6),
@@ -169,7 +170,7 @@ DESIGNS = {
         plots=50,
     ),
 }
-COLUMNS = ["Nonrobust", "Wald / LR / score / observed", "Summary", "Interval", "Difference", "Mean"]
+COLUMNS = ["Nonrobust", "Wald / LR / score / observed", "Summary", "Difference", "Mean"]
 
 
 class Cell(NamedTuple):
@@ -190,11 +191,10 @@ def examine(design, rng):
     ]
     found = [model.fit(cov_type="nonrobust").wald_test(null, method="asymptotic").reject, *tests]
     if null is None:
-        found += [tests[2], np.nan, misses(res.difference().iloc[2:], 0)]
+        found += [tests[2], misses(res.difference().iloc[2:], 0)]
         mean = res.get_prediction().conf_int().iloc[0]
     else:
-        contrast = res.t_test(null)
-        found += [contrast.pvalue <= 0.05, misses(contrast.conf_int()[0], 0)]
+        found.append(res.t_test(null).pvalue <= 0.05)
         change = design.by and res.difference(design.by, levels=(0, 1)).iloc[2:]
         found.append(misses(change, 0) if design.by else np.nan)
         mean = res.mean_occupancy(by=design.by).iloc[-1, 2:]

@@ -70,26 +70,21 @@ def model(cell, data):
 
 
 def run(cell, datasets):
-    rng, null, sizes, summaries, powers = (
-        stream(cell, datasets),
-        f"{NAMES[cell.null]} = 0",
-        [],
-        [],
-        [],
-    )
+    rng, null, sizes, others = stream(cell, datasets), f"{NAMES[cell.null]} = 0", [], []
     for _ in range(datasets // 4 if cell.null == "b" else datasets):
         res = model(cell, survey(cell, rng)).fit()
         tests = [partial(test, null) for test in occupancy_tests(res)]
         sizes.append([decisions(tests, rng, method="asymptotic"), decisions(tests, rng)])
-        if cell.null != "b":  # its summary takes the default LR test, and the profile's interval
-            row = res.t_test(null)
-            summaries.append([row.pvalue <= ALPHA, misses(row.conf_int()[0], 0)])
-    for _ in range(datasets // 5 * (cell.null != "b")):
-        res = model(cell, survey(cell, rng, 7 / np.sqrt(cell.sites))).fit()
-        found = res.wald_test(null).pvalue, res.score_test(null).pvalue, res.t_test(null).pvalue
-        powers.append(np.less_equal(found, ALPHA))
-    rates = (np.mean(part, axis=0).tolist() if part else [None] for part in (summaries, powers))
-    return [len(sizes), *np.mean(sizes, axis=0).tolist(), *rates]
+        if cell.null == "b":  # its summary takes the default LR test
+            continue
+        effect = 7 / np.sqrt(cell.sites)
+        real = model(cell, survey(cell, rng, effect)).fit()
+        row, truth = real.t_test(null), effect * {"group": -2, "detection": 0.5}.get(cell.null, 1)
+        found = real.wald_test(null).pvalue, real.score_test(null).pvalue, row.pvalue
+        verdicts = np.less_equal([res.t_test(null).pvalue, *found], ALPHA)
+        others.append([verdicts[0], misses(row.conf_int()[0], truth), *verdicts[1:]])
+    rates = np.mean(others, axis=0).tolist() if others else [None] * 3
+    return [len(sizes), *np.mean(sizes, axis=0).tolist(), rates[:2], rates[2:]]
 
 
 def report(cells, results):

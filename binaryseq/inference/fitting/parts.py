@@ -74,6 +74,8 @@ class Parts(ABC, Generic[_Spec, _Data]):
 
     spec_class: type[_Spec]
     data_class: type[_Data]
+    # Whether estimates often lie on a ridge, along which the units' scores show no variation.
+    ridged = False
 
     def __init__(self, spec: _Spec, data: _Data | None, frame: pd.DataFrame | None = None) -> None:
         self.spec, self.stored, self.frame = spec, data, frame

@@ -25,10 +25,14 @@ WEIGHTIEST = 200
 
 @dataclass(frozen=True, eq=False)
 class Independent:
-    """A study's independent units: that of each unit of the likelihood, and what they are."""
+    """A study's independent units: that of each unit of the likelihood, and what they are.
+
+    `skewed` marks a likelihood whose own units are single sites, whose scores are.
+    """
 
     codes: Array
     name: str
+    skewed: bool = False
 
     @property
     def count(self) -> int:

@@ -1,6 +1,6 @@
 """Model-free testing: statistics, null distributions, the policy of "auto", and intervals."""
 
-from binaryseq.inference.testing.between import modelled_interval
+from binaryseq.inference.testing.between import modelled_interval, scaled_interval, scaled_root
 from binaryseq.inference.testing.coefficients import Coefficients, agreeing
 from binaryseq.inference.testing.decision import FLOOR, Decision, Request, resamples_for
 from binaryseq.inference.testing.fitted import Fitted
@@ -10,7 +10,6 @@ from binaryseq.inference.testing.intervals import (
     Inversion,
     normal_cutoff,
     profile_interval,
-    scaled_interval,
     score_interval,
     t_cutoff,
     t_tail,

@@ -11,7 +11,7 @@ from binaryseq.basics import Array
 from binaryseq.inference.fitting import Constraint, Independent, Sandwich
 from binaryseq.inference.testing.decision import Request
 from binaryseq.inference.testing.fitted import Fitted
-from binaryseq.inference.testing.intervals import Ends, Inversion, normal_cutoff, t_cutoff
+from binaryseq.inference.testing.intervals import Ends, Interval, Inversion, normal_cutoff, t_cutoff
 from binaryseq.inference.testing.statistics import Comparison
 
 # With fewer degrees of freedom, the sandwich is too noisy to lower a variance that is modelled.
@@ -55,7 +55,8 @@ def between_units(
     if observed.sections:
         parts = [_section(part, request, fitted.units) for part in observed.sections]
         return _supremum([part for part in parts if part], request) if any(parts) else None
-    if request.kind == "score" or fitted.found.meets(hypothesis.matrix, fitted.found.flat).any():
+    at_null = request.kind == "score" or (request.kind == "lr" and fitted.parts.ridged)
+    if at_null or fitted.found.meets(hypothesis.matrix, fitted.found.flat).any():
         found = _score(observed, request, fitted.units)
     else:
         matrix = observed.hypothesis.matrix
@@ -78,6 +79,27 @@ def modelled_interval(fitted: Fitted, contrast: Array, alpha: float) -> Ends:
     least = cutoff if freedom < FEW else normal_cutoff(alpha)
     cutoff = max(cutoff * fitted.estimate.inflation(contrast), least)
     return Inversion(fitted, contrast).asymptotic("lr", (cutoff, cutoff))
+
+
+def scaled_root(observed: Comparison, units: Independent, alpha: float) -> float:
+    """Give the likelihood ratio's signed root, scaled at the null, as a share of its cut-off."""
+    if (found := _score(observed, Request(), units)) is None:
+        return float(observed.statistic("lr").root[0]) / normal_cutoff(alpha)
+    return _scaled(found, observed, Request("lr")).root / float(t_cutoff(alpha, found.freedom))
+
+
+def scaled_interval(fitted: Fitted, contrast: Array, alpha: float) -> Interval:
+    """Invert that test. The units can narrow the profile likelihood's interval, or widen it."""
+    inversion, units = Inversion(fitted, contrast), fitted.units
+    assert units is not None
+    cutoff = normal_cutoff(alpha)
+
+    def root(value: float) -> float:
+        return cutoff * scaled_root(fitted.near(Constraint.single(contrast, value)), units, alpha)
+
+    first = 0.7 * cutoff * fitted.coefficient(contrast)[1]
+    lower, upper = (inversion.outward(root, side, cutoff, 1e-4, first) for side in (-1, 1))
+    return lower, upper, f"profile likelihood, scaled to the {units}"
 
 
 def _studentised(sandwich: Sandwich, matrix: Array, distance: Array) -> Studentised | None:
@@ -130,7 +152,13 @@ def _score(observed: Comparison, request: Request, units: Independent) -> Studen
     informed = np.abs(sizes) > 1e-9 * likelihood.nobs
     root = basis @ axes[:, informed] / np.sqrt(np.abs(sizes[informed]))
     sandwich = Sandwich.of(likelihood, fit.params[0], root, units)
-    return _studentised(sandwich, matrix, matrix @ root @ (fit.score[0] @ root))
+    found = _studentised(sandwich, matrix, matrix @ root @ (fit.score[0] @ root))
+    if found is None or not units.skewed:
+        return found
+    # Skewed scores vary least when their sum is furthest out on one side. So the sites' own
+    # variance is kept at the model's or above, and the units show how the sites hang together.
+    own = likelihood.contributions(fit.params)[1][0] @ root @ np.linalg.qr((matrix @ root).T)[0]
+    return replace(found, value=found.value * min(float(np.square(own).sum()) / found.df, 1.0))
 
 
 def _scaled(found: Studentised, observed: Comparison, request: Request) -> Studentised:

@@ -173,6 +173,10 @@ class Fitted:
             self._comparisons[hypothesis.key] = _Observed(self, working)
         return self._comparisons[hypothesis.key]
 
+    def near(self, hypothesis: Constraint) -> Comparison:
+        """Do the same for a hypothesis close to the estimate, whose fit needs no wide search."""
+        return _Observed(self, self.parts.scaling.working(hypothesis), self.fit.params[0])
+
     def replicates(self, observed: Comparison, request: Request, reference: Reference) -> Array:
         """Measure the reference's data sets: only once, unless the seed is a generator."""
         draw = partial(replicate, observed, reference, request.measure, request.rng, request.n_jobs)
@@ -187,8 +191,8 @@ class Fitted:
 class _Observed(Comparison):
     """The observed data, whose unrestricted fit all hypotheses share."""
 
-    def __init__(self, fitted: Fitted, hypothesis: Constraint) -> None:
-        super().__init__(fitted.parts.likelihood, hypothesis, fitted.setting)
+    def __init__(self, fitted: Fitted, hypothesis: Constraint, start: Array | None = None) -> None:
+        super().__init__(fitted.parts.likelihood, hypothesis, fitted.setting, start)
         self._fitted = fitted
 
     @cached_property
@@ -197,4 +201,6 @@ class _Observed(Comparison):
 
     @cached_property
     def restricted(self) -> Fit:
-        return self.likelihood.maximize(self.null) if len(self.hypothesis) else self._fitted.fit
+        if not len(self.hypothesis):
+            return self._fitted.fit
+        return self.likelihood.maximize(self.null, self.start)

@@ -89,16 +89,6 @@ def profile_interval(fitted: Fitted, contrast: Array, alpha: float) -> Interval:
     return *inversion.asymptotic("lr", cutoffs), how
 
 
-def scaled_interval(fitted: Fitted, contrast: Array, alpha: float) -> Interval:
-    """Invert the likelihood ratio, scaled to the units. They can narrow it as well as widen it."""
-    inversion = Inversion(fitted, contrast)
-    cutoff, how = (
-        inversion.scaled_cutoff(alpha),
-        f"profile likelihood, scaled to the {fitted.units}",
-    )
-    return *inversion.asymptotic("lr", (cutoff, cutoff)), how
-
-
 class Inversion:
     """The intervals for one linear combination of the user's parameters."""
 
@@ -121,13 +111,15 @@ class Inversion:
         """Find one end of `asymptotic`: the lower if `side` is -1, the upper if it is 1."""
         if kind == "lr" and self.fitted.parts.likelihood.costly:
             return self.follow("lr", side, cutoff)[0]
-        return self._outward(lambda value: self.at(value).statistic(kind).root[0], side, cutoff)
+        return self.outward(lambda value: self.at(value).statistic(kind).root[0], side, cutoff)
 
     def edge(self, side: int, cutoff: float) -> Array:
         """Give the working parameters at one end of the profile likelihood's interval."""
         return self.follow("lr", side, cutoff)[1]
 
-    def follow(self, kind: Kind, side: int, cutoff: float) -> tuple[float, Array]:
+    def follow(
+        self, kind: Kind, side: int, cutoff: float, tolerance: float = 1e-6
+    ) -> tuple[float, Array]:
         """Find an end and the parameters there, starting each fit at the last."""
         top, likelihood = self.fitted.fit, self.fitted.parts.likelihood
         found, thorough = [top.params[0]], not likelihood.costly
@@ -142,16 +134,11 @@ class Inversion:
             found.extend(fit.params[: int(distance - cutoff < (1e-4 if thorough else 1.0))])
             return distance
 
+        # Far out the score statistic falls again, so a long first step could pass over its rise.
+        first = abs(self.follow("lr", side, cutoff, 0.3)[0] - self.point) if kind == "score" else 0
         with step_limit(EDGE_STEPS):
-            end = self._outward(root, side, cutoff, 1e-6 if thorough else 2e-3)
+            end = self.outward(root, side, cutoff, tolerance if thorough else 2e-3, first)
         return end, found[-1]
-
-    def scaled_cutoff(self, alpha: float) -> float:
-        """Give that of the likelihood ratio's signed root, scaled to any independent units."""
-        fitted, others = self.fitted, ~self.fitted.parts.likelihood.coefficients
-        plain = np.isfinite(self.value) and not (self.contrast @ fitted.found.outward)[others].any()
-        student = t_cutoff(alpha, fitted.freedom(self.contrast) if plain else np.inf)
-        return float(student) * fitted.estimate.inflation(self.contrast)
 
     def profile_cutoff(self, side: int, alpha: float) -> float:
         """Give the cut-off for the signed root of the likelihood ratio, at an end on a boundary.
@@ -162,12 +149,21 @@ class Inversion:
         """
         cutoff, clusters = normal_cutoff(alpha), self.fitted.clusters
         if clusters is None:
-            return max(cutoff, self.scaled_cutoff(alpha))
+            fitted, others = self.fitted, ~self.fitted.parts.likelihood.coefficients
+            plain = (
+                np.isfinite(self.value) and not (self.contrast @ fitted.found.outward)[others].any()
+            )
+            student = t_cutoff(alpha, fitted.freedom(self.contrast) if plain else np.inf)
+            return max(cutoff, float(student) * fitted.estimate.inflation(self.contrast))
         points = self.fitted.fit.params, self.edge(side, cutoff)[None]
         top, end = (self.fitted.parts.likelihood.contributions(p)[0][0] for p in points)
         return cutoff * float(np.sqrt(clusters.worst_design_effect(top - end)))
 
-    def _outward(self, root: Curve, side: int, cutoff: float, tolerance: float = 1e-6) -> float:
+    def outward(
+        self, root: Curve, side: int, cutoff: float, tolerance: float = 1e-6, first: float = 0.0
+    ) -> float:
+        """Walk from the estimate until `root` reaches the cut-off; `first` sets a first step."""
+
         def excess(value: float) -> float:
             try:
                 return float(abs(root(value)) - cutoff)
@@ -178,6 +174,7 @@ class Inversion:
             return self.value
         measured = self.error > 1e-8 * self.unit
         step = cutoff * self.error if measured else abs(self.point) / 2 + self.unit / 10
+        step = first if 0 < first < np.inf else step
         far = abs(self.point) + 100 * float(np.fmax(self.unit, self.error))
         return self._end(excess, self.point, -cutoff, side * min(step, far), far, tolerance)
 

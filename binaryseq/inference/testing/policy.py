@@ -98,6 +98,10 @@ class Policy(ABC, Generic[_Parts]):
         """Give a model of these contrasts' variation between units, if their test needs one."""
         return None
 
+    def guarded(self, observed: Comparison, request: Request) -> bool:
+        """Whether a test between units must also pass the default score test."""
+        return self.parts.ridged and self.shortage(observed, request) is not None
+
     def caution(self, observed: Comparison, request: Request) -> Caution | None:
         """Say whether the test between units may not hold its level on its own."""
         return None

@@ -17,7 +17,7 @@ from binaryseq.inference.testing.decision import Decision, Request
 from binaryseq.inference.testing.fitted import Fitted
 from binaryseq.inference.testing.outcome import HypothesisTest, NullDistribution
 from binaryseq.inference.testing.policy import Caution, Policy
-from binaryseq.inference.testing.reference import tails
+from binaryseq.inference.testing.reference import from_tails, tails
 from binaryseq.inference.testing.statistics import Comparison
 from binaryseq.report import probability
 
@@ -54,22 +54,9 @@ class Procedure:
             return self._general(hypothesis, request, about)
         test, clusters = self._from_model(hypothesis, request, about), self.fitted.clusters
         if general and clusters and clusters.few and request.method == "auto":
-            return self._as_units(test, hypothesis, request)
+            found = between_units(self.fitted.as_units, hypothesis, request)
+            return _at_least(test, found, f"that with the {clusters.count} clusters as units")
         return test
-
-    def _as_units(
-        self, test: HypothesisTest, hypothesis: Constraint, request: Request
-    ) -> HypothesisTest:
-        """Make a test with few clusters pass as one between them too: its resamples had none."""
-        twin = self.fitted.as_units
-        found = between_units(twin, hypothesis, request)
-        if found is None or found[1] <= test.pvalue:
-            return test
-        note = (
-            f"The p-value is the larger of {probability(found[1])} from the {twin.units} as units, "
-            f"and {probability(test.pvalue)} ({test.source})."
-        )
-        return _noted(replace(test, pvalue=found[1], source=f"t over {twin.units}"), note)
 
     def _general(
         self, hypothesis: Constraint, request: Request, about: dict[str, Any]
@@ -89,6 +76,10 @@ class Procedure:
         tests = [self._from_units(observed, request, about, *found)]
         if wider:
             tests[0] = _noted(tests[0], wider.note)
+        if self.policy.guarded(observed, request):
+            tests[0] = _at_least(
+                tests[0], self._guard(hypothesis, request), "the calibrated score test's"
+            )
         caution = self.policy.caution(observed, request)
         if request.method == "resample":
             caution = Caution("method='resample'", "resample")
@@ -101,6 +92,21 @@ class Procedure:
             f"({caution.why})."
         )
         return _noted(max(tests, key=lambda test: test.pvalue), note)
+
+    def _guard(self, hypothesis: Constraint, request: Request) -> tuple[Studentised, float] | None:
+        """Make the default score test. On one side, its root must stand out from the model's too.
+
+        Their distribution has the skewness that t lacks.
+        """
+        request, units = replace(request, kind="score", information="expected"), self.fitted.units
+        found = between_units(self.fitted, hypothesis, request)
+        if found is None or request.alternative == "two-sided" or not (units and units.skewed):
+            return found
+        observed = self.fitted.comparison(hypothesis)
+        reference = self.policy.bootstrap(observed, request.n_resamples)
+        roots = self.fitted.replicates(observed, request, reference)
+        sides = tails(np.array([[found[0].root]]), roots, False)
+        return found[0], max(found[1], float(from_tails(*sides, request.alternative)[0]))
 
     def _from_units(
         self,
@@ -222,6 +228,18 @@ def _resampled(decision: Decision, replicates: Array) -> Callable[[], NullDistri
     tail = 0 if request.alternative != "greater" and df == 1 and lower < upper else -1
     label = "signed root of the statistic" if request.rule == "standard" else "rank score"
     return partial(NullDistribution, label, float(seen[0, tail]), replicates[:, tail].copy())
+
+
+def _at_least(
+    test: HypothesisTest, other: tuple[Studentised, float] | None, name: str
+) -> HypothesisTest:
+    """Raise a test's p-value to that of another, which it must pass too."""
+    if other is None or other[1] <= test.pvalue:
+        return test
+    note = (
+        f"The p-value is {name}, which is larger than this test's own, {probability(test.pvalue)}."
+    )
+    return _noted(replace(test, pvalue=other[1]), note)
 
 
 def _noted(test: HypothesisTest, note: str) -> HypothesisTest:
