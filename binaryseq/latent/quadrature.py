@@ -17,8 +17,8 @@ from binaryseq.series import log_product
 SIGMA_LIMIT = 12.0
 # Nodes needed, by the posterior's standard deviation in logits: a wide one is far from normal.
 NODES = ((0.0, 3), (0.15, 5), (0.27, 7), (0.45, 11), (0.7, 17), (1.1, 29), (1.8, 55), (3.5, 121))
-# Past those it has one steep side and one long one. The trapezoid rule follows both, on a scale that
-# is even near the mode and stretches further out.
+# Past those it has one steep side and one long one. The trapezoid rule follows both, on a scale
+# that is even near the mode and stretches further out.
 STEPS, STRETCH = np.linspace(-12, 12, 241), 3.5
 # Logits beyond this are certain at every node; the excess is added back outside the integral.
 CLIP = 250.0

@@ -20,6 +20,8 @@ from occupancy.detection.hidden import copies_apart
 
 # How far apart, in posterior standard deviations, the points lie that measure a peak.
 STENCIL = 0.3
+# A rule whose outermost node holds more of a posterior than this is too short for it.
+TAIL = 1e-6
 
 
 class Integral(Protocol):
@@ -105,14 +107,21 @@ class OverNodes:
     ) -> None:
         self.within, self.nesting, self.sd, self.residual_rows = within, nesting, sd, residual_rows
         mode, spread = self._peak()
-        base, log_weights = rule(np.abs(sd * spread).max())
-        self.u = mode[:, None] + spread[:, None] * base[:, None]
-        self.inner, joint = self._heights(self.u, full)
-        joint += log_weights[:, None]
-        top = joint.max(axis=1)
-        weights = np.exp(joint - top[:, None])
-        mass = weights.sum(axis=1)
-        self.value, self.weights = top + np.log(mass * spread), weights / mass[:, None]
+        width = np.abs(sd * spread).max()
+        # Where psi or p nears 1 the likelihood levels off, so a sharp peak can have a long tail.
+        for _ in range(4):
+            base, log_weights = rule(width)
+            self.u = mode[:, None] + spread[:, None] * base[:, None]
+            self.inner, joint = self._heights(self.u, full)
+            joint += log_weights[:, None]
+            top = joint.max(axis=1)
+            weights = np.exp(joint - top[:, None])
+            mass = weights.sum(axis=1)
+            self.value, self.weights = top + np.log(mass * spread), weights / mass[:, None]
+            normal = np.exp(log_weights[0] - base[0] ** 2 / 2)
+            if not self.weights[:, [0, -1]].max() > max(TAIL, 3 * normal):
+                break
+            width *= 2
 
     def _heights(self, u: Array, full: bool) -> tuple[Integral, Array]:
         inner = self.within(u.reshape(-1, u.shape[-1]), full)

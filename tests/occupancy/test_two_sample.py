@@ -184,7 +184,7 @@ def test_input_form_and_order_change_nothing():
     assert_allclose(numbers(swapped, [2, 3, 0, 1]), expected, rtol=1e-7)
     assert_allclose(
         -swapped.difference().iloc[[0, 3, 2]],
-        models[0].fit().difference().iloc[[0, 2, 3]],
+        models[0].fit(cov_type="nonrobust").difference().iloc[[0, 2, 3]],
         atol=1e-6,
     )
 
