@@ -7,15 +7,19 @@ import re
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import SizeLimitError, listing, show
+from binaryseq.basics import Array, SizeLimitError, listing, show
 from binaryseq.frames import levels, order_values, time_kind
 
 SEASON_LIMIT = 500
 
 
-def all_seasons(values: pd.Series) -> pd.Index:
-    """List the seasons from the first to the last. Whole numbers go in even steps."""
-    found, name = pd.Index(levels(values)[1], name=values.name), show(values.name)
+def all_seasons(values: pd.Series, dates: pd.Series | None) -> pd.Index:
+    """List the seasons from the first to the last.
+
+    Whole numbers go in even steps. Text is ordered by the rows' `dates`, if they are dates.
+    """
+    codes, labels = levels(values)
+    found, name = pd.Index(labels, name=values.name), show(values.name)
     if len(found) < 2:
         raise ValueError(
             f"season: column {name} has only {listing(found)}; for one season use Occupancy"
@@ -27,6 +31,8 @@ def all_seasons(values: pd.Series) -> pd.Index:
         found = found[np.argsort(order_values(series))]
     elif found.dtype.kind in "iuf":
         found = _even_steps(found.sort_values())
+    elif (order := _by_date(codes, dates)) is not None:
+        found = found[order]
     else:
         found = _by_number(found)
     if len(found) > SEASON_LIMIT:
@@ -50,6 +56,17 @@ def _even_steps(found: pd.Index) -> pd.Index:
     return pd.Index(np.arange(whole[0], whole[-1] + 1, step), name=found.name)
 
 
+def _by_date(codes: Array, dates: pd.Series | None) -> Array | None:
+    """Order the seasons, if each has dates and ends before the next begins."""
+    if dates is None or time_kind(dates) != "date":
+        return None
+    known = dates.notna().to_numpy()
+    spans = pd.Series(order_values(dates[known])).groupby(codes[known]).agg(["min", "max"])
+    first, last = spans.sort_values("min").to_numpy().T
+    apart = len(spans) > codes.max() and (first[1:] > last[:-1]).all()
+    return spans["min"].to_numpy().argsort() if apart else None
+
+
 def _by_number(found: pd.Index) -> pd.Index:
     """Order text by its one number or its leading year, or single letters by the alphabet."""
     text = [str(label) for label in found]
@@ -62,5 +79,5 @@ def _by_number(found: pd.Index) -> pd.Index:
             return found[sorted(range(len(keys)), key=keys.__getitem__)]
     raise ValueError(
         f"season: column {show(found.name)} has {listing(found)}, whose order in time is not "
-        "clear; use numbers, dates or an ordered Categorical"
+        "clear; use numbers, dates or an ordered Categorical, or give the visits' dates as order="
     )

@@ -24,6 +24,7 @@ from binaryseq.frames import (
     match,
     missing_rows,
     restore_index,
+    time_kind,
 )
 from binaryseq.series import Trials
 from occupancy.detection import CHANGES
@@ -218,7 +219,9 @@ def read(
     keys = _keys(frame, site, season)
     table = VisitTable.read(formulas[0], frame, formulas[3], scope, site=keys, **options)
     visits, frame = table.visits, table.frame
-    grid = Grid.of(visits.labels, all_seasons(column(frame, table.keys[0][-1], "season")))
+    dates = None if table.keys[1] is None else column(frame, table.keys[1], "order")
+    dates = dates if dates is not None and time_kind(dates) == "date" else frame.get("date")
+    grid = Grid.of(visits.labels, all_seasons(column(frame, table.keys[0][-1], "season"), dates))
     parsed = {"state": table.by_site}
     for block, text in zip(CHANGES, formulas[1:3], strict=True):
         parsed[block] = Formula(text, frame, scope, response=False)

@@ -32,8 +32,8 @@ class DynamicOccupancy(VisitModel[DynamicParts, DynamicResults]):
     site : column or columns
         What identifies a place, in every season.
     season : column
-        Numbers, dates, an ordered Categorical, or text with a number in it. Whole numbers that are
-        skipped, and unused categories, are seasons that nobody surveyed.
+        Numbers, dates, an ordered Categorical, or text that its number or the visits' dates put in
+        order. Skipped whole numbers, and unused categories, are seasons that nobody surveyed.
     order, link, detection_link, offset, detection_offset, eval_env : optional
         As for `Occupancy`. `link` and `offset` are those of the first season.
 

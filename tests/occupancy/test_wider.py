@@ -459,6 +459,11 @@ def test_seasons_may_be_written_in_many_ways():
         res = dynamic()(data.assign(year=pd.Series(labels)[data["year"]].array)).fit()
         assert_allclose(res.params, expected, atol=1e-7)
         assert res.mean_occupancy().index.tolist() == list(labels)
+    dated = data.assign(
+        date=pd.Timestamp("2011") + pd.to_timedelta(data.eval("99 * year + visit"), "D")
+    )
+    named = dated.assign(year=np.array(["WI11", "SP11", "FA11"])[data["year"]])
+    assert_allclose(dynamic()(named).fit().params, expected, atol=1e-7)
     for labels, message in (
         (["pre", "mid", "post"], "not clear"),
         ([200111, 200112, 200201], "codes"),
