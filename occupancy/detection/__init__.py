@@ -2,7 +2,8 @@
 
 from occupancy.detection.abundance import Abundance
 from occupancy.detection.hidden import Detections, Hidden, site_and_visit_logits, site_predictor
-from occupancy.detection.mixed import OF_P, OF_PSI, Mixed
+from occupancy.detection.levels import OF_P, OF_PSI
+from occupancy.detection.mixed import Mixed
 from occupancy.detection.nodes import Intercepts
 from occupancy.detection.occupied import Occupied
 from occupancy.detection.past import Past, Start, read_past

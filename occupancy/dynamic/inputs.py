@@ -167,12 +167,8 @@ class DynamicData(Data):
         return _informed(self.grid, self.used)
 
     def state(self) -> dict[str, Any]:
-        plain = {
-            name: value
-            for name, value in super().state().items()
-            if name in self.__dataclass_fields__
-        }
-        return plain | {"grid": self.grid.state()}
+        state = super().state() | {"grid": self.grid.state()}
+        return {name: state[name] for name in self.__dataclass_fields__}
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Data:

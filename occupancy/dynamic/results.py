@@ -62,9 +62,8 @@ class DynamicResults(OccupancyResults):
             keys.append(grid.filled(values).iloc[rows][used])
         codes = np.full(len(used), -1)
         codes[used], labels = group_codes(keys, "by")
-        return Means(
-            Region(self._coefficients), partial(parts.predictions, None, which), codes, labels
-        )
+        predict = partial(parts.predictions, None, which)
+        return Means(Region(self._coefficients), predict, codes, labels)
 
     def _compared(self, exog: Any, by: Any) -> Means:
         return self._samples(exog, by)
@@ -104,9 +103,8 @@ class DynamicResults(OccupancyResults):
         if self._parts.spec.seasons.name not in means.labels.names:
             raise ValueError("with which='conditional', by= must include the season")
         occupied = self.predict(which=which).to_numpy()
-        table = means.prediction(
-            means.average(occupied * (1 - occupied)) / means.sizes
-        ).summary_frame(alpha)
+        doubt = means.average(occupied * (1 - occupied)) / means.sizes
+        table = means.prediction(doubt).summary_frame(alpha)
         table["ci_lower"] = np.fmax(table["ci_lower"], means.average(occupied == 1))
         table["ci_upper"] = table["ci_upper"].fillna(table["predicted"])
         return table
@@ -139,13 +137,8 @@ class DynamicResults(OccupancyResults):
         seen, made = (
             data.grid.spread(v & data.used).sum(axis=1) for v in (seen_sites(data.visits), True)
         )
-        ax.plot(
-            x[made[x] > 0],
-            (seen / np.maximum(made, 1))[x][made[x] > 0],
-            "x",
-            color="grey",
-            label="naive",
-        )
+        naive = np.where(made, seen / np.maximum(made, 1), np.nan)
+        ax.plot(x, naive[x], "x", color="grey", label="naive")
         every = slice(None, None, len(x) // 12 + 1)
         ax.set_xticks(x[every], list(map(literal, projected.index[every])))
         ax.set(xlabel=literal(projected.index.name), ylim=(0, 1.03))
@@ -160,13 +153,8 @@ class DynamicResults(OccupancyResults):
             return Table.of(self.mean_occupancy(alpha=alpha)).rows
 
         rows = self._coefficients.remember(by_season, "seasons", alpha)
-        header = [
-            str(seasons.name),
-            "occupancy",
-            "std err",
-            f"[{alpha / 2:g}",
-            f"{1 - alpha / 2:g}]",
-        ]
+        ends = f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"
+        header = [str(seasons.name), "occupancy", "std err", *ends]
         note = "Occupancy is projected by the model. col and ext lead from a season to the next."
         parts = [*summary.parts, Table(header, rows, "lrrrr")]
         return Summary(summary.title, parts, [*summary.notes, note])

@@ -14,6 +14,7 @@ from binaryseq.inference.testing import (
     Policy,
     Request,
     Threshold,
+    cautious_interval,
     modelled_interval,
     profile_interval,
     scaled_interval,
@@ -77,9 +78,8 @@ class RegressionPolicy(Policy[RegressionParts]):
 
     def notes(self, observed: Comparison, request: Request) -> list[str]:
         expected = (request.kind, request.information) == ("score", "expected")
-        return ["In this model the expected information is simulated."] * (
-            expected and self._simulates
-        )
+        simulated = expected and self._simulates
+        return ["In this model the expected information is simulated."] * simulated
 
     @property
     def _simulates(self) -> bool:
@@ -92,10 +92,8 @@ class RegressionPolicy(Policy[RegressionParts]):
         if not fitted.interior(contrast):
             return False
         estimate, likelihood = fitted.maximum, self.parts.likelihood
-        white, reach = (
-            contrast @ estimate.outward @ estimate.root,
-            2 * fitted.found.inflation(contrast),
-        )
+        white = contrast @ estimate.outward @ estimate.root
+        reach = 2 * fitted.found.inflation(contrast)
         step = reach * estimate.root @ white / np.linalg.norm(white)
         points = np.clip(estimate.point + np.array([-step, step]), *likelihood.parameters.bounds)
         fall = estimate.llf - likelihood.evaluate(points, np.zeros(2, dtype=int))[0]
@@ -107,10 +105,7 @@ class RegressionPolicy(Policy[RegressionParts]):
     ) -> Request | tuple[float, str]:
         parameters, value = self.parts.parameters, fitted.coefficient(null.matrix[0])[0]
         if null.involves(parameters["tuning"]) or np.isnan(value):
-            return (
-                np.nan,
-                "",
-            )  # for tuning, 0 is an arbitrary point of the range, and often its edge
+            return np.nan, ""  # 0 is an arbitrary point of a tuning parameter's range
         if null.involves(parameters["dependence"]):
             robust: Kind = "wald" if np.isfinite(value) else "score"
             kind = "lr" if fitted.clusters is None else robust
@@ -120,7 +115,7 @@ class RegressionPolicy(Policy[RegressionParts]):
         if self._takes_wald(fitted, null.matrix[0]):
             return super().reported_test(fitted, null, alpha)
         blind = fitted.comparison(null).statistic("score").blind[0]
-        return Request("lr", method="asymptotic") if blind else Request(alpha=alpha)
+        return Request("lr" if blind else "score", alpha=alpha, n_resamples=999)
 
     def interval(self, fitted: Fitted, contrast: Array, alpha: float) -> Interval:
         parameters = self.parts.parameters
@@ -129,12 +124,13 @@ class RegressionPolicy(Policy[RegressionParts]):
             lower, upper, how = profile_interval(fitted, contrast, alpha)
             limit = SIGMA_LIMIT * contrast[parameters.positions(OF_PSI, OF_P)].sum()
             return lower, np.inf if 0 < limit == upper else upper, how
-        if self._takes_wald(fitted, contrast) or not fitted.interior(contrast):
+        if self._takes_wald(fitted, contrast):
             return super().interval(fitted, contrast, alpha)
+        if not fitted.interior(contrast):
+            return cautious_interval(fitted, contrast, alpha)
         if fitted.units is None:
-            return (profile_interval if self._simulates else score_interval)(
-                fitted, contrast, alpha
-            )
+            find = profile_interval if self._simulates else score_interval
+            return find(fitted, contrast, alpha)
         if fitted.units.count == len(self.parts.likelihood.units) and self.parts.spec.terms:
             how = f"profile likelihood, scaled to the {fitted.units}"
             return *modelled_interval(fitted, contrast, alpha), how

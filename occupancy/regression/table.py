@@ -158,8 +158,7 @@ class VisitTable:
             np.bincount(codes, x != 0) > 0,
             np.bincount(codes, used) > 0,
         )
-        blank = [*blank]
-        blank += [
+        blank = blank + [
             n for n, v in self.by_visit.variables.items() if v.isna().to_numpy()[x != 0].any()
         ]
         lost = (x != 0) & ~used

@@ -1,5 +1,7 @@
 """Independent units, the summary's p-values, a scale, and the comparisons that reports ask for."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,11 +10,13 @@ from scipy import optimize, stats
 
 import occupancy
 from binaryseq import SequentialLogit
+from binaryseq.inference.testing import agreeing
 from occupancy import Occupancy, TwoSampleOccupancy, average_predictions, compare
 from occupancy.planning.power import read_survey
 from occupancy.planning.revisited import paired
 from occupancy.twosample import TESTS, judge
 from tests.occupancy.surveys import survey
+from tests.studies import regression
 from tests.studies.common import occupancy_tests
 
 pytestmark = pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
@@ -106,11 +110,29 @@ def test_a_small_survey_reports_the_score_test_and_a_large_one_wald():
     res, textbook = model.fit(), model.fit(cov_type="nonrobust")
     assert res.pvalues["psi:x"] == res.score_test().pvalue < textbook.pvalues["psi:x"] / 2
     assert_allclose(textbook.pvalues, 2 * stats.norm.sf(np.abs(res.tvalues)))
-    for name, side in (("psi:x", 0), ("p:Intercept", 1)):
+    for name, side in (("psi:x", 0), ("p:Intercept", 0), ("p:Intercept", 1)):
         end = res.conf_int().loc[name, side]
-        assert res.score_test(f"{name} = {end}").pvalue == pytest.approx(0.05, abs=1e-5)
+        assert res.score_test(f"{name} = {end}").pvalue == pytest.approx(0.05, abs=2e-4)
     large = Occupancy("y ~ x", draw(years=1, plots=3000, slope=0.2), site="plot").fit()
     assert_allclose(large.conf_int(), large.conf_int(method="wald"))
+
+
+def test_a_step_that_fits_by_chance_does_not_exclude_the_true_slope():
+    # The profile likelihood alone misses in about half of the surveys with an infinite estimate.
+    cell, rng, missed = regression.Cell("slope", 0.6, 0.5, 25, 4), np.random.default_rng(0), []
+    while len(missed) < 8:
+        res = regression.model(cell, regression.survey(cell, rng, 1.4)).fit()
+        if np.isinf(res.params["psi:slope"]):
+            tests = (res.score_test, partial(res.lr_test, method="asymptotic"))
+            lower = res.t_test("psi:slope").conf_int()[0, 0]
+            missed.append([lower > 1.4, *(test("psi:slope = 1.4").reject for test in tests)])
+    interval, score, profile = np.sum(missed, axis=0)
+    assert interval <= score + 1 < profile
+
+
+def test_an_interval_keeps_its_estimate_when_the_test_moves_an_end():
+    lower, upper = agreeing((-np.inf, 20.0), 9.0, 0.0, 0.01, 0.05, 1.0)
+    assert 0 < lower < 9 < upper
 
 
 def test_a_scale_reaches_tests_intervals_and_averages():
@@ -174,14 +196,14 @@ def test_a_ratio_of_two_samples_is_profiled():
 @pytest.mark.parametrize("seed", range(6))
 def test_the_answers_agree_with_each_other(seed):
     data = draw(seed, trend=0.75, psi=0.9 if seed > 3 else 0.6, plots=40, p=0.35)
-    regression = Occupancy("y ~ C(year)", data, site=["plot", "year"]).fit()
-    for res in (two_years(data), two_years(data, cov_type="nonrobust"), regression):
+    stacked = Occupancy("y ~ C(year)", data, site=["plot", "year"]).fit()
+    for res in (two_years(data), two_years(data, cov_type="nonrobust"), stacked):
         difference, ratio = res.difference(), res.ratio()
         assert ratio["ci_lower"] <= ratio["estimate"] <= ratio["ci_upper"]
         assert (ratio["ci_lower"] > 1) == (difference["ci_lower"] > 0)
         assert (res.pairwise()["pvalue"].item() <= 0.05) == (difference["ci_lower"] > 0)
-    reach = regression.difference(alpha=0.1).iloc[2:].abs().max()
-    verdicts = [regression.equivalence_test(margin=reach * k).reject for k in (0.99, 1.01)]
+    reach = stacked.difference(alpha=0.1).iloc[2:].abs().max()
+    verdicts = [stacked.equivalence_test(margin=reach * k).reject for k in (0.99, 1.01)]
     assert verdicts == [False, True]
 
 

@@ -8,6 +8,7 @@ from binaryseq.inference.testing.intervals import (
     Ends,
     Interval,
     Inversion,
+    cautious_interval,
     normal_cutoff,
     profile_interval,
     score_interval,

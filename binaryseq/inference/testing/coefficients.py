@@ -118,7 +118,8 @@ def agreeing(
     rejected = bool(rejects(pvalue, alpha))
     if np.isnan([pvalue, lower, upper]).any() or rejected != (lower <= null <= upper):
         return ends
-    leanings = lower + upper - 2 * null, estimate - null, 1.0  # the first is NaN if it is unbounded
+    middle = lower + upper - 2 * null
+    leanings = middle if np.isfinite(middle) else np.nan, estimate - null, middle, 1.0
     side = next(np.sign(leaning) for leaning in leanings if abs(leaning) > 0)
     cutoff, far = normal_cutoff(alpha), upper if side > 0 else lower
     error = (upper - lower) / (2 * cutoff) if 0 < upper - lower < np.inf else unit

@@ -76,8 +76,26 @@ def score_interval(fitted: Fitted, contrast: Array, alpha: float) -> Interval:
     inversion, cutoff = Inversion(fitted, contrast), normal_cutoff(alpha)
     if np.isnan(inversion.value):
         return np.nan, np.nan, ""
-    lower, upper = (inversion.follow("score", side, cutoff)[0] for side in (-1, 1))
+    lower, upper = (
+        inversion.further(inversion.follow("score", side, cutoff)[0], side, cutoff)
+        for side in (-1, 1)
+    )
     return lower, upper, "score"
+
+
+def cautious_interval(fitted: Fitted, contrast: Array, alpha: float) -> Interval:
+    """Go on past the profile likelihood's ends for as long as the score test accepts.
+
+    A step that happens to fit the data inflates the likelihood ratio, and not the score.
+    """
+    inversion, (*ends, how) = Inversion(fitted, contrast), profile_interval(fitted, contrast, alpha)
+    lower, upper = (
+        inversion.further(end, side, inversion.profile_cutoff(side, alpha))
+        if np.isfinite(end)
+        else end
+        for end, side in zip(ends, (-1, 1), strict=True)
+    )
+    return lower, upper, how if [lower, upper] == ends or not how else "score"
 
 
 def profile_interval(fitted: Fitted, contrast: Array, alpha: float) -> Interval:
@@ -113,6 +131,17 @@ class Inversion:
             return self.follow("lr", side, cutoff)[0]
         return self.outward(lambda value: self.at(value).statistic(kind).root[0], side, cutoff)
 
+    def further(self, start: float, side: int, cutoff: float) -> float:
+        """Walk on from `start`, with full searches, until the score test rejects."""
+
+        def excess(value: float) -> float:
+            return float(abs(self.at(value).statistic("score").root[0]) - cutoff)
+
+        if np.isinf(start) or (inside := excess(start)) > -5e-3:
+            return start
+        step, far = (abs(start) + self.unit) / 4, abs(start) + 100 * self.unit
+        return self._end(excess, start, inside, side * step, far, 1e-3)
+
     def edge(self, side: int, cutoff: float) -> Array:
         """Give the working parameters at one end of the profile likelihood's interval."""
         return self.follow("lr", side, cutoff)[1]
@@ -134,8 +163,14 @@ class Inversion:
             found.extend(fit.params[: int(distance - cutoff < (1e-4 if thorough else 1.0))])
             return distance
 
-        # Far out the score statistic falls again, so a long first step could pass over its rise.
-        first = abs(self.follow("lr", side, cutoff, 0.3)[0] - self.point) if kind == "score" else 0
+        # Far out the score statistic falls again, so it is only followed within the profile's end.
+        first = 0.0
+        if kind == "score":
+            end, point = self.follow("lr", side, cutoff, 0.3)
+            found.append(point)
+            if np.isinf(end) or root(end) < cutoff:
+                return end, found[-1]
+            first = abs(end - self.point)
         with step_limit(EDGE_STEPS):
             end = self.outward(root, side, cutoff, tolerance if thorough else 2e-3, first)
         return end, found[-1]
