@@ -16,7 +16,7 @@ from occupancy.planning.power import read_survey
 from occupancy.planning.revisited import paired
 from occupancy.twosample import TESTS, judge
 from tests.occupancy.surveys import survey
-from tests.studies import regression
+from tests.studies import monitoring, regression
 from tests.studies.common import occupancy_tests
 
 pytestmark = pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
@@ -103,6 +103,25 @@ def test_with_six_clusters_a_difference_is_the_t_test_of_their_means(named):
     assert_allclose(
         np.log(found / (1 - found)).diff().iloc[1] / 2, margin / mean / (1 - mean), rtol=1e-3
     )
+
+
+def test_the_level_holds_on_stacked_plots_where_the_models_own_does_not():
+    design, rng = (
+        monitoring.DESIGNS["Stacked, 80 x 6 years, plot covariate"],
+        np.random.default_rng(0),
+    )
+    models = [design.build(survey(rng, **design.world)) for _ in range(60)]
+    default, own = (
+        sum(m.score_test(method=how).reject for m in models) for how in ("auto", "asymptotic")
+    )
+    assert default <= 7 < own
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cell", monitoring.CELLS, ids=str)
+def test_each_design_holds_its_level(cell):
+    count, _, *rates = monitoring.run(cell, 2000)
+    assert max(filter(None, rates)) <= 0.065 + 2 * np.sqrt(0.05 * 0.95 / count)
 
 
 def test_a_small_survey_reports_the_score_test_and_a_large_one_wald():

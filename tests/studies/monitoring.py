@@ -184,11 +184,13 @@ def examine(design, rng):
     """Say, in the order of COLUMNS, what rejected a true null or missed the truth."""
     model, draws = design.build(survey(rng, **design.world)), {"n_resamples": 39, "rng": rng}
     res, null = model.fit(**design.fit), design.null and f"{design.null} = 0"
-    of_sd = "sd(" in str(null)  # only the likelihood ratio tests one by default
-    tests = [
-        np.nan if of_sd and t != res.lr_test else t(null, **draws).reject
-        for t in occupancy_tests(res)
+    tests = occupancy_tests(res)
+    # Only the likelihood ratio tests an SD by default, and it alone cannot take named clusters.
+    apt = [
+        (t != res.lr_test) if design.fit else (t == res.lr_test or "sd(" not in str(null))
+        for t in tests
     ]
+    tests = [t(null, **draws).reject if ok else np.nan for t, ok in zip(tests, apt, strict=True)]
     found = [model.fit(cov_type="nonrobust").wald_test(null, method="asymptotic").reject, *tests]
     if null is None:
         found += [tests[2], misses(res.difference().iloc[2:], 0)]
