@@ -54,9 +54,11 @@ class RegressionPolicy(Policy[RegressionParts]):
         dependence = involves(parameters["dependence"])
         if involves(parameters.even):
             return None if request.kind == "lr" else "the estimate of an SD is far from normal"
-        usual = two_sided and request.kind != "lr" and request.information == "expected"
-        if usual and not dependence:
-            return None  # on the link's scale Wald errs on the safe side, and the score test holds
+        # The score test holds, and for the sites' regressions Wald errs on the safe side.
+        safe = request.kind == "wald" and involves(parameters.positions(*parts.states))
+        usual = safe or (request.kind, request.information) == ("score", "expected")
+        if usual and two_sided and not dependence:
+            return None
         likelihood, (params,) = next(parts.likelihood.fixed(observed.restricted.params))
         by_site, by_visit = site_and_visit_logits(likelihood, params)
         psi, p, sums = special.expit(by_site), special.expit(by_visit), parts.predictor.layout.sums
@@ -75,6 +77,11 @@ class RegressionPolicy(Policy[RegressionParts]):
         size = parameters.blocks["covariates"].size
         reasons = reasons or [DETECTION_NEEDS.unmet(0, psi.sum(), repeats, size)]
         return next((reason for reason in reasons if reason), None)
+
+    def guarded(self, observed: Comparison, request: Request) -> bool:
+        # With a few random groups, the scaled likelihood ratio is a little too large.
+        grouped = self.units is not None and not self.units.skewed
+        return (grouped and request.kind == "lr") or super().guarded(observed, request)
 
     def notes(self, observed: Comparison, request: Request) -> list[str]:
         expected = (request.kind, request.information) == ("score", "expected")

@@ -10,7 +10,7 @@ import binaryseq
 import occupancy
 from binaryseq.inference.testing import Threshold
 from occupancy.twosample.policy import Needs
-from tests.studies import thresholds
+from tests.studies import regression, thresholds
 from tests.studies.common import stream
 
 pytestmark = pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
@@ -62,6 +62,12 @@ def test_a_cell_lies_on_its_side_and_within_a_factor_of_three(cell):
 def test_a_slope_of_detection_is_simulated_where_chi_square_rejects_7_percent_or_more(counts):
     rng = stream(counts)
     assert not any(thresholds.OF_P(*counts, rng=rng)[0] for _ in range(3))
+
+
+def test_so_is_walds_test_which_rejects_9_percent_there():
+    cell = regression.Cell("detection", 0.2, 0.5, 80, 3)
+    res = regression.model(cell, regression.survey(cell, stream(cell))).fit()
+    assert res.wald_test("p:slope = 0", n_resamples=9).method == "resample"
 
 
 @pytest.mark.slow

@@ -80,7 +80,8 @@ def run(cell, datasets):
         effect = 7 / np.sqrt(cell.sites)
         real = model(cell, survey(cell, rng, effect)).fit()
         row, truth = real.t_test(null), effect * {"group": -2, "detection": 0.5}.get(cell.null, 1)
-        found = real.wald_test(null).pvalue, real.score_test(null).pvalue, row.pvalue
+        textbook = real.wald_test(null, method="asymptotic")
+        found = textbook.pvalue, real.score_test(null).pvalue, row.pvalue
         verdicts = np.less_equal([res.t_test(null).pvalue, *found], ALPHA)
         others.append([verdicts[0], misses(row.conf_int()[0], truth), *verdicts[1:]])
     rates = np.mean(others, axis=0).tolist() if others else [None] * 3
