@@ -212,7 +212,7 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
         return np.concatenate([self.latent.derivatives(part)[3] for part in self.logits(params)])
 
     def contributions(self, params: Array) -> tuple[Array, Array]:
-        blocks = (list(self.latent.integrate(part)) for part in self.logits(params))
+        blocks = map(self.latent.integrate, self.logits(params))
         values, scores = joined(joined(((p.value, p.score) for p in run), -1) for run in blocks)
         return values[:, self.units], scores[..., self.units].transpose(0, 2, 1)
 

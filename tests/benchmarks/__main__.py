@@ -155,7 +155,7 @@ def row(name, call, peer, target):
         beside = f"{peer[0]}: {duration(theirs)}" + (
             f", {their_peak:,.0f} MB" if their_peak else ""
         )
-        ratio = f"{theirs / seconds:,.1f}"
+        ratio = f"{theirs / seconds:,.{1 + (theirs < seconds)}f}"
     return [name, duration(seconds), f"{peak:,.0f} MB", beside, ratio, target]
 
 

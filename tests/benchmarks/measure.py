@@ -12,7 +12,8 @@ from pathlib import Path
 
 def _timed(make, *arguments):
     work, times = make(*arguments), []
-    while len(times) < 200 and sum(times) < 1.5:
+    # A first run also pays for fresh memory, so work of a few seconds gets three.
+    while len(times) < 200 and sum(times) < (1.5 if len(times) > 2 else 9):
         start = time.perf_counter()
         value = work()
         times.append(time.perf_counter() - start)
