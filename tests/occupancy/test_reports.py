@@ -154,6 +154,11 @@ def test_an_interval_keeps_its_estimate_when_the_test_moves_an_end():
     assert 0 < lower < 9 < upper
 
 
+def test_a_slope_that_has_almost_underflowed_is_harmless():
+    res = Occupancy("y ~ x", draw(years=1), site="plot").fit()
+    assert res.t_test([0, 1, 1e-320]).effect == pytest.approx(res.params["psi:x"])
+
+
 def test_a_scale_reaches_tests_intervals_and_averages():
     once = draw(years=1, slope=0.5, plots=80)
     thrice = pd.concat([once.eval(f"plot = plot + {100 * j}") for j in range(3)], ignore_index=True)

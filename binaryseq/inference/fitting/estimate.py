@@ -161,7 +161,7 @@ class Estimate:
     def coefficients(self, contrasts: Array) -> tuple[Array, Array]:
         """Like `linear`, for contrasts that are reported as parameters and not as fitted values."""
         used = contrasts != 0
-        size = np.where(used, np.abs(contrasts), 1.0)
+        size = np.where(used, np.maximum(np.abs(contrasts), 1e-100), 1.0)
         value, error = self.linear(contrasts, (used * self.reach / size).max(axis=1))
         value[(used & ~self.outward.any(axis=1)).any(axis=1)] = np.nan
         pinned = ~(contrasts @ self.outward)[:, ~self.held].any(axis=1)
