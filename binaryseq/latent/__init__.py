@@ -1,6 +1,6 @@
 """The likelihood of binary series, with what is not seen integrated out."""
 
-from binaryseq.latent.intercepts import RandomIntercepts
+from binaryseq.latent.intercepts import SECOND_START, RandomIntercepts
 from binaryseq.latent.likelihood import FAR, Batch, Latent, Logits, Own, SeriesLikelihood, joined
 from binaryseq.latent.marginal import Marginal, louis, over_nodes
 from binaryseq.latent.observed import EachSequence, EachTrial, sequence_sums

@@ -1,6 +1,7 @@
 """The wider latent parts: random terms, drift and lapses."""
 
 from binaryseq.mixed.covariance import SINGULAR, Covariance
+from binaryseq.mixed.differenced import VANISHING
 from binaryseq.mixed.drift import RHO, drift_blocks
 from binaryseq.mixed.laplace import Laplace
 from binaryseq.mixed.lapses import Lapses

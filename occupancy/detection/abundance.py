@@ -26,6 +26,11 @@ from occupancy.detection.hidden import Hidden, some_sites
 CEILING = 9.0
 
 
+def _excess(state: Array) -> Array:
+    """Give the factor by which the mean number exceeds its ceiling, or 1."""
+    return np.exp(np.clip(state - CEILING, 0.0, 200.0))
+
+
 class _Posterior:
     """The number of animals at each of some sites, with the batch's data sets end to end.
 
@@ -116,7 +121,7 @@ class Abundance(Hidden):
         rate = 1e-300 - np.where(miss > -1e-8, first, miss)  # a tiny h equals its own slope
         slope = -first / rate
         bend = second / rate - slope**2
-        rate *= np.exp(np.clip(state - CEILING, 0.0, 200.0))[:, layout.owner]
+        rate *= _excess(state)[:, layout.owner]
         site = (layout.owner + sites * np.arange(size)[:, None]).ravel()
         mean = np.exp(np.clip(state, -600.0, CEILING))
         found = _Posterior(rate.ravel(), y.ravel(), site, mean.ravel())
@@ -145,7 +150,7 @@ class Abundance(Hidden):
 
         value = found.value.reshape(size, sites)
         marginal = Marginal(units, trials, value, *over_nodes(complete, scores, weights))
-        return marginal, expected * np.exp(np.clip(state - CEILING, 0.0, 200.0))
+        return marginal, expected * _excess(state)
 
     def search(self, likelihood: Batch, constraint: Constraint, start: Array | None) -> Fit:
         return starts.search(likelihood, constraint, start)
@@ -153,7 +158,7 @@ class Abundance(Hidden):
     def simulate(self, process: Process, own: Own, size: int, rng: np.random.Generator) -> Array:
         predictor, state = process.predictor, self.sites.eta(own["state"])
         numbers = rng.poisson(np.exp(np.minimum(state, CEILING)), (size, len(state)))
-        numbers = numbers * np.exp(np.clip(state - CEILING, 0.0, 200.0))
+        numbers = numbers * _excess(state)
         rate = np.logaddexp(0.0, predictor.link.logits(predictor.eta(process.coefs)).logit)
         hits = numbers[:, predictor.layout.owner] * rate > rng.exponential(size=(size, len(rate)))
         return np.where(predictor.used, hits - 0.5, predictor.x)

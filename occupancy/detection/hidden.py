@@ -83,10 +83,10 @@ class Hidden(Latent):
         predictor, layout = likelihood.predictor, likelihood.predictor.layout
         by_site, by_visit = site_and_visit_logits(likelihood, params)
         chance = special.expit(by_site) * layout.sums(special.expit(by_visit))
-        silent = (chance < 1e-6) & (layout.sums(predictor.used) > 0)
-        silent &= layout.sums(likelihood.y[0]) == 0
+        visited = layout.sums(predictor.used) > 0
+        silent = (chance < 1e-6) & visited & (layout.sums(likelihood.y[0]) == 0)
         of_p, of_psi = np.split(flat, [predictor.width])
-        by_state = self.occupancy(likelihood.own(params))[1] * (layout.sums(predictor.used) > 0)
+        by_state = self.occupancy(likelihood.own(params))[1] * visited
         columns = likelihood.design[0, :, : len(predictor.used)] * predictor.used
         parts = (
             (by_state.T @ of_psi, np.arange(len(silent)), of_p),

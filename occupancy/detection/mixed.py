@@ -12,18 +12,14 @@ import numpy as np
 
 from binaryseq.basics import Array
 from binaryseq.inference.fitting import Block, Constraint, Fit, null_space
-from binaryseq.latent import SIGMA_LIMIT, Batch, Logits, Marginal, Own
+from binaryseq.latent import SECOND_START, SIGMA_LIMIT, Batch, Logits, Marginal, Own
+from binaryseq.mixed import VANISHING
 from binaryseq.series import BLOCK, Predictor, Process
 from occupancy.detection import starts
 from occupancy.detection.hidden import Detections, Hidden, emptied
 from occupancy.detection.levels import OF_P, OF_PSI, Piece
 from occupancy.detection.nodes import Intercepts, Nesting
 from occupancy.detection.occupied import NEAR, Occupied
-
-# A standard deviation that a climb leaves below this is 0.
-VANISHED = 1e-4
-# Up to this many visits a second start is cheap; past it the modes are far apart in height.
-SECOND_START = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +117,7 @@ class Mixed(Hidden):
         even = likelihood.parameters.even
         starts = [np.where(even, np.maximum(np.abs(start), 0.2), start) for start in starts]
         fit = likelihood.canonical(super().climb(likelihood, constraint, starts))
-        vanished = even & (fit.params < VANISHED)
+        vanished = even & (fit.params < VANISHING)
         if not len(rows := np.flatnonzero(vanished.any(axis=1))):
             return fit
         return _moved(likelihood, fit, rows, np.where(vanished, 0.0, fit.params), fit.converged)

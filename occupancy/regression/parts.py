@@ -155,10 +155,9 @@ class RegressionParts(Parts[Spec, Data]):
 
     def independent(self) -> Iterator[Independent]:
         visits, used, terms = self.data.visits, self.data.used, self.spec.terms
-        outer, codes = outermost_first(self.data.groups)[:1], np.zeros(len(used), dtype=int)
+        outer = outermost_first(self.data.groups)[:1]
         single = bool(len(self.grouping.reported) == used.sum())
         for found in recurring(visits.labels[used]) if visits.labels.nlevels > 1 else ():
-            codes[used] = found.codes
             if not outer:
                 yield found
                 continue

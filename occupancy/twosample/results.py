@@ -198,8 +198,8 @@ class TwoSampleResults(OccupancyResultsBase["TwoSampleOccupancy"]):
             A row for each label.
         """
         positions, index = wanted_parameters(self.model.parts.spec, exog, which)
-        found = self._estimate.coefficients(self._rows[positions])
         rows, estimate = self._rows[positions], self._estimate
+        found = estimate.coefficients(rows)
         prediction = from_probability(*found, index, partial(self._limits, positions))
         return replace(
             prediction, freedom=estimate.least_freedom(rows), widening=estimate.widening(rows)
