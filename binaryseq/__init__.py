@@ -15,11 +15,10 @@ from binaryseq.basics import (
     show_progress,
 )
 from binaryseq.exact import balance_test, runs_test, wilcoxon_test
-from binaryseq.inference import compare
+from binaryseq.inference import Power, PowerCurve, StudyPower, compare
 from binaryseq.inference.testing import GoodnessOfFit, HypothesisTest
 from binaryseq.sequential import (
     MarginalEffects,
-    Power,
     SequentialLogit,
     SequentialResults,
     power,
@@ -62,11 +61,13 @@ __all__ = [
     "NegativeStatisticWarning",
     "Parameter",
     "Power",
+    "PowerCurve",
     "SeparationWarning",
     "SequentialLogit",
     "SequentialResults",
     "SizeLimitError",
     "Streak",
+    "StudyPower",
     "UnreliableTestWarning",
     "WeightFunction",
     "WeightMatrix",

@@ -35,5 +35,5 @@ from binaryseq.basics.options import (
     check_option,
 )
 from binaryseq.basics.progress import progress_bar, show_progress
-from binaryseq.basics.runner import CHUNK, Task, entropy, run, simulations
+from binaryseq.basics.runner import CHUNK, LIMIT, Task, entropy, run, simulations
 from binaryseq.basics.wording import counted, listing, show

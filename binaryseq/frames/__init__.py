@@ -1,6 +1,6 @@
 """Users' tables: columns, keys, times, formulas and design matrices."""
 
-from binaryseq.frames.bars import Bar, split_bars
+from binaryseq.frames.bars import Bar, quoted, split_bars
 from binaryseq.frames.columns import (
     as_frame,
     as_numbers,
@@ -12,6 +12,7 @@ from binaryseq.frames.columns import (
     is_number,
     key_columns,
     levels,
+    members_of,
     needs_intercept,
     placed_rows,
     require_complete,

@@ -67,3 +67,8 @@ def split_bars(formula: str) -> tuple[str, list[Bar]]:
             grouping = grouping + [_column(name, formula) for name in _cut(level, ":")[0]]
             bars.append(Bar(found[0][0], grouping, found[1] == ["|"]))
     return (f"{left} ~ {' + '.join(fixed) or '1'}" if bars else formula), bars
+
+
+def quoted(name: object) -> str:
+    """Write a column's name as a formula takes it."""
+    return name if isinstance(name, str) and name.isidentifier() else f"Q({str(name)!r})"

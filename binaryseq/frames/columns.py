@@ -150,6 +150,11 @@ def constant_within(values: Array, codes: Array) -> tuple[Array, Array]:
     return one, np.unique(codes[one[codes] != values])
 
 
+def members_of(codes: Array) -> list[Array]:
+    """List the positions that have each code."""
+    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+
+
 def is_number(values: pd.Series) -> bool:
     """Whether the dtype is numeric or boolean, in NumPy, nullable or Arrow form."""
     return types.is_numeric_dtype(values.dtype) or types.is_bool_dtype(values.dtype)

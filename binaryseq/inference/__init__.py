@@ -2,8 +2,27 @@
 
 from binaryseq.basics import DataRemovedError, InfeasibleError
 from binaryseq.inference.comparison import Candidates, compare, named
+from binaryseq.inference.diagnosis import (
+    Arguments,
+    Check,
+    Conclusion,
+    Departures,
+    refitted,
+    require_small,
+    skewed_tail,
+    stated,
+)
 from binaryseq.inference.estimates import ModelT
 from binaryseq.inference.model import Model
+from binaryseq.inference.power import (
+    Plan,
+    Power,
+    PowerCurve,
+    Study,
+    StudyPower,
+    require_rows,
+    simulated_power,
+)
 from binaryseq.inference.prediction import Link, Prediction, from_probability, inverse_link
 from binaryseq.inference.region import Region
 from binaryseq.inference.results import Results

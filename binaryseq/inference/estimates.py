@@ -157,7 +157,13 @@ class Estimates(GenericLikelihoodModelResults, Generic[ModelT]):
         """Two-sided p-values for each parameter being 0, as in the summary."""
         return self._series([self._coefficients.pvalue(row)[0] for row in self._rows])
 
-    def conf_int(self, alpha: float = 0.05, *, method: IntervalMethod = "auto") -> pd.DataFrame:
+    def conf_int(
+        self,
+        alpha: float = 0.05,
+        *,
+        method: IntervalMethod = "auto",
+        n_resamples: int | None = None,
+    ) -> pd.DataFrame:
         """Give confidence intervals.
 
         Parameters
@@ -166,13 +172,16 @@ class Estimates(GenericLikelihoodModelResults, Generic[ModelT]):
             One less their level.
         method : {"auto", "profile", "wald"}
             "auto" gives the summary's intervals, which are the calibrated ones.
+        n_resamples : int, optional
+            The most resamples for each end that needs any. Fewer are quicker, and rougher.
 
         Returns
         -------
         DataFrame
             A row for each parameter, with the ends in columns 0 and 1.
         """
-        ends = [self._coefficients.interval(row, alpha, method)[:2] for row in self._rows]
+        source = self._coefficients.rougher(n_resamples)
+        ends = [source.interval(row, alpha, method)[:2] for row in self._rows]
         return pd.DataFrame(ends, index=self.model.parts.names)
 
     @property

@@ -212,7 +212,12 @@ class Tests(Estimates[ModelT]):
         return result
 
     def t_test(
-        self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None
+        self,
+        r_matrix: Any,
+        cov_p: Any = None,
+        use_t: bool | None = None,
+        *,
+        n_resamples: int | None = None,
     ) -> ContrastResults:
         """Estimate contrasts.
 
@@ -224,6 +229,8 @@ class Tests(Estimates[ModelT]):
             Gives the textbook p-values and intervals for this covariance.
         use_t : bool, optional
             It cannot be True.
+        n_resamples : int, optional
+            As for `conf_int`; it limits those of the p-values too.
 
         Returns
         -------
@@ -240,7 +247,7 @@ class Tests(Estimates[ModelT]):
         textbook = {"effect": effect, "statistic": z, "sd": error, "df_denom": self.df_resid}
         if cov_p is not None:
             return ContrastResults(**textbook, distribution="norm")
-        return _Contrasts(textbook, self._coefficients, null)
+        return _Contrasts(textbook, self._coefficients.rougher(n_resamples), null)
 
     def wald_test_terms(
         self,

@@ -76,9 +76,13 @@ class Region:
             nearness = np.maximum(nearness, unit @ unit[chosen[-1]])
         return np.r_[wanted[chosen], more]
 
-    def prediction(self, predict: Callable[[Estimate], Prediction]) -> Prediction:
-        """Predict, with intervals for the rows on a boundary, found when they are asked for."""
+    def prediction(
+        self, predict: Callable[[Estimate], Prediction], every: bool = False
+    ) -> Prediction:
+        """Predict, with intervals for the rows on a boundary, or for `every` one, when asked."""
         prediction = predict(self.estimate)
+        if every:
+            prediction = replace(prediction, loose=prediction.loose | ~np.isnan(prediction.logit))
         if not prediction.loose.any():
             return prediction
         return replace(prediction, limits=partial(self._limits, predict, prediction))

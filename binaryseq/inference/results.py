@@ -5,12 +5,15 @@ from __future__ import annotations
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
+import pandas as pd
 from statsmodels.base.model import GenericLikelihoodModelResults
 
-from binaryseq.basics import InferenceWarning
+from binaryseq.basics import InferenceWarning, check_count, check_fraction
 from binaryseq.inference import storage
+from binaryseq.inference.diagnosis import WIDER_RESAMPLES, Departures, Diagnosis
 from binaryseq.inference.estimates import ModelT
 from binaryseq.inference.hypotheses import Tests
 from binaryseq.inference.testing import Coefficients
@@ -71,6 +74,60 @@ class Results(Tests[ModelT], ABC):
     @abstractmethod
     def _describe(self, response: str, names: list[str], alpha: float) -> Summary: ...
 
+    @property
+    @abstractmethod
+    def _departures(self) -> Departures:
+        """What `diagnose` checks."""
+
+    @cached_property
+    def _diagnoses(self) -> dict[tuple[float, int], Diagnosis]:
+        return {}
+
+    def _diagnosis(self, alpha: float, n_resamples: int = WIDER_RESAMPLES) -> Diagnosis:
+        if (key := (alpha, n_resamples)) not in self._diagnoses:
+            self._diagnoses[key] = Diagnosis.of(self._departures, *key)
+        return self._diagnoses[key]
+
+    def diagnose(self, alpha: float = 0.05, *, n_resamples: int = WIDER_RESAMPLES) -> pd.DataFrame:
+        """Check the model's assumptions, and give the main result again where one fails.
+
+        The departures are "variation" of b between subjects, "drift" and "lapse" for sequences,
+        and "heterogeneity" and "clumping" for occupancy. Each check is a score test at 5%. Where
+        several fail, one wider model allows for them all; variation has its own. The main result
+        is b, the difference between two samples, or mean occupancy.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level of the interval.
+        n_resamples : int
+            The most resamples for the wider model's test, and for each end of its interval.
+
+        Returns
+        -------
+        DataFrame
+            A row for each departure that applies, with the check's ``pvalue`` and whether it
+            ``failed``. If so, ``estimate``, ``ci_lower``, ``ci_upper`` and ``effect_pvalue`` are
+            the wider model's, ``refit`` is a dict of the arguments that fit it, and ``note`` has
+            the result in words. If the data cannot support a check, ``note`` says why.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from binaryseq import SequentialLogit
+        >>> y = np.random.default_rng(0).logistic(size=1500) < np.sin(np.arange(1500) / 60)
+        >>> SequentialLogit(y).fit().diagnose().loc["drift", "refit"]
+        drift=True
+        """
+        check_fraction("alpha", alpha)
+        check_count("n_resamples", n_resamples)
+        return self._diagnosis(alpha, n_resamples).frame()
+
+    def _check_lines(self, alpha: float) -> list[str]:
+        if self.model.parts.stored is None and ("checks", alpha) not in self._coefficients.known:
+            return []  # saved by a release that made no checks
+        return self._coefficients.remember(lambda: self._diagnosis(alpha).lines(), "checks", alpha)
+
     def summary(
         self,
         yname: str | None = None,
@@ -78,7 +135,7 @@ class Results(Tests[ModelT], ABC):
         title: str | None = None,
         alpha: float = 0.05,
     ) -> Summary:
-        """Summarise the fit.
+        """Summarise the fit, and end with the checks of `diagnose`.
 
         Parameters
         ----------
@@ -106,7 +163,7 @@ class Results(Tests[ModelT], ABC):
             notes.append(_SCALED[self.cov_type == "nonrobust"].format(self.scale))
         if len(self._fitted.restriction):
             notes.append(f"Fitted under {self._fitted.restriction.describe(names)}.")
-        return Summary(title or summary.title, summary.parts, notes)
+        return Summary(title or summary.title, summary.parts, notes + self._check_lines(alpha))
 
     def _fit_facts(self) -> list[tuple[str, str]]:
         clusters, units = self._fitted.clusters, self._fitted.units

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
@@ -21,11 +22,19 @@ from binaryseq.basics import (
     run,
 )
 from binaryseq.exact import balance_statistic, prepare
-from binaryseq.inference.testing import Fitted, Procedure, Request, rejects, resamples_for
-from binaryseq.latent import EachTrial, RandomIntercepts
+from binaryseq.inference import Power, simulated_power
+from binaryseq.inference.testing import (
+    UNITS,
+    Fitted,
+    Procedure,
+    Request,
+    rejects,
+    resamples_for,
+    t_cutoff,
+)
 from binaryseq.sequential.core import SequentialParts, SequentialPolicy
 from binaryseq.sequential.model import SequentialLogit
-from binaryseq.series import Grouping, History, Process
+from binaryseq.series import History, Process
 from binaryseq.weights import Binder, Cumulative, LastTrial, read_weights
 
 Test: TypeAlias = Literal["score", "lr", "wald", "exact", "runs", "wilcoxon", "balance"]
@@ -34,25 +43,6 @@ EXACT_LIMIT = 16
 TRIAL_LIMIT = 100_000
 _LAST_TRIAL = LastTrial()
 _KINDS: dict[str, Kind] = {"score": "score", "lr": "lr", "wald": "wald"}
-
-
-class Power(float):
-    """A probability of rejection, which also says how it was obtained.
-
-    Attributes
-    ----------
-    std_error : float
-        The simulation error; 0 when exact.
-    method : {"exact", "simulation"}
-    """
-
-    std_error: float
-    method: str
-
-    def __new__(cls, value: float, std_error: float = 0.0, method: str = "exact") -> Power:
-        self = super().__new__(cls, value)
-        self.std_error, self.method = std_error, method
-        return self
 
 
 def power(
@@ -64,6 +54,7 @@ def power(
     *,
     sequences: int = 1,
     sigma: float = 0.0,
+    sigma_b: float = 0.0,
     alternative: Alternative | None = None,
     method: Method = "auto",
     alpha: float = 0.05,
@@ -83,13 +74,14 @@ def power(
     a, b : float
         The true intercept and dependence.
     weights : WeightScheme
-        The true weights, which "score", "lr", "wald" and "exact" also use.
+        The true weights, which "score", "lr", "wald" and "exact" also use. Any parameters of
+        the scheme must be set, as in ``Exponential(decay=0.9)``.
     test : {"score", "lr", "wald", "exact", "runs", "wilcoxon", "balance"}
         A test of the model, or one of the paper's.
     sequences : int
         How many.
-    sigma : float
-        The standard deviation of the sequences' intercepts.
+    sigma, sigma_b : float
+        The standard deviations of the intercept and of b between sequences, such as subjects.
     alternative : {"two-sided", "greater", "less"}, optional
         By default the test's own: "two-sided" for the first three, "greater" for the others.
     method : {"auto", "asymptotic", "exact", "resample"}
@@ -120,13 +112,19 @@ def power(
     check_option("test", test, Test)
     check_count("n", n, 2)
     check_count("sequences", sequences)
-    if not (np.isfinite([a, b, sigma]).all() and sigma >= 0):
-        raise ValueError("a, b and sigma must be finite, and sigma cannot be negative")
+    if not (np.isfinite([a, b, sigma, sigma_b]).all() and min(sigma, sigma_b) >= 0):
+        raise ValueError("a, b, sigma and sigma_b must be finite, and an SD cannot be negative")
     if n * sequences > TRIAL_LIMIT:
         raise SizeLimitError(f"power is limited to {TRIAL_LIMIT:,} trials; got {n * sequences:,}")
     schemes = list(read_weights(weights).values())
-    if len(schemes) > 1 or schemes[0].estimated or schemes[0].of is not None:
-        raise ValueError("power needs one scheme of the response, with all its parameters given")
+    if len(schemes) > 1 or schemes[0].of is not None:
+        raise ValueError("power needs one scheme of the response; for others, use a fit's power()")
+    if unset := schemes[0].estimated:
+        example = ", ".join(f"{name}={parameter.typical:g}" for name, parameter in unset.items())
+        raise ValueError(
+            "power needs a scheme with all its parameters given, as in "
+            f"{schemes[0]!r}.at({example})"
+        )
     fitted = test in _KINDS
     if test in ("wilcoxon", "balance") and alternative not in (None, "greater"):
         raise ValueError(f"the {test} test has only the alternative b > 0, 'greater'")
@@ -138,7 +136,7 @@ def power(
     parts = SequentialLogit(np.arange(len(groups)) % 2, None, schemes[0], groups).parts
     truth = parts.predictor
 
-    if sequences == 1 and n <= EXACT_LIMIT and not sigma and n_simulations is None:
+    if sequences == 1 and n <= EXACT_LIMIT and not (sigma or sigma_b) and n_simulations is None:
         x = (np.arange(2**n)[:, None] >> np.arange(n) & 1) - 0.5
         eta = np.array([a, b]) @ truth.design(x)
         chances = np.exp(special.log_expit(2 * x * eta).sum(axis=1))
@@ -146,16 +144,19 @@ def power(
 
     total = (10_000 if sequences == 1 else 1000) if n_simulations is None else n_simulations
     check_count("n_simulations", total)
-    latent = RandomIntercepts(Grouping.by_sequence(parts.data, True).runs) if sigma else EachTrial()
-    process, own = Process(truth, np.array([a, b])), {"sigma": np.array([sigma])}
+    process = Process(truth, np.array([a, b]))
 
     def task(items: range, generator: np.random.Generator) -> int:
-        x = latent.simulate(process, own, len(items), generator)
+        def departures(sd: float) -> Array:
+            shape = len(items), sequences
+            return generator.normal(0, sd, shape).repeat(n, axis=1) if sd else np.zeros(1)
+
+        shift, slopes = departures(sigma) * process.orientation, {1: departures(sigma_b)}
+        x = process.respond(process.cuts(len(items), generator) - shift, slopes=slopes)
         return int(_decide(parts, x, test, replace(request, rng=generator)).sum())
 
     cost = n if sequences == 1 else n * sequences * 50
-    share = sum(run(task, total, cost, rng, n_jobs, "Power")) / total
-    return Power(share, float(np.sqrt(share * (1 - share) / total)), "simulation")
+    return simulated_power(sum(run(task, total, cost, rng, n_jobs, "Power")), total)
 
 
 def _decide(design: SequentialParts, x: Array, test: Test, request: Request) -> Array:
@@ -208,7 +209,7 @@ def required_trials(
     power : float
         The target.
     **options : any
-        The other arguments of `binaryseq.power`.
+        The other arguments of `binaryseq.power`, such as ``sequences`` and ``sigma_b``.
 
     Returns
     -------
@@ -225,6 +226,8 @@ def required_trials(
     if b == 0:
         raise ValueError("with b = 0 the null is true, so no number of trials gives power")
 
+    _require_subjects(b, test, power, options)
+
     def enough(n: int) -> bool:
         return _power(n, a, b, weights, test, **options) >= power
 
@@ -238,6 +241,35 @@ def required_trials(
         middle = (low + high) // 2
         low, high = (low, middle) if enough(middle) else (middle, high)
     return high
+
+
+def _require_subjects(b: float, test: Test, target: float, options: dict[str, Any]) -> None:
+    """Refuse a target that the t test would miss if it knew each subject's own b."""
+    count, sd, alpha = (
+        options.get("sequences", 1),
+        options.get("sigma_b", 0),
+        options.get("alpha", 0.05),
+    )
+    if (
+        not sd > 0
+        or test not in _KINDS
+        or UNITS.unmet(count)
+        or options.get("method", "auto") not in ("auto", "resample")
+    ):
+        return
+    counts = range(count, TRIAL_LIMIT)
+    level = alpha * (1 + (options.get("alternative") in ("greater", "less")))
+
+    def ceiling(n: int) -> float:
+        cutoff = float(t_cutoff(level, n - 1))
+        return 1 - float(np.nan_to_num(special.nctdtr(n - 1, abs(b) / sd * np.sqrt(n), cutoff)))
+
+    if (most := ceiling(count)) < target:
+        needed = count + bisect.bisect_left(counts, target, key=ceiling)
+        raise ValueError(
+            f"with b = {b:g} and sigma_b = {sd:g}, no number of trials gives {count:,} sequences a "
+            f"power above {most:.2f}; a power of {target:g} needs at least {needed:,} sequences"
+        )
 
 
 _power = power

@@ -21,12 +21,21 @@ from binaryseq.basics import (
     unavailable,
     warn,
 )
-from binaryseq.inference import Prediction, Region, Results
+from binaryseq.inference import (
+    Departures,
+    Plan,
+    PowerCurve,
+    Prediction,
+    Region,
+    Results,
+    StudyPower,
+)
 from binaryseq.inference.testing import GoodnessOfFit, HypothesisTest, Request
 from binaryseq.report import Axes, Figure, Summary
 from binaryseq.sequential import goodness, groups, plots
-from binaryseq.sequential.core import Effects, Shifts, predictions
+from binaryseq.sequential.core import Effects, Shifts, planned, predictions
 from binaryseq.sequential.curves import effect_curves
+from binaryseq.sequential.diagnosis import SequentialDepartures
 from binaryseq.sequential.lags import lag_effects
 from binaryseq.sequential.margins import At, MarginalEffects, marginal_effects
 from binaryseq.sequential.subjects import Adjustment, by_sequence
@@ -258,6 +267,65 @@ class SequentialResults(Results["SequentialLogit"]):
         draw = partial(likelihood.simulate, self._fitted.point)
         x = simulations(draw, n_simulations, likelihood.cost, rng, n_jobs)
         return pd.DataFrame(data.by_row(x).T, index=data.index)
+
+    @property
+    def _departures(self) -> Departures:
+        return SequentialDepartures(
+            self._fitted, self.model.policy.units, self._effects, self.model._of
+        )
+
+    def power(
+        self,
+        hypothesis: Any = None,
+        *,
+        params: Mapping[str, float] | None = None,
+        subjects: Any = None,
+        trials: Any = None,
+        alternative: Alternative = "two-sided",
+        alpha: float = 0.05,
+        n_simulations: int = 500,
+        n_resamples: int = 199,
+        rng: Seed = None,
+        n_jobs: int | None = None,
+    ) -> StudyPower | PowerCurve:
+        """Plan a study like this one, by simulating its default test.
+
+        Parameters
+        ----------
+        hypothesis : str, array_like or (R, q), optional
+            As for `score_test`.
+        params : dict, optional
+            True values that differ from the estimates. If a covariate does not reach 0, its new
+            slope turns about its value nearest to 0, unless the intercept is given too.
+        subjects : int or list of int, optional
+            The values of the first column of ``groups``. Each is a copy of one of the pilot's
+            designs, with new random effects.
+        trials : int or list of int, optional
+            Those of each sequence, whose covariates are cut short or repeated.
+        alternative, alpha : optional
+            As for `score_test`.
+        n_simulations : int
+            The studies at each size: so many for the power, and as many for the size of the test.
+        n_resamples, rng, n_jobs : optional
+            As for `score_test`.
+
+        Returns
+        -------
+        StudyPower or PowerCurve
+            The second, which has ``plot()``, if a size is a list.
+
+        Examples
+        --------
+        >>> from binaryseq import SequentialLogit
+        >>> res = SequentialLogit("0001111000011100000111110001").fit()
+        >>> curve = res.power(params={"b": 1}, trials=[20, 600], n_simulations=20)
+        >>> (curve["power"] > 0.8).tolist()
+        [False, True]
+        """
+        request = Request("score", alternative, "auto", alpha, n_resamples, rng, n_jobs)
+        plan = Plan(self._fitted, self.model.policy, hypothesis, params, request, n_simulations)
+        build = partial(planned, self.model.parts)
+        return plan.power(build, self._departures.checks(), subjects=subjects, trials=trials)
 
     bootstrap = unavailable(
         "resampling rows would destroy the sequences; conf_int() and method='resample' simulate "

@@ -12,7 +12,7 @@ import pandas as pd
 
 from binaryseq.basics import CHUNK, Array, check_option, entropy, listing, run
 from binaryseq.exact import chosen_key, exchanges
-from binaryseq.frames import constant_within, group_codes, key_columns
+from binaryseq.frames import constant_within, group_codes, key_columns, members_of
 from binaryseq.inference.fitting import Constraint
 from binaryseq.inference.testing import (
     FLOOR,
@@ -53,13 +53,8 @@ def _pools(parts: SequentialParts, by: Any) -> tuple[Array, pd.Index]:
 def _alone(parts: SequentialParts, sequences: Array) -> SequentialParts:
     """Give the model of some sequences, with one b for each scheme and no random terms."""
     data = parts.data.only(sequences)
-    sizes: dict[str, Any] = {
-        "nobs": int(data.used.sum()),
-        "sequences": data.sequences,
-        "longest": data.layout.longest,
-    }
     random = data.sequences > 1 and bool(parts.spec.effects)
-    spec = replace(parts.spec, dependence=None, terms=(), random=random, **sizes)
+    spec = parts.spec.fitting(data, dependence=None, terms=(), random=random)
     return SequentialParts(spec, data)
 
 
@@ -115,7 +110,7 @@ def by_sequence(
 
     check_option("adjust", adjust, Adjustment)
     key, (pools, labels) = chosen_key(parts.spec, term), _pools(parts, by)
-    members = np.split(np.argsort(pools, kind="stable"), np.cumsum(np.bincount(pools))[:-1])
+    members = members_of(pools)
     least = request.alpha / (1 if adjust is None else len(labels))
 
     def task(items: range, rng: np.random.Generator) -> list[Any]:

@@ -22,6 +22,7 @@ from binaryseq.series.link import (
 )
 from binaryseq.series.predictor import Linearized, Predictor
 from binaryseq.series.random import RandomTerm, nested, with_terms
+from binaryseq.series.resizing import Resized, evenly, resized
 from binaryseq.series.responses import centred, learn_coding
 from binaryseq.series.simulation import Process
 from binaryseq.series.spec import SeriesSpec, edge_notes

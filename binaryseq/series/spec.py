@@ -52,8 +52,11 @@ class SeriesSpec:
     ) -> _Self:
         """Add to what is known `about` the series their sizes, and the names of their keys."""
         about["keys"] = {"groups": column_names(groups, frame), "order": column_names(order, frame)}
-        about.update(nobs=int(trials.used.sum()), missing=int(np.count_nonzero(trials.x == 0)))
-        return cls(sequences=trials.sequences, longest=trials.layout.longest, **about)
+        return cls(**_sizes(trials), **about)
+
+    def fitting(self: _Self, trials: Trials, **changes: Any) -> _Self:
+        """Describe other trials of the same model, with some `changes`."""
+        return replace(self, **_sizes(trials), **changes)
 
     @property
     def constant(self) -> bool:
@@ -120,6 +123,11 @@ class SeriesSpec:
         parts = {n: state[n] and Design.restore(state[n]) for n in ("design", "dependence")}
         parts["schemes"] = {key: restore_scheme(s) for key, s in state["schemes"].items()}
         return rebuilt(cls, state, scope=restore_scope(state["scope"]), **parts)
+
+
+def _sizes(trials: Trials) -> dict[str, Any]:
+    counts = {"nobs": int(trials.used.sum()), "missing": int(np.count_nonzero(trials.x == 0))}
+    return counts | {"sequences": trials.sequences, "longest": trials.layout.longest}
 
 
 def edge_notes(parameters: Parameters, values: Array) -> list[Finding]:

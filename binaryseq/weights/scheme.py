@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from binaryseq.basics import Array
+from binaryseq.basics import Array, listing
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,8 @@ class WeightScheme:
     of : str or array_like, optional
         Take the history of this column instead of the response. A column with two values is
         coded +1/2 and -1/2, like a response; any other numeric column is used as it is.
+    **values : float
+        Sets some of its `parameters`, which are then not estimated.
 
     Attributes
     ----------
@@ -79,8 +81,18 @@ class WeightScheme:
     sparse: bool = False
     of: Any = None
 
-    def __init__(self, *, of: Any = None) -> None:
-        self.of = of
+    def __init__(self, *, of: Any = None, **values: float) -> None:
+        for name, value in values.items():
+            if (declared := self.parameters.get(name)) is None:
+                raise TypeError(
+                    f"{type(self).__name__} has no parameter {name!r}; it has "
+                    f"[{listing(self.parameters)}]"
+                )
+            if not declared.lower <= value <= declared.upper:
+                raise ValueError(
+                    f"{name} must be from {declared.lower:g} to {declared.upper:g}; got {value!r}"
+                )
+        vars(self).update(values, of=of)
 
     def matrix(self, n: int) -> Any:
         """Give the weights.

@@ -2,3 +2,4 @@
 
 from occupancy.checks.goodness import Discrepancy, Fits, Subject, goodness_of_fit
 from occupancy.checks.independence import Visits, independence_test
+from occupancy.checks.scores import clumping, heterogeneity

@@ -18,9 +18,9 @@ STEP = 0.01
 
 
 def dispersion(likelihood: Detections, params: Array) -> Array:
-    """Give the score for a variance of the logit of p between sites, by a second difference."""
+    """Give each site's score for a variance of the logit of p, by a second difference."""
     low, middle, high = (likelihood.values(params, shift) for shift in (-STEP, 0.0, STEP))
-    return (np.expm1(low - middle) + np.expm1(high - middle)).sum(axis=1) / STEP**2
+    return (np.expm1(low - middle) + np.expm1(high - middle)) / STEP**2
 
 
 def compact(likelihood: Detections, times: Array | None) -> tuple[Detections, Array]:

@@ -83,7 +83,9 @@ def goodness_of_fit(subject: Subject, wanted: Discrepancy, request: Request) -> 
 
     def measure(batch: Detections, fits: Array) -> Array:
         excess = np.subtract(*histories.repeats(batch.y))
-        return np.column_stack([dispersion(batch, fits), excess, cells.pearson(batch, fits)])
+        return np.column_stack(
+            [dispersion(batch, fits).sum(axis=1), excess, cells.pearson(batch, fits)]
+        )
 
     def task(items: range, rng: np.random.Generator) -> list[Array]:
         return [measure(*fits) for fits in subject.refitted(likelihood, items, rng)]

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from binaryseq.basics import Alternative, Array, Seed
-from binaryseq.inference import ModelT, Results
+from binaryseq.inference import ModelT, Plan, PowerCurve, Results, Study, StudyPower
 from binaryseq.inference.testing import GoodnessOfFit, HypothesisTest, Request
 from occupancy.checks import Discrepancy, Subject, Visits, goodness_of_fit, independence_test
 
@@ -22,6 +24,63 @@ class OccupancyResultsBase(Results[ModelT]):
     @abstractmethod
     def _visits(self) -> Visits:
         """Give what `independence_test` exchanges."""
+
+    @abstractmethod
+    def _study(self, sites: int | None, visits: int | None) -> Study:
+        """Give what `power` simulates."""
+
+    def power(
+        self,
+        hypothesis: Any = None,
+        *,
+        params: Mapping[str, float] | None = None,
+        sites: Any = None,
+        visits: Any = None,
+        alternative: Alternative = "two-sided",
+        alpha: float = 0.05,
+        n_simulations: int = 500,
+        n_resamples: int = 199,
+        rng: Seed = None,
+        n_jobs: int | None = None,
+    ) -> StudyPower | PowerCurve:
+        """Plan a survey like this one, by simulating its default test.
+
+        Parameters
+        ----------
+        hypothesis : str, array_like or (R, q), optional
+            As for `score_test`.
+        params : dict, optional
+            True values that differ from the estimates. If a covariate does not reach 0, its new
+            slope turns about its value nearest to 0, such as the first year, unless the intercept
+            is given too.
+        sites : int or list of int, optional
+            The places, each a copy of one of the pilot's with all its years. For two samples, the
+            sites in each.
+        visits : int or list of int, optional
+            Those to each site in each year, whose covariates are cut short or repeated.
+        alternative, alpha : optional
+            As for `score_test`.
+        n_simulations : int
+            The surveys at each size: so many for the power, and as many for the size of the test.
+        n_resamples, rng, n_jobs : optional
+            As for `score_test`.
+
+        Returns
+        -------
+        StudyPower or PowerCurve
+            The second, which has ``plot()``, if a size is a list.
+
+        Examples
+        --------
+        >>> from occupancy import TwoSampleOccupancy
+        >>> res = TwoSampleOccupancy.from_totals((27, 14), 3, (23, 10), (42, 18)).fit()
+        >>> curve = res.power(params={"psi[2]": 0.5}, sites=[10, 100], n_simulations=50)
+        >>> (curve["power"] > 0.8).tolist()
+        [False, True]
+        """
+        request = Request("score", alternative, "auto", alpha, n_resamples, rng, n_jobs)
+        plan = Plan(self._fitted, self.model.policy, hypothesis, params, request, n_simulations)
+        return plan.power(self._study, self._departures.checks(), sites=sites, visits=visits)
 
     def goodness_of_fit(
         self,

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from binaryseq.basics import Array
 from binaryseq.frames import time_kind
 from binaryseq.inference.fitting import Independent
 
@@ -15,17 +16,24 @@ _TIME = re.compile(
 )
 
 
-def recurring(sites: pd.Index) -> Iterator[Independent]:
-    """Group sites by the first column of their labels, then by the first two, and so on.
+def places(sites: pd.Index) -> Iterator[tuple[list[int], Array]]:
+    """Number the sites by the first column of their labels, then by the first two, and so on.
 
     Columns of time are passed over: years are crossed with plots, and do not hold them.
     """
-    table = pd.DataFrame({j: sites.get_level_values(j) for j in range(sites.nlevels)})
-    names = {j: str(name) for j, name in enumerate(sites.names)}
-    places = [j for j in names if not _TIME.fullmatch(names[j]) and time_kind(table[j]) != "date"]
-    for count in range(1, len(places) + 1):
-        codes = table.groupby(places[:count], observed=True, sort=False).ngroup().to_numpy()
+    table, columns = (
+        pd.DataFrame({j: sites.get_level_values(j) for j in range(sites.nlevels)}),
+        list[int](),
+    )
+    for j, name in enumerate(sites.names):
+        if not _TIME.fullmatch(str(name)) and time_kind(table[j]) != "date":
+            columns = [*columns, j]
+            yield columns, table.groupby(columns, observed=True, sort=False).ngroup().to_numpy()
+
+
+def recurring(sites: pd.Index) -> Iterator[Independent]:
+    """Offer the `places` that hold several sites."""
+    for columns, codes in places(sites):
         if codes.max() + 1 < len(sites):
-            yield Independent(
-                codes, f"values of {':'.join(names[j] for j in places[:count])}", skewed=True
-            )
+            name = ":".join(str(sites.names[j]) for j in columns)
+            yield Independent(codes, f"values of {name}", skewed=True)

@@ -1,7 +1,13 @@
 """The likelihood of visits to sites that may be empty."""
 
 from occupancy.detection.abundance import Abundance
-from occupancy.detection.hidden import Detections, Hidden, site_and_visit_logits, site_predictor
+from occupancy.detection.hidden import (
+    Detections,
+    Hidden,
+    emptied,
+    site_and_visit_logits,
+    site_predictor,
+)
 from occupancy.detection.levels import OF_P, OF_PSI
 from occupancy.detection.mixed import Mixed
 from occupancy.detection.nodes import Intercepts
@@ -9,3 +15,4 @@ from occupancy.detection.occupied import Occupied
 from occupancy.detection.past import Past, Start, read_past
 from occupancy.detection.running import at_occupied_sites
 from occupancy.detection.seasons import CHANGES, Seasons
+from occupancy.detection.starts import levels_of

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import special
 
 from binaryseq.basics import Array
+from binaryseq.frames import members_of
 from binaryseq.series import LOGIT
 
 # The logit of an unseen visit is held within this, so that every state stays possible.
@@ -41,7 +42,7 @@ class Cells:
     def steps(self) -> list[Array]:
         """The sites' first stretches, then their second ones, and so on."""
         rank = np.arange(len(self.heads)) - self.firsts[self.site[self.heads]]
-        return np.split(np.argsort(rank, kind="stable"), np.cumsum(np.bincount(rank))[:-1])
+        return members_of(rank)
 
 
 def _pushed(miss: Array, hit: Array) -> Array:

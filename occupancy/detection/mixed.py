@@ -11,6 +11,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from binaryseq.basics import Array
+from binaryseq.frames import members_of
 from binaryseq.inference.fitting import Block, Constraint, Fit, null_space
 from binaryseq.latent import SECOND_START, SIGMA_LIMIT, Batch, Logits, Marginal, Own
 from binaryseq.mixed import VANISHING
@@ -66,11 +67,7 @@ class Mixed(Hidden):
         owners = self.occupied.within.owners(layout)
         piece = np.cumsum(np.bincount(unit[owners])) * self.breadth // (2 * BLOCK)
         piece = np.unique(piece, return_inverse=True)[1][unit]
-        sites, columns = (
-            np.split(np.argsort(part, kind="stable"), np.cumsum(np.bincount(part))[:-1])
-            for part in (piece, piece[owners])
-        )
-        return list(map(self._piece, sites, columns))
+        return list(map(self._piece, members_of(piece), members_of(piece[owners])))
 
     def _piece(self, sequences: Array, columns: Array) -> Piece:
         layout, trials = self.predictor.layout.take(sequences)

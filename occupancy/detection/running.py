@@ -91,8 +91,17 @@ class Unseen(Latent):
 
     def _widened(self, predictor: Predictor) -> list[_Widened]:
         pasts = zip(_histories(predictor), self.past.spans, self.past.levels, strict=True)
+        owners = self.owners(predictor.layout)
         return [
-            _Widened(t.weights, t.layout, t.source, t.factors, unseen=self, span=span, level=level)
+            _Widened(
+                t.weights,
+                t.layout,
+                t.source,
+                _factors(t, predictor, owners),
+                unseen=self,
+                span=span,
+                level=level,
+            )
             for t, span, level in pasts
         ]
 
@@ -141,11 +150,14 @@ class Unseen(Latent):
                 cut -= coefs[where] @ term.columns(predictor.x[None])[0, :, : layout.total]
             elif isinstance(term, _Widened) and not term.span:
                 distant = term.distant(History.lagged)[filling[:, layout.owner], visits]
-                cut -= coefs[where] @ term.factors * distant
+                cut -= coefs[where] @ term.factors[:, : layout.total] * distant
         given = (predictor.x != 0) & ~predictor.used
         cut[:, given] = -np.inf * predictor.x[given]
         cuts = -np.inf * self.past.results[filling[:, self.layout.owner], self.bit]
         cuts[:, self.place] = cut
+        owners = self.layout.owner
+        longer = (replace(t, factors=_factors(t, predictor, owners)) for t in _histories(predictor))
+        process = replace(process, predictor=replace(predictor, terms=(self.fixed, *longer)))
         return process.respond(cuts, self.layout)[:, self.place] * (predictor.x != 0)
 
 
@@ -201,6 +213,14 @@ class _Widened(History):
 
     def lagged_derivatives(self, x: Array, values: Array) -> Array:
         return self._widen(lambda term, column: term.lagged_derivatives(column, values), x)
+
+
+def _factors(term: History, predictor: Predictor, owners: Array) -> Array:
+    """Give a history's factors, which are the same throughout a site, at places of these sites."""
+    if term.factors.shape[1] == 1:
+        return term.factors
+    sums, used = predictor.layout.sums, predictor.used
+    return (sums(term.factors * used) / np.maximum(sums(used), 1))[:, owners]
 
 
 def _histories(predictor: Predictor) -> list[History]:

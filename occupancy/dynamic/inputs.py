@@ -29,7 +29,7 @@ from binaryseq.frames import (
 from binaryseq.series import Trials
 from occupancy.detection import CHANGES
 from occupancy.dynamic.calendar import all_seasons
-from occupancy.regression import (
+from occupancy.regression.core import (
     Data,
     Spec,
     VisitTable,

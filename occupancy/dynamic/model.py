@@ -8,7 +8,8 @@ from binaryseq.frames import caller_scope
 from occupancy.dynamic import inputs
 from occupancy.dynamic.parts import DynamicParts, DynamicPolicy
 from occupancy.dynamic.results import DynamicResults
-from occupancy.regression import LinkName, VisitModel
+from occupancy.regression import VisitModel
+from occupancy.regression.core import LinkName
 
 
 class DynamicOccupancy(VisitModel[DynamicParts, DynamicResults]):

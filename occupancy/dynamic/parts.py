@@ -12,15 +12,22 @@ import pandas as pd
 from scipy import special
 
 from binaryseq.basics import Array, MissingDataWarning, check_option, counted, listing
-from binaryseq.frames import as_frame
+from binaryseq.frames import as_frame, constant_within
 from binaryseq.inference import Prediction
 from binaryseq.inference.fitting import Estimate, Finding, Independent
 from binaryseq.latent import EachSequence, Latent
-from binaryseq.series import LINKS, LOGIT, Grouping, Level, Predictor
+from binaryseq.series import LINKS, LOGIT, Grouping, Level, Predictor, Resized
 from occupancy.common import recurring
 from occupancy.detection import CHANGES, Detections, Hidden, Seasons, site_predictor
-from occupancy.dynamic.inputs import DynamicData, DynamicSpec, fitted_rows, known_before, new_data
-from occupancy.regression import (
+from occupancy.dynamic.inputs import (
+    DynamicData,
+    DynamicSpec,
+    Grid,
+    fitted_rows,
+    known_before,
+    new_data,
+)
+from occupancy.regression.core import (
     RegressionParts,
     RegressionPolicy,
     Values,
@@ -78,6 +85,22 @@ class DynamicParts(RegressionParts):
             for d, _ in data.changes.values()
         )
         return np.hstack([data.design[rows % count], *(design[rows] for design in changes)])
+
+    @property
+    def place_labels(self) -> pd.Index:
+        return self.data.visits.labels.droplevel(-1)
+
+    def copied(self, new: Resized) -> DynamicParts:
+        data, grid = self.data, Grid.of(new.trials.labels, self.spec.seasons)
+        before, after = len(data.grid.sites), len(grid.sites)
+        source = constant_within(data.grid.rows[new.source] % before, grid.rows % after)[0]
+        rows = (before * np.arange(len(grid.seasons) - 1)[:, None] + source).ravel()
+        changes = {
+            name: (design[rows], offset[rows]) for name, (design, offset) in data.changes.items()
+        }
+        spec = replace(self.spec, detection=self.spec.detection.fitting(new.trials), nobs=after)
+        first = data.design[source], data.offset[source]
+        return DynamicParts(spec, DynamicData(new.trials, *first, None, grid=grid, changes=changes))
 
     def strata(self) -> Array:
         return self.data.grid.rows // len(self.data.grid.sites)

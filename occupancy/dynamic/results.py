@@ -9,11 +9,19 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import check_option
-from binaryseq.frames import column, group_codes
+from binaryseq.frames import Design, column, group_codes, quoted, sides
 from binaryseq.inference import Region
 from binaryseq.report import Axes, Figure, Summary, Table, canvas, literal
 from occupancy.dynamic.parts import DynamicParts
-from occupancy.regression import Means, OccupancyResults, seen_sites, site_values
+from occupancy.regression import Means, OccupancyResults
+from occupancy.regression.core import (
+    Data,
+    RegressionParts,
+    as_plain,
+    of_sites,
+    seen_sites,
+    site_values,
+)
 
 
 class DynamicResults(OccupancyResults):
@@ -64,6 +72,21 @@ class DynamicResults(OccupancyResults):
         codes[used], labels = group_codes(keys, "by")
         predict = partial(parts.predictions, None, which)
         return Means(Region(self._coefficients), predict, codes, labels)
+
+    def _as_regression(self) -> tuple[RegressionParts, dict[str, Any]]:
+        """Stack the seasons, each with a psi of its own."""
+        parts, data = self._parts, self._parts.data
+        season, keys = parts.strata(), data.visits.labels.names
+        design, *rows = Design.learn(
+            of_sites("C(season)", {"season": season}, len(season)), data.used
+        )
+        links = "logit", parts.spec.links[1]
+        spec = as_plain(parts.spec, occupancy=design, nobs=int(data.used.sum()), links=links)
+        left = sides(parts.spec.detection.formula or "")[0]
+        same = {"formula": f"{left} ~ C({quoted(keys[-1])})", "site": list(keys)}
+        return RegressionParts(spec, Data(data.visits, rows[0], rows[1], data.times)), {
+            "same": same
+        }
 
     def _compared(self, exog: Any, by: Any) -> Means:
         return self._samples(exog, by)

@@ -12,7 +12,8 @@ import numpy as np
 
 from binaryseq.basics import Array
 from binaryseq.inference.testing import Comparison, Decision, Request, from_tails, rejects, tails
-from occupancy.twosample import Pairs, Totals, compared, needs, short
+from occupancy.common import needs
+from occupancy.twosample import Pairs, Totals, compared, short
 
 # The fewest simulations that a pool must expect past its cut-off.
 TAIL = 60

@@ -17,8 +17,9 @@ from binaryseq.inference.testing import (
     t_tail,
 )
 from binaryseq.series import curvature
+from occupancy.common import needs
 from occupancy.planning.onesided import resampled
-from occupancy.twosample import EQUAL, Pairs, Survey, Totals, count_probabilities, needs, short
+from occupancy.twosample import EQUAL, Pairs, Survey, Totals, count_probabilities, short
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,23 +14,27 @@ from binaryseq.inference.fitting import Estimate
 from binaryseq.latent import EachSequence, Latent
 from binaryseq.series import LINKS, LOGIT, Predictor
 from occupancy.detection import Abundance, Hidden
-from occupancy.regression import inputs
-from occupancy.regression.inputs import Data, Spec, new_histories, new_visits
-from occupancy.regression.model import VisitModel
-from occupancy.regression.parts import RegressionParts
-from occupancy.regression.policy import RegressionPolicy
-from occupancy.regression.prediction import (
+from occupancy.regression.core import (
+    Data,
+    LinkName,
+    RegressionParts,
+    RegressionPolicy,
     Rows,
+    Spec,
     Values,
+    as_plain,
     detection_chances,
     detection_values,
     given_history,
+    new_histories,
+    new_visits,
     posterior_values,
+    read_regression,
+    refuse_terms,
     state_values,
 )
-from occupancy.regression.random import refuse_terms
+from occupancy.regression.model import VisitModel
 from occupancy.regression.results import OccupancyResults
-from occupancy.regression.table import LinkName
 
 Quantity: TypeAlias = Literal[
     "psi", "lambda", "abundance", "r", "p", "conditional", "conditional_abundance"
@@ -108,6 +112,11 @@ class RoyleNicholsResults(OccupancyResults):
 
     _title = "Royle-Nichols abundance and occupancy"
 
+    def _as_regression(self) -> tuple[RegressionParts, dict[str, Any]]:
+        parts = self.model.parts
+        given = RegressionParts(as_plain(parts.spec), parts.data)
+        return given, {"same": {"link": "cloglog"}, "own": ("heterogeneity",)}
+
     @property
     def _links(self) -> tuple[str, ...]:
         return "log", self.model.parts.spec.links[1]
@@ -163,5 +172,5 @@ class RoyleNichols(VisitModel[AbundanceParts, RoyleNicholsResults]):
         given = AbundanceSpec, (formula, detection), data, caller_scope(eval_env)
         options = {"site": site, "order": order, "offsets": (offset, detection_offset)}
         super().__init__(
-            AbundanceParts(*inputs.read(*given, ("cloglog", detection_link), **options))
+            AbundanceParts(*read_regression(*given, ("cloglog", detection_link), **options))
         )

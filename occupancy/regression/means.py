@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from binaryseq.basics import Array, Criterion
 from binaryseq.inference import (
@@ -115,8 +116,17 @@ class Means(Groups):
             from_probability(mean, errors, self.labels), freedom=freedom, widening=widening
         )
 
-    def table(self, alpha: float) -> pd.DataFrame:
-        (mean, _, loose), table = self._means, self.prediction().summary_frame(alpha)
+    def _at(self, estimate: Estimate) -> Prediction:
+        """Give the means at other parameters."""
+        mean, gradient, loose = replace(self, predict=lambda _: self.predict(estimate))._means
+        return Prediction(special.logit(mean), mean * np.nan, self.labels, "", gradient, loose)
+
+    def table(self, alpha: float, profiled: bool = False) -> pd.DataFrame:
+        """If `profiled`, the intervals cover the profile likelihood's too."""
+        (mean, _, loose), prediction = self._means, self.prediction()
+        if profiled and not loose.all():
+            prediction = replace(prediction, limits=self.region.prediction(self._at, True).limits)
+        table = prediction.summary_frame(alpha)
         for j in np.flatnonzero(loose & ~np.isnan(mean)).tolist():
             table.iloc[j, 2:] = self.interval(1.0 * (np.arange(len(mean)) == j), alpha)
         return table

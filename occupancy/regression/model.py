@@ -14,12 +14,14 @@ from binaryseq.inference import Model
 from binaryseq.inference.fitting import Estimate
 from binaryseq.series import Gaps
 from occupancy.detection import Start
-from occupancy.regression import inputs
-from occupancy.regression.inputs import Spec
-from occupancy.regression.parts import RegressionParts
-from occupancy.regression.policy import RegressionPolicy
+from occupancy.regression.core import (
+    LinkName,
+    RegressionParts,
+    RegressionPolicy,
+    Spec,
+    read_regression,
+)
 from occupancy.regression.results import OccupancyResults
-from occupancy.regression.table import LinkName
 
 _Parts = TypeVar("_Parts", bound=RegressionParts)
 _Results = TypeVar("_Results", bound=OccupancyResults)
@@ -103,6 +105,8 @@ class Occupancy(VisitModel[RegressionParts, OccupancyResults]):
         Numbers or dates that put a site's visits in time order. Duplicates are an error.
     weights : WeightScheme or dict, optional
         Lets a detection depend on the earlier ones at its site, through ``p:b``. Needs `order`.
+    dependence : str, optional
+        A formula of site covariates, such as ``"~ C(year)"``, for how ``p:b`` varies.
     start : {"running", "fresh"}, optional
         With `weights`. "running", the default, takes detections to have been under way before
         the first visit and during missed ones. "fresh" puts each of these halfway between a hit
@@ -146,6 +150,7 @@ class Occupancy(VisitModel[RegressionParts, OccupancyResults]):
         site: Any,
         order: Any = None,
         weights: Any = None,
+        dependence: str | None = None,
         start: Start = None,
         gaps: Gaps = "ignore",
         link: LinkName = "logit",
@@ -156,6 +161,8 @@ class Occupancy(VisitModel[RegressionParts, OccupancyResults]):
     ) -> None:
         given = Spec, (formula, detection), data, caller_scope(eval_env), (link, detection_link)
         options = {"site": site, "order": order, "gaps": gaps, "weights": weights, "start": start}
-        found = inputs.read(*given, offsets=(offset, detection_offset), **options)
+        found = read_regression(
+            *given, offsets=(offset, detection_offset), dependence=dependence, **options
+        )
         super().__init__(RegressionParts(*found))
         self.parts.predictor.check()

@@ -13,7 +13,7 @@ from binaryseq.frames import from_numbers
 from binaryseq.inference import Prediction
 from binaryseq.report import Axes, Figure, canvas, literal
 from occupancy.detection import OF_P, OF_PSI
-from occupancy.regression.inputs import Spec
+from occupancy.regression.core import Spec
 
 QUANTITIES = {
     "psi": "occupancy",
@@ -43,6 +43,8 @@ def plot_effect(
     variables = designs.get(which, spec.occupancy).variables
     if term := spec.terms.get(OF_PSI if which == "psi" else OF_P):
         variables = term.design.variables | variables
+    if which == "p" and spec.detection.dependence:
+        variables = spec.detection.dependence.variables | variables
     for name in (variable, *at):
         if name not in variables:
             raise ValueError(

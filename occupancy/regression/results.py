@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, Seed, check_count, listing, run, simulations
 from binaryseq.frames import as_frame, group_codes, key_columns, restore_index, sides
-from binaryseq.inference import Prediction, Region
+from binaryseq.inference import Departures, Prediction, Region, Study
 from binaryseq.inference.fitting import Estimate, Setting
 from binaryseq.inference.testing import HypothesisTest, Request
 from binaryseq.report import Axes, Figure, Summary, Table
@@ -19,9 +19,15 @@ from occupancy.checks import Fits, Subject, Visits
 from occupancy.common import OccupancyResultsBase
 from occupancy.detection import OF_P, OF_PSI, Detections
 from occupancy.regression import plots
-from occupancy.regression.effects import group_means
+from occupancy.regression.core import (
+    RegressionParts,
+    RegressionPolicy,
+    group_means,
+    planned_survey,
+    site_values,
+)
+from occupancy.regression.diagnosis import OccupancyDepartures
 from occupancy.regression.means import Means
-from occupancy.regression.table import site_values
 
 if TYPE_CHECKING:
     from occupancy.regression.model import Occupancy  # noqa: F401
@@ -86,10 +92,19 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
             A row for each site or visit.
         """
         predict = partial(self.model.parts.predictions, exog, which)
-        return Region(self._coefficients).prediction(predict)
+        return Region(self._coefficients).prediction(predict, which == "psi" and self._skewed)
+
+    @property
+    def _skewed(self) -> bool:
+        policy, stored = cast(RegressionPolicy, self.model.policy), self.model.parts.stored
+        return self._coefficients.remember(
+            lambda: bool(stored and policy.skewed(self._fitted)), "skewed"
+        )
 
     def _prepare_predictions(self) -> None:
-        for which in self.model.parts.spec.designs if self._estimate.flat.size else ():
+        for which in (
+            self.model.parts.spec.designs if self._skewed or self._estimate.flat.size else ()
+        ):
             self.get_prediction(which=which).conf_int()
         self.random_effects  # noqa: B018
 
@@ -141,7 +156,8 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
     ) -> pd.DataFrame:
         """Average psi over a set of sites, with an interval by the delta method.
 
-        Where a site's psi is fitted as 0 or 1, the interval is from the profile likelihood.
+        Where a site's psi is fitted as 0 or 1, the interval is from the profile likelihood. With
+        weights it covers that one too, unless the likelihood is close to quadratic.
 
         Parameters
         ----------
@@ -157,7 +173,7 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         DataFrame
             ``predicted``, ``se``, ``ci_lower`` and ``ci_upper``.
         """
-        return self._samples(exog, by).table(alpha)
+        return self._samples(exog, by).table(alpha, self._skewed)
 
     def difference(
         self, by: Any = None, exog: Any = None, *, levels: Any = None, alpha: float = 0.05
@@ -316,6 +332,32 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         found = run(task, nrep, 20_000 + likelihood.nobs, rng, n_jobs, "Bootstrap")
         return pd.DataFrame(np.concatenate(found), columns=parts.names)
 
+    def _study(self, sites: int | None, visits: int | None) -> Study:
+        return planned_survey(self._fitted, sites, visits)
+
+    def _as_regression(self) -> tuple[RegressionParts, dict[str, Any]]:
+        """Restate the model as an `Occupancy`, with the fields of its departures that differ."""
+        return self.model.parts, {}
+
+    @property
+    def _departures(self) -> Departures:
+        from occupancy.regression import model  # which imports this module
+
+        (given, differing), parts = self._as_regression(), self.model.parts
+
+        def before() -> float:
+            psi = parts.predictions(None, "psi", self._estimate).predicted
+            return float(psi.reindex(given.data.visits.labels[given.data.used]).mean())
+
+        return OccupancyDepartures(
+            self._fitted,
+            given,
+            model.Occupancy._of,
+            before,
+            lambda: parts.grouping.units.rows,
+            **differing,
+        )
+
     def _subject(self) -> Subject:
         likelihood, params = self.model.parts.likelihood, self._fitted.fit.params
         maintained, spec = self._fitted.setting.maintained, self.model.parts.spec
@@ -381,6 +423,7 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
                 f" + ({term.design.formula} | {term.name})"
             )
         texts[spec.symbols[1]] += filter(None, [spec.detection.weights])
+        texts[spec.symbols[1]] += [f"b {d.formula}" for d in [spec.detection.dependence] if d]
         label = " ".join(f"{symbol}({', '.join(text)})" for symbol, text in texts.items())
         links = zip(spec.symbols, self._links, strict=True)
         return label + "".join(f", {link} {symbol}" for symbol, link in links if link == "cloglog")

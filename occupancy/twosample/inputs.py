@@ -125,6 +125,15 @@ class Data:
         site, time = self.site[kept], None if self.time is None else self.time[kept]
         return Visits(site, time, self.y[kept], self.sample[site], np.zeros(len(site)))
 
+    def as_visits(self, purpose: str) -> Visits:
+        """Give `by_visit`; from counts, with each site's detections first."""
+        sample, made, counts = self.by_site(purpose)
+        if self.y is not None:
+            return self.by_visit(purpose)
+        site = np.arange(len(made)).repeat(made)
+        y = 1.0 * (np.arange(len(site)) - np.searchsorted(site, site) < counts[site])
+        return Visits(site, None, y, sample[site], np.zeros(len(site)))
+
     def state(self) -> dict[str, Any]:
         labelled = ("labels", "index") if self.index is not None else ()
         return vars(self) | {name: index_state(getattr(self, name)) for name in labelled}
@@ -185,7 +194,7 @@ def from_totals(
     return Spec(names, distinct, n[:, None] * member, s[:, None] * member, d), Data()
 
 
-def _from_sites(
+def from_sites(
     about: dict[str, Any], sums: tuple[Array, ...], labels: pd.Index, **rows: Any
 ) -> tuple[Spec, Data]:
     """Sum the sites that had a visit. `sums` are their samples, visits and detections."""
@@ -248,7 +257,7 @@ def from_histories(y1: Any, y2: Any, labels: Any) -> tuple[Spec, Data]:
     counts, index = np.concatenate([t.ravel() for t in tables]), pd.RangeIndex(len(sample))
     y, about = as_detections(counts), {"labels": _labels(labels), "counts": counts_note(counts)}
     rows = {"index": index, "row_site": np.array(index), "site": site, "y": y, "widths": widths}
-    return _from_sites(about, (sample, *_sums(site, y)), index, **rows)
+    return from_sites(about, (sample, *_sums(site, y)), index, **rows)
 
 
 def _sums(site: Array, y: Array) -> tuple[Array, Array]:
@@ -318,7 +327,7 @@ def from_formula(
             times = column(frame, order, "order")
             arrange(codes, labels, times, "ignore", "site")  # refuses duplicates
             rows["time"] = order_values(times)
-    return *_from_sites(about, (site_sample, made, counts), labels, **rows), frame
+    return *from_sites(about, (site_sample, made, counts), labels, **rows), frame
 
 
 def _counts(frame: pd.DataFrame, response: pd.Series, visits: Any) -> tuple[Array, Array]:

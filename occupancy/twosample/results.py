@@ -21,14 +21,16 @@ from binaryseq.basics import (
     simulations,
 )
 from binaryseq.frames import as_frame, completed, left_side, match
-from binaryseq.inference import Prediction, from_probability
+from binaryseq.inference import Departures, Prediction, Study, from_probability
 from binaryseq.inference.testing import HypothesisTest, Request
 from binaryseq.report import Axes, Figure, Summary, Table, canvas, literal
 from occupancy.checks import Subject, Visits
 from occupancy.common import OccupancyResultsBase
+from occupancy.twosample.diagnosis import two_sample_departures
 from occupancy.twosample.groups import TwoGroups
 from occupancy.twosample.inputs import Spec
 from occupancy.twosample.pairs import Pairs
+from occupancy.twosample.planned import planned_samples
 from occupancy.twosample.summary import two_sample_summary
 from occupancy.twosample.totals import Totals
 from occupancy.twosample.visits import subject
@@ -313,6 +315,13 @@ class TwoSampleResults(OccupancyResultsBase["TwoSampleOccupancy"]):
         ax.set_ylabel(f"probability, with {100 * (1 - alpha):g}% interval")
         ax.legend()
         return figure
+
+    def _study(self, sites: int | None, visits: int | None) -> Study:
+        return planned_samples(self._fitted, sites, visits)
+
+    @property
+    def _departures(self) -> Departures:
+        return two_sample_departures(self._fitted)
 
     def _subject(self) -> Subject:
         parts, maintained = self.model.parts, self._fitted.setting.maintained

@@ -18,12 +18,10 @@ from occupancy.twosample.pairs import Pairs
 
 def subject(data: Data, pairs: Pairs, params: Array, maintained: Constraint) -> Subject:
     """Write the fit as a regression with a column for each sample, and refit by `pairs`' means."""
-    sample, made, counts = data.by_site("goodness_of_fit")
-    if data.y is None:  # any order of a site's detections gives the same count
-        site, time = np.arange(len(made)).repeat(made), None
-        y = 1.0 * (np.arange(len(site)) - np.searchsorted(site, site) < counts[site])
-    else:
-        site, time, y, *_ = data.by_visit("goodness_of_fit")
+    sample, (site, time, y, *_) = (
+        data.by_site("goodness_of_fit")[0],
+        data.as_visits("goodness_of_fit"),
+    )
     visits = Trials.of(pd.DataFrame(index=range(len(y))), np.nan_to_num(y - 0.5), site)
     visits = visits.including(np.eye(2)[sample[site]], np.zeros(len(y)), None, {})
     columns, every = np.eye(2)[sample[visits.sequence]], np.ones(len(sample), dtype=bool)

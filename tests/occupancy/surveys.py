@@ -9,7 +9,7 @@ def survey(rng, plots=60, years=1, visits=4, psi=0.55, p=0.4, **world):
     """Draw plots with a covariate `x`, a `region` and an `area`, and visits with a `wind`.
 
     The keywords switch on what a simple model lacks:
-    `slope`, `wind`: effects of x on psi, and of wind on p.
+    `slope`, `wind`: effects of x on psi, and of wind on p. `rising`: that of each further visit.
     `persistence`: the chance that an occupied plot stays so. `trend` scales each year's psi.
     `regions`, with `sd_psi` and `sd_p`: their number, and how they differ. `shared` is the part of
     x's variance that is the region's.
@@ -39,6 +39,7 @@ def survey(rng, plots=60, years=1, visits=4, psi=0.55, p=0.4, **world):
     sd = np.broadcast_to(get("cameras", 0.0), 2)[area, None, None]
     eta = logit(p) + get("wind", 0) * wind + sd * rng.normal(size=(plots, years, 1))
     eta += get("sd_p", 0) * rng.normal(size=regions)[region, None, None]
+    eta += get("rising", 0) * (np.arange(visits) - (visits - 1) / 2)
     y, last = np.zeros(shape), 0.0
     for j in range(-30 * ("b" in world), visits):  # a process with a memory was under way before
         missed = expit(-eta[..., j % visits] - get("b", 0) * last)

@@ -20,7 +20,8 @@ FOLDERS = [
     *(f"binaryseq.sequential{name}" for name in (".core", "")),
     "binaryseq",
     *(f"occupancy{name}" for name in (".survey", ".detection", ".checks", ".common", "")),
-    *(f"occupancy.{name}" for name in ("twosample", "regression", "dynamic", "planning")),
+    *(f"occupancy.{name}" for name in ("regression.core", "regression", "dynamic")),
+    *(f"occupancy.{name}" for name in ("twosample", "planning")),
 ]
 PATHS = [*ROOT.glob("binaryseq/**/*.py"), *ROOT.glob("occupancy/**/*.py")]
 TREES = {
@@ -58,7 +59,7 @@ def test_a_folder_has_about_a_dozen_files_at_most():
 def test_a_folder_imports_only_what_earlier_ones_offer():
     pairs = [(own, other) for own in GRAPH if own != "occupancy" for other in GRAPH[own]]
     pairs = [(own, other) for own, other in pairs if folder(own) != folder(other)]
-    assert ("occupancy.regression.parts", "binaryseq.series") in pairs
+    assert ("occupancy.regression.core.parts", "binaryseq.series") in pairs
     for own, other in pairs:
         assert FOLDERS.index(folder(other)) < FOLDERS.index(folder(own)), (own, other)
         assert other in FOLDERS, (own, other)

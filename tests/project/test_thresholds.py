@@ -9,7 +9,7 @@ import pytest
 import binaryseq
 import occupancy
 from binaryseq.inference.testing import Threshold
-from occupancy.twosample.policy import Needs
+from occupancy.common import Needs
 from tests.studies import regression, thresholds
 from tests.studies.common import stream
 

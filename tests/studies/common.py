@@ -1,35 +1,68 @@
 """What the calibration studies share."""
 
-import argparse
-import json
 import warnings
 import zlib
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from binaryseq import InferenceWarning
 
 ALPHA = 0.05
 SIDES = ("two-sided", "greater", "less")
+# The fewest resamples with which a two-sided test can have a size of exactly 5%.
+RESAMPLES = 39
 
 
-def decisions(tests, rng, n_resamples=39, **options):
-    """Run some of a fit's public tests on each side, (tests, SIDES). The sides share resamples."""
-    options |= {"n_resamples": n_resamples, "rng": int(rng.integers(2**32))}
-    return [[test(alternative=side, **options).reject for side in SIDES] for test in tests]
+class Case(NamedTuple):
+    """One cell of a study.
+
+    ``examine(rng)`` draws a data set, and gives a function for each figure. That says whether a
+    test rejected or an interval missed, and is only called if the figure is wanted.
+    """
+
+    design: str  # its row in the manual's table
+    name: str
+    examine: Callable
+    costly: bool = False
+
+
+def count(case, datasets, figures=None, stage=0):
+    """Count each figure over some numbered data sets, each with random numbers of its own."""
+    totals = {}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", InferenceWarning)
+        for number in datasets:
+            found = case.examine(np.random.default_rng([_seed(case.name), stage, number]))
+            for name in figures or found:
+                totals[name] = totals.get(name, 0) + bool(found[name]())
+    return totals
+
+
+def rates(case, datasets, figures=None):
+    """Give each figure's share, for a quick test."""
+    return {name: n / datasets for name, n in count(case, range(datasets), figures).items()}
+
+
+def verdicts(tests, rng, null=None, sided=(), n_resamples=RESAMPLES):
+    """Give a figure for each test, and for each side of those in `sided`."""
+    options = {"n_resamples": n_resamples, "rng": int(rng.integers(2**32))}
+
+    def rejects(name, side):
+        return tests[name](null, alternative=side, **options).reject
+
+    figures = {name: partial(rejects, name, SIDES[0]) for name in tests}
+    return figures | {f"{n} {s}": partial(rejects, n, s) for n in sided for s in SIDES[1:]}
+
+
+def three_tests(res):
+    return {"score": res.score_test, "lr": res.lr_test, "wald": res.wald_test}
 
 
 def occupancy_tests(res):
-    """Give the Wald, LR, expected score and observed score tests."""
-    return [
-        res.wald_test,
-        res.lr_test,
-        res.score_test,
-        partial(res.score_test, information="observed"),
-    ]
+    return three_tests(res) | {"observed": partial(res.score_test, information="observed")}
 
 
 def misses(ends, truth):
@@ -38,43 +71,24 @@ def misses(ends, truth):
     return bool(lower > truth or upper < truth)
 
 
-def stream(cell, purpose=""):
-    """Give a cell random numbers of its own."""
-    return np.random.default_rng(zlib.crc32(f"{tuple(cell)}{purpose}".encode()))
+def coverage(res, textbook, name, truth):
+    """Give the figures for a parameter's default interval, and for a textbook fit's Wald one."""
+    null = f"{name} = 0"
+    return {
+        "textbook miss": lambda: misses(textbook().conf_int(method="wald").loc[name], truth),
+        "miss": lambda: misses(res.t_test(null, n_resamples=79).conf_int()[0], truth),
+    }
 
 
-def percent(*shares):
-    return " / ".join("-" if share is None else f"{100 * share:.1f}" for share in shares)
+def _seed(text):
+    return zlib.crc32(text.encode())
+
+
+def stream(cell):
+    """Give a quick test of a cell random numbers of its own."""
+    return np.random.default_rng(_seed(str(tuple(cell))))
 
 
 def table(header, rows):
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
-
-
-def _cell(run, cell, datasets, cache):
-    path = cache and cache / f"{'_'.join(map(str, cell))}_{datasets}.json"
-    if path and path.exists():
-        return json.loads(path.read_text())
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", InferenceWarning)
-        result = run(cell, datasets)
-    if path:
-        path.write_text(json.dumps(result))
-    return result
-
-
-def main(description, cells, run, report):
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--datasets", type=int, default=2000, help="data sets in each cell")
-    parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--cache", type=Path, help="a folder for finished cells, to resume from")
-    parser.add_argument("--only", default="", help="run the cells whose description has this text")
-    options = parser.parse_args()
-    cells = [cell for cell in cells if options.only in " ".join(map(str, cell))]
-    if options.cache:
-        options.cache.mkdir(parents=True, exist_ok=True)
-    results = Parallel(options.jobs, batch_size=1)(
-        delayed(_cell)(run, cell, options.datasets, options.cache) for cell in cells
-    )
-    print(report(cells, results))

@@ -1,9 +1,9 @@
 """Occupancy on real designs: revisited plots, clusters of sites, and the wider models.
 
-Run ``python -m tests.studies.monitoring``. It prints the table of docs/validation.md. Each cell
-draws surveys in which one effect is absent, and counts how often the defaults report it.
+Each cell draws surveys in which one effect is absent, and counts how often the defaults report it.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from scipy.special import expit, logit
 from binaryseq import LastTrial
 from occupancy import DynamicOccupancy, Occupancy, RoyleNichols, TwoSampleOccupancy
 from tests.occupancy.surveys import survey
-from tests.studies.common import main, misses, occupancy_tests, percent, stream, table
+from tests.studies.common import ALPHA, RESAMPLES, Case, misses, occupancy_tests, verdicts
 
 AREA, YEAR = "psi:C(area)[T.1]", "psi:C(year)[T.1]"
 PLOTS, REGIONS, SEASONS = ["plot", "year"], ["region", "plot"], {"site": "plot", "season": "year"}
@@ -170,55 +170,37 @@ DESIGNS = {
         plots=50,
     ),
 }
-COLUMNS = ["Nonrobust", "Wald / LR / score / observed", "Summary", "Difference", "Mean"]
-
-
-class Cell(NamedTuple):
-    name: str
-
-
-CELLS = [Cell(name) for name in DESIGNS]
 
 
 def examine(design, rng):
-    """Say, in the order of COLUMNS, what rejected a true null or missed the truth."""
-    model, draws = design.build(survey(rng, **design.world)), {"n_resamples": 39, "rng": rng}
+    model = design.build(survey(rng, **design.world))
     res, null = model.fit(**design.fit), design.null and f"{design.null} = 0"
     tests = occupancy_tests(res)
-    # Only the likelihood ratio tests an SD by default, and it alone cannot take named clusters.
-    apt = [
-        (t != res.lr_test) if design.fit else (t == res.lr_test or "sd(" not in str(null))
-        for t in tests
-    ]
-    tests = [t(null, **draws).reject if ok else np.nan for t, ok in zip(tests, apt, strict=True)]
-    found = [model.fit(cov_type="nonrobust").wald_test(null, method="asymptotic").reject, *tests]
-    if null is None:
-        found += [tests[2], misses(res.difference().iloc[2:], 0)]
-        mean = res.get_prediction().conf_int().iloc[0]
-    else:
-        found.append(res.t_test(null).pvalue <= 0.05)
-        change = design.by and res.difference(design.by, levels=(0, 1)).iloc[2:]
-        found.append(misses(change, 0) if design.by else np.nan)
-        mean = res.mean_occupancy(by=design.by).iloc[-1, 2:]
-    normal = stats.norm.ppf((np.arange(999) + 0.5) / 999)
-    psi = expit(logit(design.world.get("psi", 0.55)) + design.world.get("sd_psi", 0) * normal)
-    return [*found, misses(mean, psi.mean())]
+    if "sd(" in str(null):  # only the likelihood ratio tests an SD
+        tests = {"lr": tests["lr"]}
+    if design.fit:  # and it alone cannot take named clusters
+        del tests["lr"]
+
+    def textbook():
+        return model.fit(cov_type="nonrobust").wald_test(null, method="asymptotic").reject
+
+    def mean():
+        normal = stats.norm.ppf((np.arange(999) + 0.5) / 999)
+        psi = expit(logit(design.world.get("psi", 0.55)) + design.world.get("sd_psi", 0) * normal)
+        found = res.mean_occupancy(by=design.by) if null else res.get_prediction().conf_int()[:1]
+        return misses(found.iloc[-1, -2:], psi.mean())
+
+    figures = {"textbook": textbook, **verdicts(tests, rng, null), "miss of the mean": mean}
+    if null:
+        figures["summary"] = lambda: res.t_test(null, n_resamples=RESAMPLES).pvalue <= ALPHA
+    if design.by:
+        samples = {"by": design.by, "levels": (0, 1)} if null else {}
+        figures["miss of the difference"] = lambda: misses(res.difference(**samples).iloc[2:], 0)
+    return figures
 
 
-def run(cell, datasets):
-    design, rng = DESIGNS[cell.name], stream(cell, datasets)
-    count = datasets // design.cost
-    rates = np.array([examine(design, rng) for _ in range(count)], dtype=float).mean(axis=0)
-    return [count, *(None if np.isnan(rate) else rate for rate in rates.tolist())]
+def case(name):
+    return Case(name.split(",")[0], name, partial(examine, DESIGNS[name]), True)
 
 
-def report(cells, results):
-    rows = [
-        [cell.name, f"{count:,}", percent(first), percent(*rates[:4]), *map(percent, rates[4:])]
-        for cell, (count, first, *rates) in zip(cells, results, strict=True)
-    ]
-    return table(["Design", "Surveys", *COLUMNS], rows)
-
-
-if __name__ == "__main__":
-    main(__doc__, CELLS, run, report)
+CASES = [*map(case, DESIGNS)]

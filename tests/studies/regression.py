@@ -1,7 +1,4 @@
-"""The size of the occupancy regression's tests, by chi-square and by default, and the summary's.
-
-Run ``python -m tests.studies.regression``. It prints the table of docs/validation.md.
-"""
+"""The size of the occupancy regression's tests, and the coverage of its summary's intervals."""
 
 from functools import partial
 from typing import NamedTuple
@@ -12,16 +9,7 @@ from scipy.special import logit
 
 from binaryseq import LastTrial
 from occupancy import Occupancy
-from tests.studies.common import (
-    ALPHA,
-    decisions,
-    main,
-    misses,
-    occupancy_tests,
-    percent,
-    stream,
-    table,
-)
+from tests.studies.common import ALPHA, RESAMPLES, Case, coverage, occupancy_tests, verdicts
 
 
 class Cell(NamedTuple):
@@ -69,34 +57,23 @@ def model(cell, data):
     )
 
 
-def run(cell, datasets):
-    rng, null, sizes, others = stream(cell, datasets), f"{NAMES[cell.null]} = 0", [], []
-    for _ in range(datasets // 4 if cell.null == "b" else datasets):
-        res = model(cell, survey(cell, rng)).fit()
-        tests = [partial(test, null) for test in occupancy_tests(res)]
-        sizes.append([decisions(tests, rng, method="asymptotic"), decisions(tests, rng)])
-        if cell.null == "b":  # its summary takes the default LR test
-            continue
-        effect = 7 / np.sqrt(cell.sites)
-        real = model(cell, survey(cell, rng, effect)).fit()
-        row, truth = real.t_test(null), effect * {"group": -2, "detection": 0.5}.get(cell.null, 1)
-        textbook = real.wald_test(null, method="asymptotic")
-        found = textbook.pvalue, real.score_test(null).pvalue, row.pvalue
-        verdicts = np.less_equal([res.t_test(null).pvalue, *found], ALPHA)
-        others.append([verdicts[0], misses(row.conf_int()[0], truth), *verdicts[1:]])
-    rates = np.mean(others, axis=0).tolist() if others else [None] * 3
-    return [len(sizes), *np.mean(sizes, axis=0).tolist(), rates[:2], rates[2:]]
+def size(cell, rng):
+    res, null = model(cell, survey(cell, rng)).fit(), f"{NAMES[cell.null]} = 0"
+    tests = occupancy_tests(res)
+    figures = {"textbook": lambda: res.lr_test(null, method="asymptotic").reject}
+    figures["summary"] = lambda: res.t_test(null, n_resamples=RESAMPLES).pvalue <= ALPHA
+    return figures | verdicts(tests, rng, null, sided=tests)
 
 
-def report(cells, results):
-    rows = []
-    for cell, (count, textbook, default, summary, power) in zip(cells, results, strict=True):
-        textbook, default = np.array([textbook, default])
-        sizes = textbook[:, 0], default[:, 0], [default[:, 1:].max()], summary, power
-        rows.append([*cell, f"{count:,}", *(percent(*part) for part in sizes)])
-    design = ["Null", "psi", "p", "Sites", "Visits", "Surveys"]
-    return table([*design, "Chi-square", "Default", "One-sided", "Summary", "Power"], rows)
+def interval(cell, rng):
+    effect = 7 / np.sqrt(cell.sites)
+    res, scale = model(cell, survey(cell, rng, effect)).fit(), {"group": -2, "detection": 0.5}
+    return coverage(res, lambda: res, NAMES[cell.null], effect * scale.get(cell.null, 1))
 
 
-if __name__ == "__main__":
-    main(__doc__, CELLS, run, report)
+def case(cell, examine=size):
+    name = "{}, psi {}, p {}, {} sites x {}".format(*cell) + ", an effect" * (examine != size)
+    return Case("Occupancy regression", name, partial(examine, cell), True)
+
+
+CASES = [*map(case, CELLS), *(case(cell, interval) for cell in CELLS if cell.null != "b")]

@@ -1,8 +1,4 @@
-"""The bias of psi and p when detections were under way before the survey, by start.
-
-Run ``python -m tests.studies.starts --datasets 50000``; that number is the sites in each cell's one
-survey. It prints the table of docs/validation.md.
-"""
+"""The bias of psi and p when detections were under way before the survey, by start."""
 
 import itertools
 import zlib
@@ -12,7 +8,6 @@ from scipy.special import expit
 
 from binaryseq import Exponential, Lag, LastTrial, Streak, Window
 from occupancy import Occupancy, to_long
-from tests.studies.common import main, table
 
 PSI = 0.6
 # The scheme, its effect given the earlier results as 0 and 1 (latest first), and the logit of p
@@ -51,21 +46,3 @@ def run(cell, sites):
         new = data[:1].drop(columns="y")
         found += [res.predict(new).iloc[0], res.predict(new, which="p").iloc[0]]
     return found
-
-
-def report(cells, results):
-    found, designs = dict(zip(cells, results, strict=True)), sorted({cell[1:] for cell in cells})
-    rows = []
-    for world in dict.fromkeys(cell[0] for cell in cells):
-        parts = [found.get((world, *design)) for design in designs]
-        rate = next(filter(None, parts))[0]
-        text = [f"{p[1]:.2f}, {p[2]:.3f} ({p[3]:.2f})" if p else "" for p in parts]
-        rows.append([f"`{world}`", f"{rate:.3f}", *text])
-    names = [
-        f"{visits} visits" + f", {missed:.0%} missed" * bool(missed) for visits, missed in designs
-    ]
-    return table(["Weights", "True p", *names], rows)
-
-
-if __name__ == "__main__":
-    main(__doc__, CELLS, run, report)

@@ -1,8 +1,6 @@
-"""Size, coverage and power of the sequential defaults where subjects differ, lapse or drift.
+"""Size and coverage of the sequential defaults where subjects differ, lapse or drift."""
 
-Run ``python -m tests.studies.subjects``. It prints the tables of docs/validation.md.
-"""
-
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +8,14 @@ import pandas as pd
 from scipy import special
 
 from binaryseq import Cumulative, Exponential, Lags, LastTrial, SequentialLogit
-from tests.studies.common import main, percent, stream, table
+from tests.studies.common import Case, coverage, three_tests, verdicts
 
 WEIGHTS = {0.0: LastTrial(), 0.5: Exponential(0.5), 0.9: Exponential(0.9), 1.0: Cumulative()}
 MEMORIES = {0.0: "last trial", 0.5: "exponential 0.5", 0.9: "exponential 0.9", 1.0: "cumulative"}
 
 
 class Cell(NamedTuple):
-    """`n` trials a sequence on average. Power and coverage are measured at `b`."""
+    """`n` trials a sequence on average. Coverage is measured at `b`."""
 
     design: str
     subjects: int
@@ -25,13 +23,6 @@ class Cell(NamedTuple):
     b: float
     sd: float = 0.0  # that of b between subjects
     decay: float = 0.0
-
-    @property
-    def cost(self):
-        """The number of data sets is divided by this."""
-        if self.decay:
-            return 8 if self.subjects == 100 else 4
-        return 2 if self.design.startswith(("drift", "lapses", "lag")) else 1
 
 
 def varying(design, subjects, sd, decay=0.0):
@@ -138,83 +129,35 @@ def model(cell, data, plain=False):
     return SequentialLogit.from_formula(formula, data, **options)
 
 
-def covers(decay, data, res, name, value):
-    """With units, the default interval holds a Wald or profile interval that is quicker."""
-    if res.cov_type == "auto" and decay:
-        options = {"weights": WEIGHTS[decay], "groups": "subject"}
-        slopes = SequentialLogit.from_formula("y ~ (1 + b || subject)", data, **options)
-        if not slopes.fit(cov_type="nonrobust").lr_test({name: value}, method="asymptotic").reject:
-            return True
-    elif res.cov_type == "auto":
-        lower, upper = res.conf_int(method="wald").loc[name]
-        if lower <= value <= upper:
-            return True
-    lower, upper = res.t_test(f"{name} = 0").conf_int()[0]
-    return bool(lower <= value <= upper)
+def fits(cell, b, rng):
+    """Give the default fit, and a function for the textbook's."""
+    data = simulate(cell, b, rng)
+    return model(cell, data).fit(), lambda: model(cell, data, True).fit(cov_type="nonrobust")
 
 
-def run(cell, datasets):
-    rng, records = stream(cell), []
-    name = {"covariate": "x", "condition": "b:condition", "lag": "b[2]"}.get(
-        cell.design.split()[0], "b"
-    )
-    null, truth = f"{name} = 0", cell.b * (name == "b")
-    datasets //= cell.cost
-    for _ in range(datasets):
-        data = simulate(cell, 0.0, rng)
-        options = {"n_resamples": 39, "rng": int(rng.integers(2**32))}
-        res = model(cell, data).fit()
-        tests = [
-            test(null, **options).reject for test in (res.score_test, res.lr_test, res.wald_test)
-        ]
-        before = model(cell, data, plain=True).score_test(null, method="asymptotic").reject
-        record = [before, *tests, not res.converged, np.nan, np.nan, np.nan]
-        if truth and cell.sd != 0.3:
-            data, options["n_resamples"] = simulate(cell, cell.b, rng), 199
-            res = model(cell, data).fit()
-            record[5] = covers(cell.decay, data, res, name, truth)
-            if not cell.sd and cell.design.endswith(("equal", "none")):
-                own = model(cell, data, plain=True).fit(cov_type="nonrobust")
-                record[6:] = (fit.score_test(**options).reject for fit in (res, own))
-        records.append(record)
-    means = [None if np.isnan(mean) else mean for mean in np.mean(records, axis=0).tolist()]
-    shares = {"textbook": means[0], "size": means[1:4], "failed": means[4], "coverage": means[5]}
-    return shares | {"power": means[6:], "datasets": datasets}
+def size(cell, rng):
+    names = {"covariate": "x", "condition": "b:condition", "lag": "b[2]"}
+    null, (res, textbook) = f"{names.get(cell.design.split()[0], 'b')} = 0", fits(cell, 0.0, rng)
+    figures = {"textbook": lambda: textbook().score_test(null, method="asymptotic").reject}
+    return figures | verdicts(three_tests(res), rng, null)
 
 
-def report(cells, results):
-    header = [
-        "Design",
-        "Weights",
-        "Data",
-        "SD of b",
-        "Data sets",
-        "Textbook size",
-        "Default size",
-        "b",
-        "Coverage",
-        "Power",
-    ]
-    rows = [
-        [
-            cell.design,
-            MEMORIES[cell.decay],
-            f"{cell.subjects:,} x {cell.n:,}",
-            f"{cell.sd:g}",
-            f"{found['datasets']:,}",
-            percent(found["textbook"]),
-            percent(*found["size"]),
-            *(
-                ["", ""]
-                if found["coverage"] is None
-                else [f"{cell.b:g}", percent(found["coverage"])]
-            ),
-            "" if found["power"][0] is None else percent(*found["power"]),
-        ]
-        for cell, found in zip(cells, results, strict=True)
-    ]
-    return table(header, rows)
+def interval(cell, rng):
+    return coverage(*fits(cell, cell.b, rng), "b", cell.b)
 
 
-if __name__ == "__main__":
-    main(__doc__, CELLS, run, report)
+def case(cell, examine=size):
+    designs = {"drift:": "Drift, with `drift=True`", "lapses": "Lapses, with `lapse=True`"}
+    designs |= {"panel": 'A panel, with `start="running"`'}
+    designs |= dict.fromkeys(["covariate", "condition"], "An effect between subjects")
+    usual = "Subjects who differ" + ", long memory" * bool(cell.decay)
+    name = f"{cell.design}, {MEMORIES[cell.decay]}, {cell.subjects} x {cell.n}"
+    name += f", SD of b {cell.sd}" * bool(cell.sd) + f", b = {cell.b}" * (examine != size)
+    design = designs.get(cell.design.split()[0].rstrip(","), usual)
+    return Case(design, name, partial(examine, cell), True)
+
+
+CASES = [
+    *map(case, CELLS),
+    *(case(c, interval) for c in CELLS if c.b and c.sd != 0.3 and "between" not in c.design),
+]

@@ -1,7 +1,4 @@
-"""The default's error rate just below, and just above, each threshold of ``method="auto"``.
-
-Run ``python -m tests.studies.thresholds``. It prints the table of docs/validation.md.
-"""
+"""The default's error rate just below, and just above, each threshold of ``method="auto"``."""
 
 from functools import partial
 from typing import NamedTuple
@@ -12,7 +9,7 @@ from scipy import optimize, special
 from binaryseq import SequentialLogit
 from tests.occupancy import surveys
 from tests.studies import monitoring, regression, two_sample
-from tests.studies.common import main, percent, stream, table
+from tests.studies.common import Case
 
 # Each design draws one data set under the null. It says whether "auto" made the cheaper choice,
 # and whether the test rejected or the interval missed.
@@ -140,22 +137,15 @@ class Cell(NamedTuple):
 CELLS = [Cell(name, above) for name in DESIGNS for above in (False, True)]
 
 
-def run(cell, datasets):
-    rng, costly = stream(cell), cell.threshold in ("PROFILE_CLEARANCE", "WIDE_TRIALS")
-    return np.mean(
-        [cell.design(rng=rng) for _ in range(datasets // 4 if costly else datasets)], axis=0
-    ).tolist()
+def examine(cell, rng):
+    cheap, wrong = cell.design(rng=rng)
+    return {"share cheap": lambda: cheap, "error": lambda: wrong}
 
 
-def report(cells, results):
-    rows = {}
-    for cell, (cheap, errors) in zip(cells, results, strict=True):
-        text, *sides = DESIGNS[cell.threshold]
-        shape = sides[cell.above][0]
-        data = (" x " if len(shape) == 2 else ", ").join(f"{n:,}" for n in shape)
-        rows.setdefault(text, [text]).extend([data, f"{100 * cheap:.0f}", percent(errors)])
-    return table(["Threshold", "Below", "Cheap", "Size", "Above", "Cheap", "Size"], rows.values())
+def case(cell):
+    text, *sides = DESIGNS[cell.threshold]
+    name = f"{text}, {'above' if cell.above else 'below'}: {sides[cell.above][0]}"
+    return Case("Either side of each threshold", name, partial(examine, cell), False)
 
 
-if __name__ == "__main__":
-    main(__doc__, CELLS, run, report)
+CASES = [*map(case, CELLS)]

@@ -1,18 +1,13 @@
-"""The size of the two-sample occupancy tests, by chi-square and by default.
-
-Run ``python -m tests.studies.two_sample``. It prints the table of docs/validation.md.
-"""
+"""The size of the two-sample occupancy tests, by chi-square and by default."""
 
 import itertools
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from occupancy import TwoSampleOccupancy
-from tests.studies.common import decisions, main, occupancy_tests, percent, stream, table
-
-RESAMPLES = 199
+from tests.studies.common import Case, occupancy_tests, verdicts
 
 
 class Cell(NamedTuple):
@@ -52,44 +47,20 @@ def fit(cell, detected, detections):
     return TwoSampleOccupancy.from_totals(sites, cell.visits, detected, detections).fit()
 
 
-def run(cell, datasets, chosen=slice(None)):
-    rng = stream(cell)
-
-    @cache
-    def examine(*outcome):
-        tests = occupancy_tests(fit(cell, *outcome))
-        tests = [*tests, partial(tests[-1], rule="modified", method="resample")][chosen]
-        textbook = [test(method="asymptotic").reject for test in tests]
-        return textbook, decisions(tests, rng, RESAMPLES)
-
-    textbook, default = zip(*(examine(*totals(cell, rng)) for _ in range(datasets)), strict=True)
-    return {"textbook": np.mean(textbook, 0).tolist(), "default": np.mean(default, 0).tolist()}
+def size(cell, rng):
+    tests = occupancy_tests(fit(cell, *totals(cell, rng)))
+    modified = partial(tests["observed"], rule="modified")
+    figures = {
+        "textbook": lambda: tests["observed"](method="asymptotic").reject,
+        "textbook modified rule": lambda: modified().reject,
+    }
+    resampled = {"modified rule": partial(modified, method="resample")}
+    return figures | verdicts(tests | resampled, rng, sided=tests)
 
 
-def report(cells, results):
-    groups = {}
-    for cell, result in zip(cells, results, strict=True):
-        alike = cell.p1 == cell.p2 and cell.sites1 == cell.sites2
-        groups.setdefault(f"psi = {cell.psi}" if alike else "unequal p or sites", []).append(result)
-    rows = []
-    for name, members in groups.items():
-        textbook, default = (
-            np.max([r[key] for r in members], axis=0) for key in ("textbook", "default")
-        )
-        rows.append(
-            [
-                name,
-                len(members),
-                percent(*textbook[:4]),
-                percent(*default[:4, 0]),
-                percent(default[:4, 1:].max()),
-                percent(textbook[4], default[4, 0]),
-            ]
-        )
-    return table(
-        ["Cells", "Count", "Chi-square size", "Default size", "One-sided", "Modified rule"], rows
-    )
+def case(cell):
+    name = "psi {}, p {} and {}, {} and {} sites x {}".format(*cell)
+    return Case("Two samples", name, partial(size, cell))
 
 
-if __name__ == "__main__":
-    main(__doc__, CELLS, run, report)
+CASES = [*map(case, CELLS)]

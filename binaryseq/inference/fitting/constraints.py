@@ -101,6 +101,13 @@ class Constraint:
         """Restate the constraint for a subset of parameters that includes all it involves."""
         return Constraint(self.matrix[:, columns], self.values)
 
+    def renamed(self, old: Sequence[str], new: Sequence[str]) -> Constraint:
+        """Restate the constraint for another model, whose parameters of the same names it takes."""
+        same = np.array(old)[:, None] == np.array(new)
+        if (lost := self.matrix.any(axis=0) & ~same.any(axis=1)).any():
+            raise ValueError(f"the other model has no parameter {listing(np.array(old)[lost])}")
+        return Constraint(self.matrix @ same, self.values)
+
     def describe(self, names: Sequence[str]) -> str:
         """Write the constraint as equations, such as ``psi[a] = psi[b]``."""
         rows = zip(self.matrix.tolist(), self.values.tolist(), strict=True)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from binaryseq.basics import Array, IntervalMethod, check_fraction, check_option
+from binaryseq.basics import Array, IntervalMethod, check_count, check_fraction, check_option
 from binaryseq.inference.fitting import Constraint
 from binaryseq.inference.testing.decision import FLOOR, Request
 from binaryseq.inference.testing.intervals import (
@@ -38,6 +38,13 @@ class Coefficients(Procedure):
             self.known[plain] = compute()
         return self.known[plain]
 
+    def rougher(self, n_resamples: int | None) -> Coefficients:
+        """Give the same with at most so many resamples for each p-value and each end."""
+        if n_resamples is None:
+            return self
+        check_count("n_resamples", n_resamples)
+        return Coefficients(type(self.policy)(self.policy.parts, n_resamples), self.fitted)
+
     def _settled(self, contrast: Array) -> bool:
         """Whether a contrast is fixed by the constraints, or has only collinear columns."""
         fitted = self.fitted
@@ -56,7 +63,8 @@ class Coefficients(Procedure):
             chosen = self.policy.reported_test(self.fitted, null, min([0.05, *small]))
             if not isinstance(chosen, Request):
                 return chosen
-            test = self.test(null, chosen)
+            draws = self.policy.draws(chosen.n_resamples)
+            test = self.test(null, replace(chosen, n_resamples=draws))
             name = test.name.partition(" (")[0].lower().replace("wald", "Wald")
             return test.pvalue, "" if test.reason else f"{name}, {test.source}"
 

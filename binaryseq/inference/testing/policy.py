@@ -12,7 +12,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from binaryseq.basics import Array, Method
+from binaryseq.basics import LIMIT, Array, Method
 from binaryseq.inference.fitting import Constraint, Independent, Parts
 from binaryseq.inference.testing.decision import Decision, Request
 from binaryseq.inference.testing.fitted import Fitted
@@ -82,8 +82,12 @@ class Policy(ABC, Generic[_Parts]):
     # Whether ``fit`` takes a scale for overdispersion.
     scales = False
 
-    def __init__(self, parts: _Parts) -> None:
-        self.parts = parts
+    def __init__(self, parts: _Parts, most: int = LIMIT) -> None:
+        self.parts, self.most = parts, most
+
+    def draws(self, wanted: int) -> int:
+        """Give the resamples of a reported p-value or interval, which are at `most` so many."""
+        return min(wanted, self.most)
 
     @cached_property
     def units(self) -> Independent | None:
@@ -101,6 +105,10 @@ class Policy(ABC, Generic[_Parts]):
     def guarded(self, observed: Comparison, request: Request) -> bool:
         """Whether a test between units must also pass the default score test."""
         return self.parts.ridged and self.shortage(observed, request) is not None
+
+    def seconded(self, observed: Comparison, request: Request) -> bool:
+        """Whether a resampled test from the model must also pass the default score test."""
+        return False
 
     def caution(self, observed: Comparison, request: Request) -> Caution | None:
         """Say whether the test between units may not hold its level on its own."""

@@ -53,9 +53,15 @@ class Procedure:
         if general and self.fitted.units:
             return self._general(hypothesis, request, about)
         test, clusters = self._from_model(hypothesis, request, about), self.fitted.clusters
+        if general and test.method == "resample" and self.policy.seconded(observed, request):
+            default = replace(request, kind="score", information="expected")
+            second = self._from_model(hypothesis, default, about).pvalue
+            test = _at_least(test, second, "the default score test's")
         if general and clusters and clusters.few and request.method == "auto":
             found = between_units(self.fitted.as_units, hypothesis, request)
-            return _at_least(test, found, f"that with the {clusters.count} clusters as units")
+            return _at_least(
+                test, found and found[1], f"that with the {clusters.count} clusters as units"
+            )
         return test
 
     def _general(
@@ -93,20 +99,21 @@ class Procedure:
         )
         return _noted(max(tests, key=lambda test: test.pvalue), note)
 
-    def _guard(self, hypothesis: Constraint, request: Request) -> tuple[Studentised, float] | None:
-        """Make the default score test. On one side, its root must stand out from the model's too.
+    def _guard(self, hypothesis: Constraint, request: Request) -> float | None:
+        """Give the default score test's p-value.
 
-        Their distribution has the skewness that t lacks.
+        On one side its root must stand out from the model's too, which have the skewness that t
+        lacks.
         """
         request, units = replace(request, kind="score", information="expected"), self.fitted.units
         found = between_units(self.fitted, hypothesis, request)
         if found is None or request.alternative == "two-sided" or not (units and units.skewed):
-            return found
+            return found and found[1]
         observed = self.fitted.comparison(hypothesis)
         reference = self.policy.bootstrap(observed, request.n_resamples)
         roots = self.fitted.replicates(observed, request, reference)
         sides = tails(np.array([[found[0].root]]), roots, False)
-        return found[0], max(found[1], float(from_tails(*sides, request.alternative)[0]))
+        return max(found[1], float(from_tails(*sides, request.alternative)[0]))
 
     def _from_units(
         self,
@@ -230,16 +237,14 @@ def _resampled(decision: Decision, replicates: Array) -> Callable[[], NullDistri
     return partial(NullDistribution, label, float(seen[0, tail]), replicates[:, tail].copy())
 
 
-def _at_least(
-    test: HypothesisTest, other: tuple[Studentised, float] | None, name: str
-) -> HypothesisTest:
+def _at_least(test: HypothesisTest, other: float | None, name: str) -> HypothesisTest:
     """Raise a test's p-value to that of another, which it must pass too."""
-    if other is None or other[1] <= test.pvalue:
+    if other is None or not other > test.pvalue:
         return test
     note = (
         f"The p-value is {name}, which is larger than this test's own, {probability(test.pvalue)}."
     )
-    return _noted(replace(test, pvalue=other[1]), note)
+    return _noted(replace(test, pvalue=other), note)
 
 
 def _noted(test: HypothesisTest, note: str) -> HypothesisTest:

@@ -155,11 +155,16 @@ class SequentialParts(Parts[Spec, Trials]):
             )
         return Constraint.zero(len(self.names), self.parameters["dependence"])
 
+    @property
+    def forgets(self) -> bool:
+        """Whether the weights' memory is short enough to be told from a drift."""
+        return self.predictor.memory <= min(DRIFT_MEMORY, max(self.spec.longest / 4, 2))
+
     def check(self) -> None:
         """Refuse, when the model is built, weights that cannot serve it."""
         spec, predictor = self.spec, self.predictor
         predictor.check()
-        if spec.drift and predictor.memory > min(DRIFT_MEMORY, max(spec.longest / 4, 2)):
+        if spec.drift and not self.forgets:
             raise ValueError(
                 f"drift=True cannot be told from the long memory of the weights {spec.weights}: "
                 "both make slow swings. Use weights that last a few trials, such as LastTrial(), "

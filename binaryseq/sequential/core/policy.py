@@ -54,7 +54,7 @@ BUDGET, TUNED_EFFORT = 25_000, 1000
 
 class SequentialPolicy(Policy[SequentialParts]):
     # The simulations at each value of an interval that is simulated throughout.
-    draws = 999
+    simulations = 999
 
     @property
     def _enough(self) -> Threshold:
@@ -180,7 +180,7 @@ class SequentialPolicy(Policy[SequentialParts]):
             tuned = parts.predictor.estimated and not sections
             cost *= TUNED_EFFORT if tuned else parts.latent.effort
             cost *= parts.parameters.blocks["dependence"].size ** 2
-        return 9999 if cost <= BUDGET else 999
+        return self.draws(9999 if cost <= BUDGET else 999)
 
     def reported_test(
         self, fitted: Fitted, null: Constraint, alpha: float
@@ -247,7 +247,7 @@ class SequentialPolicy(Policy[SequentialParts]):
         )
         if not plain or np.isnan(inversion.value) or not self._simulates(inversion):
             return np.nan
-        return inversion.median_unbiased(self._far(inversion), self.draws)
+        return inversion.median_unbiased(self._far(inversion), self.simulations)
 
     def _simulates(self, inversion: Inversion) -> bool:
         value = inversion.value
@@ -261,14 +261,14 @@ class SequentialPolicy(Policy[SequentialParts]):
             cutoffs = self._null_cutoffs(inversion, alpha)
             return *inversion.asymptotic(kind, cutoffs), f"{how}, cut-offs from the resampled null"
         if parts.latent.blocks:
-            draws = max(399 if parts.spec.nobs <= 3000 else 199, int(10 / alpha) - 1)
+            draws = self.draws(max(399 if parts.spec.nobs <= 3000 else 199, int(10 / alpha) - 1))
             find = partial(self._end, inversion, kind, alpha, draws)
             (lower, low), (upper, high) = find(-1), find(1)
             return lower, upper, f"{how}, cut-off from {draws} simulations" if low or high else how
         if not self._simulates(inversion):
             ends = inversion.asymptotic("score", (cutoff, cutoff))
             return *ends, "inverted score test, chi-square"
-        draws = max(self.draws, int((self.draws + 1) / 50 / alpha) - 1)
+        draws = self.draws(max(self.simulations, int((self.simulations + 1) / 50 / alpha) - 1))
         ends = inversion.simulated(alpha, self._far(inversion), draws)
         return *ends, f"inverted score test, {draws:,} simulations at each value"
 
@@ -312,7 +312,7 @@ class SequentialPolicy(Policy[SequentialParts]):
 class RoughPolicy(SequentialPolicy):
     """For a table with an interval in every row."""
 
-    draws = 399
+    simulations = 399
 
     @property
     def _enough(self) -> Threshold:

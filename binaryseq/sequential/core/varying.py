@@ -44,22 +44,22 @@ class _Varying(Spec):
         return Covariance(self.runs)
 
 
-def with_varying_b(parts: SequentialParts, fitted: Fitted, units: Independent) -> Wider | None:
-    """Add an independent random slope for each such scheme that has none at the units' level."""
-    spec, data, codes = parts.spec, parts.data, parts.offers[units.name]
-    levels = list(spec.levels(data)) if spec.effects else []
-    outside = not levels or len(levels[0].labels) > int(codes.max()) + 1
-    taken = [effect.name for effect in spec.effects if not (outside or effect.level)]
-    histories = (term for term in parts.predictor.terms if isinstance(term, History))
-    terms = dict(zip(spec.schemes, histories, strict=True))
-    own = [key for key, term in terms.items() if term.source is None]
-    first = own[:1] if len(own) > 1 else []
-    if not (biased := [key for key in own if key in first or terms[key].memory() > LONG_MEMORY]):
-        return None
-    modelled = np.isin(parts.names, [*biased, *(f"{key}:Intercept" for key in biased)])
-    if not (keys := [key for key in biased if key not in taken]):
-        return Wider(fitted, np.eye(spec.parameters.size), modelled, NOTE)
+def _outside(parts: SequentialParts, units: Independent) -> bool:
+    """Whether the units lie outside every grouping of the random effects."""
+    spec, count = parts.spec, int(parts.offers[units.name].max()) + 1
+    return not spec.effects or len(spec.levels(parts.data)[0].labels) > count
 
+
+def varies(parts: SequentialParts, units: Independent, key: str) -> bool:
+    """Whether the model has a random slope of this scheme between the units."""
+    outermost = (effect.name for effect in parts.spec.effects if not effect.level)
+    return not _outside(parts, units) and key in outermost
+
+
+def with_slopes(parts: SequentialParts, units: Independent, keys: list[str]) -> SequentialParts:
+    """Add an independent random slope of each of these schemes, at the units' level."""
+    spec, data, codes = parts.spec, parts.data, parts.offers[units.name]
+    levels, outside = list(spec.levels(data)) if spec.effects else [], _outside(parts, units)
     effects = [Effect(key, "unit", 0, key) for key in keys]
     effects += [Effect(e.name, e.grouping, e.level + outside, e.scheme) for e in spec.effects]
     same = {field.name: getattr(spec, field.name) for field in fields(Spec)}
@@ -67,7 +67,22 @@ def with_varying_b(parts: SequentialParts, fitted: Fitted, units: Independent) -
     wider = _Varying(**same, given=effects, runs=(1,) * len(keys) + spec.covariance.sizes)
     levels = [Level(pd.RangeIndex(codes.max() + 1), codes)] * outside + levels
     slopes = np.vstack([np.ones((len(keys), len(codes))), spec.slopes(data).factors])
-    parts = SequentialParts(wider, replace(data, levels=tuple(levels), slopes=slopes))
+    return SequentialParts(wider, replace(data, levels=tuple(levels), slopes=slopes))
+
+
+def with_varying_b(parts: SequentialParts, fitted: Fitted, units: Independent) -> Wider | None:
+    """Give each such scheme a random slope at the units' level, if it has none."""
+    spec, codes = parts.spec, parts.offers[units.name]
+    histories = (term for term in parts.predictor.terms if isinstance(term, History))
+    terms = dict(zip(spec.schemes, histories, strict=True))
+    own = [key for key, term in terms.items() if term.source is None]
+    first = own[:1] if len(own) > 1 else []
+    if not (biased := [key for key in own if key in first or terms[key].memory() > LONG_MEMORY]):
+        return None
+    modelled = np.isin(parts.names, [*biased, *(f"{key}:Intercept" for key in biased)])
+    if not (keys := [key for key in biased if not varies(parts, units, key)]):
+        return Wider(fitted, np.eye(spec.parameters.size), modelled, NOTE)
+    parts = with_slopes(parts, units, keys)
     embedding = np.insert(
         np.eye(spec.parameters.size), [spec.parameters["sigma"].start] * len(keys), 0.0, axis=1
     )

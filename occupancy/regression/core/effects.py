@@ -8,8 +8,8 @@ from binaryseq.basics import show
 from binaryseq.frames import constant_within, index_state
 from binaryseq.inference.fitting import Estimate
 from occupancy.detection import OF_PSI, Mixed
-from occupancy.regression.parts import RegressionParts
-from occupancy.regression.random import outermost_first
+from occupancy.regression.core.parts import RegressionParts
+from occupancy.regression.core.random import outermost_first
 
 
 def group_means(parts: RegressionParts, estimate: Estimate) -> dict[str, Any]:

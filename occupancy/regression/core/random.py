@@ -19,7 +19,7 @@ from binaryseq.frames import (
 )
 from binaryseq.series import RandomTerm, Trials
 from occupancy.detection import OF_P, OF_PSI
-from occupancy.regression.table import site_values
+from occupancy.regression.core.table import site_values
 
 
 class SiteGroups(NamedTuple):

@@ -21,9 +21,9 @@ from binaryseq.inference.testing import (
     score_interval,
 )
 from binaryseq.latent import SIGMA_LIMIT
+from occupancy.common import Needs, needs
 from occupancy.detection import OF_P, OF_PSI, Detections, site_and_visit_logits
-from occupancy.regression.parts import RegressionParts
-from occupancy.twosample import Needs, needs
+from occupancy.regression.core.parts import RegressionParts
 
 # Two samples' needs hold for each parameter of occupancy. A slope can fit a step, which inflates
 # LR, and so has these needs too.
@@ -83,6 +83,12 @@ class RegressionPolicy(Policy[RegressionParts]):
         grouped = self.units is not None and not self.units.skewed
         return (grouped and request.kind == "lr") or super().guarded(observed, request)
 
+    def seconded(self, observed: Comparison, request: Request) -> bool:
+        # A sparse survey's restricted fit is often on a boundary, where resamples vary too little.
+        default = (request.kind, request.information) == ("score", "expected")
+        dependence = observed.hypothesis.involves(self.parts.likelihood.parameters["dependence"])
+        return request.method == "auto" and not (default or dependence)
+
     def notes(self, observed: Comparison, request: Request) -> list[str]:
         expected = (request.kind, request.information) == ("score", "expected")
         simulated = expected and self._simulates
@@ -106,6 +112,15 @@ class RegressionPolicy(Policy[RegressionParts]):
         fall = estimate.llf - likelihood.evaluate(points, np.zeros(2, dtype=int))[0]
         roots = np.sqrt(2 * np.abs(fall) / fitted.setting.scale)
         return not WALD_AGREEMENT.unmet(reach / (np.abs(roots - reach).max() + 1e-12))
+
+    def skewed(self, fitted: Fitted) -> bool:
+        """Whether psi's intervals must cover the profile likelihood's as well as Wald's.
+
+        Clumped detections can hide any number of occupied sites, so its upper tail is long.
+        """
+        rows = np.eye(len(self.parts.names))[self.parts.parameters["state"]]
+        rows = rows[fitted.estimate.coefficients(rows)[1] > 0]
+        return self.parts.predictor.remembers and not all(self._takes_wald(fitted, r) for r in rows)
 
     def reported_test(
         self, fitted: Fitted, null: Constraint, alpha: float

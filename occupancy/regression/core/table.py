@@ -19,6 +19,7 @@ from binaryseq.frames import (
     needs_intercept,
     order_values,
     placed_rows,
+    quoted,
     rows_of,
     unified,
     without_marks,
@@ -54,6 +55,20 @@ def site_values(variables: dict[str, pd.Series], visits: Trials) -> dict[str, pd
     return found
 
 
+def site_factors(formula: Formula, visits: Trials, used: Array) -> tuple[Design, Array]:
+    """Build the columns of ``dependence=`` for each row, of which some are `used`."""
+    variables, labels = site_values(formula.variables, visits), visits.labels
+    kept = np.bincount(visits.row_codes, used) > 0
+    if (lacking := kept & missing_rows(variables, len(labels))).any():
+        raise ValueError(
+            f"dependence: {listing(variables)} is missing at site {listing(labels[lacking])}"
+        )
+    design, factors, _ = Design.learn(formula, kept, (variables, labels))
+    if not factors.shape[1]:
+        raise ValueError(f"dependence={formula.text!r} has no terms")
+    return design, factors[visits.row_codes]
+
+
 def _with_offset(text: str, offset: Any, role: str, frame: pd.DataFrame) -> str:
     """Write an offset argument into the formula, adding it to our own frame if it is values."""
     if offset is None:
@@ -64,7 +79,7 @@ def _with_offset(text: str, offset: Any, role: str, frame: pd.DataFrame) -> str:
     while name in frame and not isinstance(offset, str):
         name += "_"
     frame[name] = values
-    return f"{text} + offset({name if name.isidentifier() else f'Q({name!r})'})"
+    return f"{text} + offset({quoted(name)})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +90,7 @@ class VisitTable:
     visits: Trials
     by_site: Formula
     by_visit: Formula
+    dependence: Formula | None
     keys: tuple[Any, Any]  # the site and the order
     start: Start
     series: dict[str, Any]  # what is known so far of the visits' `SeriesSpec`
@@ -94,6 +110,7 @@ class VisitTable:
         order: Any = None,
         gaps: Gaps = "ignore",
         weights: Any = None,
+        dependence: str | None = None,
         start: Start = None,
     ) -> VisitTable:
         check_option("start", start, Start)
@@ -106,6 +123,8 @@ class VisitTable:
             raise ValueError(
                 "weights= needs order=, the column that puts a site's visits in time order"
             )
+        if weights is None and dependence is not None:
+            raise ValueError("dependence= says how p:b varies, but without weights= there is none")
         text = _with_offset(text, offsets[0], "offset", frame)
         by_site = Formula(text, frame, scope, response=True)
         detection = _with_offset(detection, offsets[1], "detection_offset", frame)
@@ -121,7 +140,8 @@ class VisitTable:
         visits = Trials.of(frame, x, site, order, gaps, "site")
         visits.require_neighbours(gaps if series["schemes"] else "ignore")
         formulas = by_site.only(keep), by_visit.only(keep)
-        return cls(frame, visits, *formulas, (site, order), start, series, about)
+        varying = None if dependence is None else Formula(dependence, frame, scope, response=False)
+        return cls(frame, visits, *formulas, varying, (site, order), start, series, about)
 
     @cached_property
     def _x(self) -> Array:
@@ -149,7 +169,12 @@ class VisitTable:
             raise ValueError("the formulas for occupancy and detection each need a term, such as 1")
         given = series["schemes"], frame, series["response"], x, visits.layout.longest
         sources, series["source_codings"] = read_sources(*given)
-        visits = visits.including(matrix, np.where((x != 0) & ~used, np.nan, offset), None, sources)
+        factors = None
+        if self.dependence is not None:
+            series["dependence"], factors = site_factors(self.dependence, visits, used)
+        visits = visits.including(
+            matrix, np.where((x != 0) & ~used, np.nan, offset), factors, sources
+        )
         past, series["schemes"] = read_past(series["schemes"], visits, self.start)
         series.update(formula=by_site.text, scope=by_site.scope, rule=by_site.rule)
         series.update(coding=(0, 1), design=design, covariates=design.names)

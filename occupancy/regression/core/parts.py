@@ -33,7 +33,7 @@ from binaryseq.inference.fitting import (
 )
 from binaryseq.inference.testing import UNITS
 from binaryseq.latent import SIGMA_LIMIT, EachSequence, Latent, series_likelihood
-from binaryseq.series import LINKS, Grouping, Level, Predictor, edge_notes
+from binaryseq.series import LINKS, Grouping, Level, Predictor, Resized, edge_notes
 from occupancy.common import recurring
 from occupancy.detection import (
     OF_P,
@@ -46,8 +46,8 @@ from occupancy.detection import (
     at_occupied_sites,
     site_predictor,
 )
-from occupancy.regression.inputs import Data, Spec, new_histories
-from occupancy.regression.prediction import (
+from occupancy.regression.core.inputs import Data, Spec, new_histories
+from occupancy.regression.core.prediction import (
     REACH,
     Target,
     detection_chances,
@@ -56,8 +56,8 @@ from occupancy.regression.prediction import (
     over_intercepts,
     state_values,
 )
-from occupancy.regression.random import outermost_first
-from occupancy.regression.table import complete
+from occupancy.regression.core.random import SiteGroups, outermost_first
+from occupancy.regression.core.table import complete
 
 
 class RegressionParts(Parts[Spec, Data]):
@@ -267,6 +267,23 @@ class RegressionParts(Parts[Spec, Data]):
     def counted(self, which: str) -> Array:
         """Mark the rows of a prediction for the model's own sites that are in the likelihood."""
         return self.data.used
+
+    @property
+    def place_labels(self) -> pd.Index:
+        """Those of the visits' sequences, less any column that is known to be one of time."""
+        return self.data.visits.labels
+
+    def copied(self, new: Resized) -> RegressionParts:
+        """Give the model for copies of its sites."""
+        data, groups = self.data, {}
+        for name, (_, codes, kinds) in data.groups.items():
+            codes = new.groups(codes)
+            groups[name] = SiteGroups(pd.RangeIndex(codes.max() + 1), codes, kinds[new.source])
+        spec = replace(
+            self.spec, detection=self.spec.detection.fitting(new.trials), nobs=len(new.source)
+        )
+        rows = data.design[new.source], data.offset[new.source]
+        return type(self)(spec, Data(new.trials, *rows, None, groups))
 
     def site_columns(self) -> Array:
         """Give the columns of the sites' regressions, for each input row."""

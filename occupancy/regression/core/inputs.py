@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -31,8 +31,8 @@ from binaryseq.series import (
     new_trials,
 )
 from occupancy.detection import OF_P, OF_PSI, Past
-from occupancy.regression.random import SiteGroups, learn_terms, require_usable
-from occupancy.regression.table import LinkName, VisitTable, site_values
+from occupancy.regression.core.random import SiteGroups, learn_terms, require_usable
+from occupancy.regression.core.table import LinkName, VisitTable, site_values
 from occupancy.survey import as_detections, read_visits
 
 
@@ -143,7 +143,7 @@ class Data:
         return rebuilt(cls, state, visits=Trials.restore(state["visits"]), groups=groups)
 
 
-def read(
+def read_regression(
     kind: type[Spec],
     formulas: tuple[str, str],
     data: Any,
@@ -192,3 +192,8 @@ def new_histories(spec: Spec, frame: pd.DataFrame) -> Data:
     sites = pd.DataFrame(site_values(columns, visits), index=visits.labels)
     groups = {name: SiteGroups.of(term, frame, visits) for name, term in spec.terms.items()}
     return Data(visits, *spec.occupancy.transform(sites), None, groups)
+
+
+def as_plain(spec: Spec, **changes: Any) -> Spec:
+    """Keep what a model that extends the regression shares with it."""
+    return Spec(**{own.name: getattr(spec, own.name) for own in fields(Spec)} | changes)

@@ -16,8 +16,8 @@ from binaryseq.inference.fitting import Estimate
 from binaryseq.latent import Batch, series_likelihood
 from binaryseq.series import ABSENT, LINKS, Trials
 from occupancy.detection import OF_P, Intercepts, Mixed, Occupied, at_occupied_sites, site_predictor
-from occupancy.regression.inputs import Data, Spec, new_visits
-from occupancy.regression.table import complete
+from occupancy.regression.core.inputs import Data, Spec, new_visits
+from occupancy.regression.core.table import complete
 
 Target: TypeAlias = Literal["psi", "p", "conditional"]
 Rows: TypeAlias = Data | pd.DataFrame
@@ -148,14 +148,20 @@ def if_occupied(
 
 def _long_run(spec: Spec, params: Array, visits: Trials, kinds: Array | None) -> Values:
     """Give the logit of the steady rate at each visit's covariates: that of a site's only visit."""
-    places, k = visits.position, len(visits.covariates)
-    own = [visits.covariates[:, places], visits.offset[places]]
-    columns = np.vstack(own if kinds is None else [*own, kinds.T])
+    places, none = visits.position, np.empty((0, len(visits.x)))
+    own = [
+        visits.covariates,
+        visits.offset[None],
+        none if visits.factors is None else visits.factors,
+    ]
+    columns = np.vstack([np.vstack(own)[:, places], *([] if kinds is None else [kinds.T])])
     known = visits.known[places] & ~np.isnan(columns).any(axis=0)
     rows, kind = np.unique(np.nan_to_num(columns), axis=1, return_inverse=True)
-    n, kind, kinds = rows.shape[1], kind.ravel(), None if kinds is None else rows[k + 1 :].T
+    covariates, offset, factors, rest = np.split(rows.T, np.cumsum([*map(len, own)]), axis=1)
+    n, kind, kinds = rows.shape[1], kind.ravel(), None if kinds is None else rest
     alone = Trials.of(pd.DataFrame(index=range(n)), np.zeros(n), np.arange(n))
-    alone = alone.including(rows[:k].T, rows[k], None, dict.fromkeys(visits.sources, np.zeros(n)))
+    sources = dict.fromkeys(visits.sources, np.zeros(n))
+    alone = alone.including(covariates, offset[:, 0], factors if factors.size else None, sources)
     hit, miss = (
         if_occupied(spec, params, replace(alone, x=np.full(n, x)), kinds) for x in (0.5, -0.5)
     )

@@ -1,0 +1,162 @@
+"""A fit's checks of its own assumptions, and its main result again where one fails."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from binaryseq.basics import Array, InferenceWarning, SizeLimitError
+from binaryseq.inference.model import Model
+from binaryseq.inference.testing import Fitted, rejects
+from binaryseq.report import probability
+
+# The level of every check. The error rate of the verdict is validated at this one.
+LEVEL = 0.05
+# The most resamples for the wider model's p-value, and for each end of its interval.
+WIDER_RESAMPLES = 199
+RESULT = ["estimate", "ci_lower", "ci_upper", "effect_pvalue"]
+
+
+class Check(NamedTuple):
+    """A departure's p-value. Without one, the `note` says why the data cannot support it."""
+
+    name: str
+    pvalue: float = np.nan
+    note: str = ""
+
+    @property
+    def failed(self) -> bool:
+        return bool(rejects(self.pvalue, LEVEL))
+
+    def __str__(self) -> str:
+        if np.isnan(self.pvalue):
+            return f"Check for {self.name}: not made, as {self.note}."
+        outcome = f"{'FAILED' if self.failed else 'passed'}, {stated(self.pvalue)}"
+        return f"Check for {self.name}: {outcome}{f'; {self.note}' * bool(self.note)}."
+
+
+class Conclusion(NamedTuple):
+    """The main result under a wider model, as `RESULT` lists it, and in `words`."""
+
+    estimate: float = np.nan
+    lower: float = np.nan
+    upper: float = np.nan
+    pvalue: float = np.nan
+    words: str = ""
+    refit: Arguments | None = None
+
+    def figures(self, alpha: float) -> str:
+        ends = f"{100 * (1 - alpha):g}% interval {self.lower:.3g} to {self.upper:.3g}"
+        parts = [ends] * bool(self.lower <= self.upper)
+        parts += [stated(self.pvalue)] * bool(self.pvalue >= 0)
+        return f"{self.estimate:.3g}" + f" ({'; '.join(parts)})" * bool(parts)
+
+
+class Arguments(dict[str, Any]):
+    """Keyword arguments, which print as one would type them."""
+
+    def __repr__(self) -> str:
+        return ", ".join(f"{name}={value!r}" for name, value in self.items())
+
+
+class Departures(ABC):
+    """The ways in which one fit's assumptions can fail."""
+
+    # What takes the `arguments`, if that is not the model's own ``from_formula``.
+    constructor = ""
+
+    @abstractmethod
+    def checks(self) -> Iterable[Check]:
+        """Make those that apply to the model."""
+
+    def models(self, failed: list[str]) -> list[list[str]]:
+        """Group the departures by the wider model that allows for them: one, unless they differ."""
+        return [failed]
+
+    @abstractmethod
+    def arguments(self, failed: list[str]) -> Arguments:
+        """Give those that change, or are added, to build the wider model."""
+
+    @abstractmethod
+    def conclusion(self, failed: list[str], alpha: float, n_resamples: int) -> Conclusion:
+        """Fit the wider model, or raise a `ValueError` that says why not."""
+
+
+def _concluded(departures: Departures, failed: list[str], *options: Any) -> Conclusion:
+    try:
+        found = departures.conclusion(failed, *options)
+    except ValueError as error:
+        allowing = f"The model that allows for {' and '.join(failed)}"
+        found = Conclusion(words=f"{allowing} was not fitted: {error}.")
+    refit = departures.arguments(failed)
+    how = f"call {departures.constructor} with" if departures.constructor else "pass"
+    return found._replace(words=f"{found.words} To fit it, {how} {refit}.", refit=refit)
+
+
+class Diagnosis(NamedTuple):
+    """The checks, and by name the conclusion for each that failed."""
+
+    checks: list[Check]
+    conclusions: dict[str, Conclusion]
+
+    @classmethod
+    def of(cls, departures: Departures, alpha: float, n_resamples: int) -> Diagnosis:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", InferenceWarning)  # they are not about the user's fit
+            checks, found = list(departures.checks()), dict[str, Conclusion]()
+            for failed in filter(None, departures.models([c.name for c in checks if c.failed])):
+                found |= dict.fromkeys(failed, _concluded(departures, failed, alpha, n_resamples))
+        return cls(checks, found)
+
+    def lines(self) -> list[str]:
+        words = dict.fromkeys(found.words for found in self.conclusions.values())
+        return [*map(str, self.checks), *words]
+
+    def frame(self) -> pd.DataFrame:
+        rows = []
+        for check in self.checks:
+            *result, words, refit = self.conclusions.get(check.name, Conclusion(words=check.note))
+            rows.append([check.pvalue, check.failed, *result, copy.deepcopy(refit), words])
+        index = pd.Index([check.name for check in self.checks], name="departure", dtype=object)
+        table = pd.DataFrame(rows, index, ["pvalue", "failed", *RESULT, "refit", "note"])
+        return table.astype(dict.fromkeys(["pvalue", *RESULT], float) | {"failed": bool})
+
+
+def stated(pvalue: float) -> str:
+    text = probability(pvalue)
+    return f"p {text.replace('<', '< ')}" if "<" in text else f"p = {text}"
+
+
+def skewed_tail(value: float, variance: float, third: float) -> float:
+    """Give the upper tail of a centred sum, from the gamma with its second and third cumulants."""
+    z, skewness = value / np.sqrt(variance), third / variance**1.5
+    if skewness < 0.01:
+        return float(special.ndtr(-z))
+    shape = 4 / skewness**2
+    return float(special.gammaincc(shape, max(shape + z * np.sqrt(shape), 0.0)))
+
+
+def require_small(work: int, limit: int, what: str) -> None:
+    """Keep a summary from stalling on a refit."""
+    if work > limit:
+        raise SizeLimitError(f"it has {work:,} {what}, and the summary's limit is {limit:,}")
+
+
+def refitted(model: Model[Any, Any], fitted: Fitted, rows: Callable[[], Array]) -> Any:
+    """Fit a wider model of the same input rows as `fitted` was. `rows` gives the unit of each."""
+    options: dict[str, Any] = {"cov_type": "nonrobust" if fitted.textbook else "auto"}
+    if fitted.clusters is not None:
+        options = {"cov_type": "cluster", "cov_kwds": {"groups": fitted.clusters.codes[rows()]}}
+    if len(fitted.restriction):
+        options["constraints"] = fitted.restriction.renamed(fitted.parts.names, model.parts.names)
+    results = model.fit(**options)
+    if not results.converged:
+        raise ValueError("its fit did not converge")
+    return results

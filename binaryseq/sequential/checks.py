@@ -1,0 +1,130 @@
+"""Score tests, at the fit in hand, for a b that varies, a drifting rate and lapses."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from binaryseq.basics import Array
+from binaryseq.frames import members_of
+from binaryseq.inference import Check, skewed_tail
+from binaryseq.inference.testing import UNITS
+from binaryseq.mixed import observed_logits, response_at
+from binaryseq.sequential.core import SequentialParts
+from binaryseq.series import History, Predictor
+
+# The drift that is looked for, the lags whose dependence is not taken for it, and the least
+# trials of a sequence and summed variance of the responses that can show it.
+DRIFT_RHO, SHORT_LAGS, DRIFT_TRIALS, DRIFT_VARIANCE = 0.98, 4, 30, 6.0
+# The rate of lapses that is looked for, and the least information on it.
+LAPSE_RATE, LAPSE_INFORMATION = 0.02, 0.02
+# The prior SD of the factor by which a unit's logits differ from the fitted ones.
+GAIN_SD = 0.5
+# A unit's least information on its b, in logits after a typical history: 16 fair trials.
+UNIT_INFORMATION = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """Each trial at the fit, with its group's effects. `units` are the subjects' codes."""
+
+    parts: SequentialParts
+    params: Array
+    eta: Array
+    units: Array
+
+    def _at(self, eta: Array) -> tuple[Array, Array]:
+        """Give the residuals, and their variances."""
+        data, rates = self.parts.data, self.params[None, self.parts.parameters["lapse"]]
+        link = response_at(eta[None], 1.0 * (data.x > 0), data.used, rates)
+        return link.residual[0] * data.used, link.weight[0] * data.used
+
+    @cached_property
+    def _fixed(self) -> Predictor:
+        """The predictor in working coordinates, with its weights as estimated."""
+        return self.parts.likelihood.predictor.at(self.params[self.parts.parameters["tuning"]])
+
+    def _own(self, column: Array, weight: Array, others: Array) -> Array:
+        """Take out what a sequence's intercept, and a unit's slopes on `others`, explain."""
+        layout, columns = self.parts.data.layout, np.vstack([others, column])
+        columns -= (layout.sums(columns * weight) / (layout.sums(weight) + 1e-300))[:, layout.owner]
+        slopes, column = columns[:-1][np.abs(columns[:-1]).max(axis=1) > 1e-8], columns[-1]
+        for rows in members_of(self.units) if len(slopes) else ():
+            own = slopes[:, rows]
+            weighted, ridge = own * weight[rows], 1e-8 * np.eye(len(own))
+            column[rows] -= np.linalg.solve(weighted @ own.T + ridge, weighted @ column[rows]) @ own
+        return column
+
+    def variation(self) -> Check:
+        """Set each unit's efficient score for the first scheme against the others' (Cochran)."""
+        data, (residual, weight) = self.parts.data, self._at(self.eta)
+        term = next(term for term in self._fixed.terms if isinstance(term, History))
+        history = term.lagged(data.x[None])[0]
+        typical = 2 * np.sqrt(np.square(history[data.used]).mean()) + 1e-300
+        column = self._own(history / typical, weight, self._fixed.covariates)
+        score, information = (
+            np.bincount(self.units, column * v) for v in (residual, column * weight)
+        )
+        if UNITS.unmet(float((kept := information >= UNIT_INFORMATION).sum())):
+            return Check("variation", note="too few subjects show much of their own b")
+        score, information = score[kept], information[kept]
+        spread = (score**2 / information).sum() - score.sum() ** 2 / information.sum()
+        return Check("variation", float(special.chdtrc(len(score) - 1, max(spread, 0.0))))
+
+    def drift(self) -> Check:
+        """Weigh the spectrum of each sequence's residuals by a drift's, less that of short lags."""
+        from scipy.fft import dct  # slow to import
+
+        data, sums = self.parts.data, np.zeros(5)
+        lengths = data.layout.sums(data.used).astype(int)
+        first, both = np.cumsum(lengths) - lengths, np.array(self._at(self.eta))[:, data.used]
+        for n in np.unique(lengths[lengths >= DRIFT_TRIALS]):
+            own = both[:, first[lengths == n, None] + np.arange(n)]
+            power, uneven = dct(own, norm="ortho") ** 2
+            angle = np.pi * np.arange(n) / n
+            short = np.linalg.qr(np.cos(angle[1:, None] * np.arange(SHORT_LAGS + 1)))[0]
+            kernel = _spectrum(DRIFT_RHO, angle[1:])
+            kernel -= short @ (kernel @ short)
+            # The mean product of the variances of nearby trials.
+            square = uneven @ _spectrum(DRIFT_RHO**2, angle) / n
+            smooth = np.square(power[:, 1:] @ short @ short.T) @ kernel**2
+            cumulants = 2 * square * (kernel @ kernel), 8 * square**1.5 * (kernel**3).sum()
+            sums += [*map(np.sum, (power[:, 1:] @ kernel, *cumulants, 2 * smooth, own[1]))]
+        value, variance, third, shown, total = sums
+        if total < DRIFT_VARIANCE:
+            why = f"it needs sequences of {DRIFT_TRIALS} trials, and more of each response"
+            return Check("drift", note=why)
+        # Dependence at short lags makes the slow swings larger by chance.
+        return Check(
+            "drift", skewed_tail(value / np.sqrt(max(shown / variance, 1)), variance, third)
+        )
+
+    def _steepened(self) -> Array:
+        """Give each unit's logits a gain of its own, since a mix of slopes looks like lapses."""
+        eta, gain = np.clip(self.eta, -30, 30), np.ones(self.units.max() + 1)
+        for _ in range(4):
+            residual, weight = self._at(eta * gain[self.units])
+            slope, bend = (np.bincount(self.units, eta * v) for v in (residual, eta * weight))
+            gain += np.clip((slope + (1 - gain) / GAIN_SD**2) / (bend + GAIN_SD**-2), -0.3, 0.3)
+        return np.clip(eta * gain[self.units], -30, 30)
+
+    def lapse(self) -> Check:
+        """Take the score along the change that a usual rate of lapses makes to each logit."""
+        eta = self._steepened()
+        (residual, weight), change = (
+            self._at(eta),
+            observed_logits(eta, np.array([LAPSE_RATE]))[0] - eta,
+        )
+        column = self._own(change, weight, self._fixed.regressors())
+        if (variance := column**2 @ weight) < LAPSE_INFORMATION:
+            return Check("lapse", note="too few trials are easy, or they are all equally so")
+        third = column**3 @ (weight * -np.tanh(eta / 2))
+        return Check("lapse", skewed_tail(float(column @ residual), variance, third))
+
+
+def _spectrum(rho: float, angle: Array) -> Array:
+    """Give that of an AR(1), as 1 at an angle of 0."""
+    return (1 - rho) ** 2 / (1 + rho**2 - 2 * rho * np.cos(angle))

@@ -1,0 +1,40 @@
+"""A planned study of the sequential model, made from a pilot's design."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.basics import Array, check_count
+from binaryseq.inference import Study
+from binaryseq.mixed import SINGULAR
+from binaryseq.sequential.core.parts import SequentialParts
+from binaryseq.series import resized
+
+_ALIKE = (
+    "The pilot has one sequence, so the subjects are simulated alike but for any sigma in params. "
+    "binaryseq.power takes an SD of b between them."
+)
+
+
+def planned(pilot: SequentialParts, subjects: int | None, length: int | None) -> Study:
+    spec, first = pilot.spec, pd.factorize(pilot.data.labels.get_level_values(0))[0]
+    if length is not None:
+        check_count("trials", length, spec.lead + 2)
+    data = resized(pilot.data, first, subjects, length).trials
+    if spec.terms and len(data.levels[0].labels) < 2:
+        raise ValueError(f"the random term of {spec.terms[0].name} needs two or more groups")
+    lone = spec.sequences == 1 and not spec.terms
+    spec = spec.fitting(data, random=(spec.random or lone) and data.sequences > 1)
+    parts = type(pilot)(spec, data)
+    parts.check()
+
+    def draw(params: Array, size: int, rng: np.random.Generator) -> list[SequentialParts]:
+        if (spec.covariance.least(params[None, parts.parameters["correlation"]]) < -SINGULAR).any():
+            raise ValueError("params: no random effects can have these correlations together")
+        drawn = parts.likelihood.simulate(parts.scaling.inward @ params, size, rng)
+        return [type(parts)(spec, replace(data, x=x)) for x in drawn]
+
+    return Study(parts, draw, [_ALIKE] * (lone and spec.random))

@@ -1,0 +1,29 @@
+"""The regression below its public classes: input, parts, policy, prediction and planning."""
+
+from occupancy.regression.core.effects import group_means
+from occupancy.regression.core.inputs import (
+    Data,
+    Spec,
+    as_plain,
+    new_histories,
+    new_visits,
+    read_regression,
+)
+from occupancy.regression.core.parts import RegressionParts
+from occupancy.regression.core.planned import at_size, place_codes, planned_survey
+from occupancy.regression.core.policy import RegressionPolicy
+from occupancy.regression.core.prediction import (
+    Rows,
+    Values,
+    detection_chances,
+    detection_values,
+    given_history,
+    linear_values,
+    posterior_values,
+    seen_sites,
+    state_values,
+    surely_where,
+)
+from occupancy.regression.core.random import refuse_terms
+from occupancy.regression.core.table import LinkName, VisitTable, complete, site_values
+from occupancy.regression.core.widening import in_time_order, of_sites, two_samples, widened

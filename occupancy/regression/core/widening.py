@@ -1,0 +1,85 @@
+"""The regression again, with a p for each site or with clumped detections."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.basics import Array
+from binaryseq.frames import Bar, Design, Formula
+from binaryseq.series import Gaps, RandomTerm, Trials, scatter
+from binaryseq.weights import LastTrial
+from occupancy.detection import OF_P, read_past
+from occupancy.regression.core.parts import RegressionParts
+from occupancy.regression.core.random import SiteGroups
+
+
+def of_sites(text: str, values: dict[str, Any], sites: int) -> Formula:
+    """Read a formula of our own, of columns with a value for each site."""
+    return Formula(text, pd.DataFrame(values, range(sites)), {}, response=False)
+
+
+def in_time_order(parts: RegressionParts) -> RegressionParts:
+    """Lay the visits out by their times, with any that a regular survey skipped as missed."""
+    data, series, old = parts.data, parts.spec.detection, parts.data.visits
+    if series.schemes or data.times is None or series.gaps == "missing":
+        return parts
+    times, site, rows = data.times[old.position], old.row_codes, old.position
+    order = np.lexsort((times, site))
+    steps = np.diff(times[order])[np.diff(site[order]) == 0]
+    if not (len(steps) and (steps > 0).all()):
+        return RegressionParts(parts.spec, replace(data, times=None))
+    regular = (steps % 1 == 0).all() and np.median(steps) == 1 and 1 < steps.mean() <= 3
+    gaps: Gaps = "missing" if regular else "ignore"
+    visits = Trials.of(pd.DataFrame(index=range(len(rows))), old.x[rows], site, times, gaps)
+    offset = np.where(old.known, old.offset, np.nan)[rows]
+    visits = visits.including(old.covariates.T[rows], offset, None, {})
+    visits = replace(visits, index=old.index, labels=old.labels)
+    spec = replace(parts.spec, detection=series.fitting(visits, gaps=gaps))
+    return RegressionParts(
+        spec, replace(data, visits=visits, times=scatter(times, visits.position, len(visits.x)))
+    )
+
+
+def two_samples(parts: RegressionParts) -> tuple[str | None, Array]:
+    """Give psi's only term as a factor, and each site's level, if it has two; else None and 0."""
+    design, used = parts.data.design, parts.data.used
+    terms = set(parts.spec.occupancy.term_names) - {"Intercept"}
+    other = (design != design[used][0]).any(axis=1) & used
+    if (
+        len(terms) != 1
+        or not other.any()
+        or np.ptp(design[other], axis=0).any()
+        or ":" in min(terms)
+    ):
+        return None, np.zeros(len(used), dtype=int)
+    return min(terms) if min(terms).startswith("C(") else f"C({min(terms)})", other.astype(int)
+
+
+def widened(parts: RegressionParts, allowing: Collection[str]) -> RegressionParts:
+    """Allow for "heterogeneity", "clumping" or both. Two samples each get their own."""
+    spec, data, (factor, sample) = parts.spec, parts.data, two_samples(parts)
+    if "clumping" in allowing:
+        visits, dependence = data.visits, None
+        if factor:
+            formula = of_sites("C(sample)", {"sample": sample}, len(sample))
+            dependence, factors, _ = Design.learn(formula, data.used)
+            visits = replace(visits, factors=factors.T[:, visits.own_level.codes])
+        past, schemes = read_past({"b": LastTrial()}, visits, None)
+        series = replace(spec.detection, schemes=schemes, dependence=dependence)
+        spec, data = replace(spec, detection=series, past=past), replace(data, visits=visits)
+    if "heterogeneity" in allowing:
+        bar = Bar("0 + C(sample)" if factor else "1", ["site"], True)
+        formula = of_sites(bar.effects, {"sample": sample}, len(sample))
+        spec = replace(
+            spec, terms=spec.terms | {OF_P: RandomTerm.learn(bar, formula, data.used, {})}
+        )
+        own = SiteGroups(
+            data.visits.labels, np.arange(len(sample)), np.eye(sample.max() + 1)[sample]
+        )
+        data = replace(data, groups=data.groups | {OF_P: own})
+    return RegressionParts(spec, data)

@@ -1,0 +1,170 @@
+"""Which checks an occupancy fit gets, and its main result in the model that allows for them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from binaryseq.basics import Array
+from binaryseq.frames import quoted, sides
+from binaryseq.inference import (
+    Arguments,
+    Check,
+    Conclusion,
+    Departures,
+    Model,
+    refitted,
+    require_small,
+    stated,
+)
+from binaryseq.inference.fitting import Constraint
+from binaryseq.inference.testing import Fitted
+from binaryseq.weights import LastTrial
+from occupancy.checks import clumping, heterogeneity
+from occupancy.detection import OF_P, levels_of
+from occupancy.regression.core import (
+    RegressionParts,
+    at_size,
+    in_time_order,
+    place_codes,
+    two_samples,
+    widened,
+)
+
+# Past so many visits times parameters, the checks take a part of the sites.
+CHECK_LIMIT = 500_000
+# The same for a refit, by whether it has a p for each site, and whether it has weights.
+REFIT_LIMITS = {(False, True): 200_000, (True, False): 60_000, (True, True): 20_000}
+_ALLOWING = {"heterogeneity": "a p that differs between sites", "clumping": "clumped detections"}
+_ALONE = {
+    "heterogeneity": "Heterogeneity is at work, and clumping does not show.",
+    "clumping": "Clumping is at work, and heterogeneity does not show.",
+}
+_BOTH = "Both heterogeneity and clumping are at work: neither explains the other."
+
+
+def _climbed(parts: RegressionParts) -> Array:
+    """Make one quick climb, from a balanced start, in working coordinates."""
+    likelihood = parts.likelihood.like(parts.likelihood.x, 1e-3)
+    start = levels_of(likelihood)[0]
+    start[:, likelihood.parameters["tuning"]] = [p.typical for p in likelihood.predictor.estimated]
+    return likelihood.climb(Constraint.none(likelihood.k), [start]).params[0]
+
+
+@dataclass(frozen=True, eq=False)
+class OccupancyDepartures(Departures):
+    """`given` is the `fitted` model as an `Occupancy`, which `build` makes of such parts.
+
+    `same` are the arguments that make it one, and `own` the departures that the fitted model
+    allows for in another way. `before` gives its main result, and `rows` each input row's unit.
+    """
+
+    fitted: Fitted
+    given: RegressionParts
+    build: Callable[[RegressionParts], Model[Any, Any]]
+    before: Callable[[], float]
+    rows: Callable[[], Array]
+    same: dict[str, Any] = field(default_factory=dict)
+    own: tuple[str, ...] = ()
+    ordered: bool = True  # False if only each site's number of detections is known
+
+    @property
+    def constructor(self) -> str:  # type: ignore[override]
+        return "Occupancy.from_formula" * bool(self.same)
+
+    @cached_property
+    def _parts(self) -> RegressionParts:
+        return in_time_order(self.given)
+
+    def checks(self) -> list[Check]:
+        return self._checks
+
+    @cached_property
+    def _checks(self) -> list[Check]:
+        spec, data, notes = self._parts.spec, self._parts.data, []
+        has = {"heterogeneity": OF_P in spec.terms, "clumping": bool(spec.detection.schemes)}
+        wanted = [name for name in has if not (has[name] or name in self.own)]
+        if not (spec.detections and data.visits.layout.sums(data.visits.used).max() > 2):
+            return [
+                Check(name, note="it needs three visits to a site, and detections")
+                for name in wanted
+            ]
+        parts = RegressionParts(replace(spec, terms={}), replace(data, groups={}))
+        if (share := CHECK_LIMIT / (spec.detection.nobs * len(parts.names))) < 1:
+            count = int(place_codes(parts)[0].max()) + 1
+            parts = at_size(parts, max(int(share * count), min(count, 200)), None)
+            notes.append(f"made on {parts.spec.nobs:,} of the sites")
+        samples, found = two_samples(parts)[1][parts.data.visits.sequence], []
+        if "heterogeneity" in wanted:
+            null = widened(parts, ["clumping"] * (self.ordered and "clumping" in wanted))
+            check = heterogeneity(null.likelihood, _climbed(null), samples)
+            found.append(_noted(check, notes + ["clumping can fail it too"] * (not self.ordered)))
+        if "clumping" in wanted and not self.ordered:
+            found.append(Check("clumping", note="it needs the result of each visit"))
+        elif "clumping" in wanted:
+            check = clumping(parts.likelihood, _climbed(parts), samples)
+            found.append(
+                _noted(check, notes + ["visits taken in row order"] * (data.times is None))
+            )
+        return found
+
+    def arguments(self, failed: list[str]) -> Arguments:
+        series, factor = self._parts.spec.detection, two_samples(self._parts)[0]
+        found = Arguments(self.same)
+        factor = factor and (sides(found["formula"])[1] if "formula" in found else factor)
+        if "heterogeneity" in (*failed, *self.own):
+            keys = found.get("site", series.keys["groups"]) or "site"
+            site = ":".join(map(quoted, keys if isinstance(keys, list) else [keys]))
+            fixed = sides(found.get("detection", self._parts.spec.detection_design.formula))[1]
+            term = f"({f'0 + {factor}' if factor else 1} | {site})"
+            # An offset that was an argument is in that text, unless it was given as values.
+            fixed = re.sub(r" \+ offset\(detection_offset_*\)$", "", fixed)
+            found["detection"] = f"~ {term}" if fixed == "1" else f"~ {fixed} + {term}"
+            found.update({"detection_offset": None} if "offset(" in fixed else {})
+        if "clumping" in failed:
+            found["weights"] = LastTrial()
+            found.update({"dependence": f"~ {factor}"} if factor else {})
+            found.update({"order": "visit"} if series.keys["order"] is None else {})
+            found.update(
+                {"gaps": series.gaps}
+                if self._parts is not self.given and series.gaps == "missing"
+                else {}
+            )
+        return found
+
+    def conclusion(self, failed: list[str], alpha: float, n_resamples: int) -> Conclusion:
+        allowing = [name for name in _ALLOWING if name in (*failed, *self.own)]
+        parts = widened(self._parts, allowing)
+        unequal, clumped = OF_P in parts.spec.terms, bool(parts.spec.detection.schemes)
+        work = parts.spec.detection.nobs * len(parts.names)
+        require_small(work, REFIT_LIMITS[unequal, clumped], "visits times parameters")
+        results = refitted(self.build(parts), self.fitted, self.rows)
+        pvalue = np.nan
+        if parts.parameters.blocks["state"].size > 1:
+            pvalue = results.score_test(alpha=alpha, n_resamples=n_resamples).pvalue
+        found, name = self.main(results, alpha, pvalue)
+        words = (
+            f"In a model that allows for {' and for '.join(map(_ALLOWING.__getitem__, allowing))}, "
+            f"{name}, against {self.before():.3g} without that."
+        )
+        if sum(check.pvalue >= 0 for check in self._checks) == 2:
+            words = f"{_BOTH if len(failed) == 2 else _ALONE[failed[0]]} {words}"
+        return found._replace(words=words + self.afterword(pvalue))
+
+    def main(self, results: Any, alpha: float, pvalue: float) -> tuple[Conclusion, str]:
+        """Give the wider model's main result, and the same in words."""
+        estimate, _, lower, upper = results.mean_occupancy(alpha=alpha).iloc[0]
+        found = Conclusion(estimate, lower, upper)
+        return found._replace(pvalue=pvalue), f"mean occupancy is {found.figures(alpha)}"
+
+    def afterword(self, pvalue: float) -> str:
+        return f" Its test of equal occupancy has {stated(pvalue)}." if pvalue >= 0 else ""
+
+
+def _noted(check: Check, notes: list[str]) -> Check:
+    return check._replace(note=check.note or "; ".join(notes))
