@@ -3,6 +3,7 @@
 from binaryseq.basics import DataRemovedError, InfeasibleError
 from binaryseq.inference.comparison import Candidates, compare, named
 from binaryseq.inference.diagnosis import (
+    LEVEL,
     Arguments,
     Check,
     Conclusion,

@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import special
 
 from binaryseq.basics import Array, InferenceWarning, SizeLimitError
+from binaryseq.inference.fitting import Parts
 from binaryseq.inference.model import Model
 from binaryseq.inference.testing import Fitted, rejects
 from binaryseq.report import probability
@@ -143,8 +144,10 @@ def skewed_tail(value: float, variance: float, third: float) -> float:
     return float(special.gammaincc(shape, max(shape + z * np.sqrt(shape), 0.0)))
 
 
-def require_small(work: int, limit: int, what: str) -> None:
-    """Keep a summary from stalling on a refit."""
+def require_small(parts: Parts[Any, Any], count: int, noun: str, limit: int) -> None:
+    """Keep a summary from stalling on a refit. Weights with parameters get a tenth of the limit."""
+    work, what = count * len(parts.names), f"{noun} times parameters"
+    limit //= 10 if parts.parameters.blocks["tuning"].size else 1
     if work > limit:
         raise SizeLimitError(f"it has {work:,} {what}, and the summary's limit is {limit:,}")
 
@@ -152,8 +155,9 @@ def require_small(work: int, limit: int, what: str) -> None:
 def refitted(model: Model[Any, Any], fitted: Fitted, rows: Callable[[], Array]) -> Any:
     """Fit a wider model of the same input rows as `fitted` was. `rows` gives the unit of each."""
     options: dict[str, Any] = {"cov_type": "nonrobust" if fitted.textbook else "auto"}
-    if fitted.clusters is not None:
-        options = {"cov_type": "cluster", "cov_kwds": {"groups": fitted.clusters.codes[rows()]}}
+    if (clusters := fitted.clusters) is not None:
+        own = {"groups": clusters.codes[rows()], "use_correction": clusters.correction != 1}
+        options = {"cov_type": "cluster", "cov_kwds": own}
     if len(fitted.restriction):
         options["constraints"] = fitted.restriction.renamed(fitted.parts.names, model.parts.names)
     results = model.fit(**options)

@@ -78,7 +78,19 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         vars(self.data).update(xnames=names, param_names=names, cov_names=names)
 
     @classmethod
-    def _of(cls: type[_Self], parts: Parts[Any, Any]) -> _Self:
+    def from_parts(cls: type[_Self], parts: Parts[Any, Any]) -> _Self:
+        """Build the model from input that is already validated.
+
+        Parameters
+        ----------
+        parts : Parts
+            Those of another model of this class, or made from them.
+
+        Returns
+        -------
+        Model
+            The model, not yet fitted.
+        """
         model = cls.__new__(cls)
         Model.__init__(model, parts)
         return model
@@ -87,10 +99,10 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         return storage.load_model, (storage.saved(type(self), self.parts),)
 
     def __copy__(self: _Self) -> _Self:
-        return self._of(self.parts)
+        return self.from_parts(self.parts)
 
     def __deepcopy__(self: _Self, memo: Any) -> _Self:
-        return self._of(self.parts)  # a model never changes
+        return self.from_parts(self.parts)  # a model never changes
 
     def _working(self, params: Any) -> Array:
         return (self.parts.scaling.inward @ self.parts.vector(params))[None]

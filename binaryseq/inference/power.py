@@ -99,10 +99,11 @@ class PowerCurve(pd.DataFrame):
             That of the axes.
         """
         figure, ax = canvas(ax)
-        across, other = sorted(self.columns[:2], key=lambda name: -self[name].nunique())
-        several = self[other].nunique() > 1
-        for value, part in self.sort_values(across).groupby(other, dropna=False):
-            label = f"{value:,} {other}" if several else "power"
+        sizes = self.columns[: self.columns.get_loc("power")]
+        across, *other = sorted(sizes, key=lambda name: -self[name].nunique())
+        several, table = bool(other) and self[other[0]].nunique() > 1, self.sort_values(across)
+        for value, part in table.groupby(other[0]) if several else [(None, table)]:
+            label = f"{value:,} {other[0]}" if several else "power"
             bars = ax.errorbar(
                 part[across], part["power"], 2 * part["std_error"], fmt="o-", label=label
             )
@@ -167,6 +168,7 @@ class Plan:
             [*at, p, p.std_error, s, s.std_error] for at, (p, s) in zip(grid, found, strict=True)
         ]
         table = PowerCurve(rows, columns=[*sizes, "power", "std_error", "size", "size_std_error"])
+        table.drop(columns=[name for name, size in sizes.items() if size is None], inplace=True)
         null = self.fitted.parts.hypothesis(self.hypothesis).describe(self.fitted.parts.names)
         table.attrs = {"null": null, "alpha": self.request.alpha, "notes": notes}
         return table
@@ -201,7 +203,8 @@ class Plan:
 
         how = self.n_simulations, CHUNK // BATCH, request.rng, request.n_jobs, "Power"
         counts = np.sum(run(task, *how), axis=0).tolist()
-        values = ", ".join(f"{n} = {v:.4g}" for n, v in zip(parts.names, truth, strict=True))
+        named = [f"{n} = {v:.4g}" for n, v in zip(parts.names, truth, strict=True)]
+        values = ", ".join(named[:12]) + f" and {len(named) - 12} more" * (len(named) > 12)
         test = "likelihood-ratio" if request.kind == "lr" else "score"
         note = (
             f"The default {test} test of {null.describe(parts.names)}, {request.alternative} at "

@@ -72,7 +72,9 @@ class Results(Tests[ModelT], ABC):
         """A short name for this fit."""
 
     @abstractmethod
-    def _describe(self, response: str, names: list[str], alpha: float) -> Summary: ...
+    def _describe(
+        self, source: Coefficients, response: str, names: list[str], alpha: float
+    ) -> Summary: ...
 
     @property
     @abstractmethod
@@ -83,7 +85,7 @@ class Results(Tests[ModelT], ABC):
     def _diagnoses(self) -> dict[tuple[float, int], Diagnosis]:
         return {}
 
-    def _diagnosis(self, alpha: float, n_resamples: int = WIDER_RESAMPLES) -> Diagnosis:
+    def _diagnosis(self, alpha: float, n_resamples: int) -> Diagnosis:
         if (key := (alpha, n_resamples)) not in self._diagnoses:
             self._diagnoses[key] = Diagnosis.of(self._departures, *key)
         return self._diagnoses[key]
@@ -92,7 +94,8 @@ class Results(Tests[ModelT], ABC):
         """Check the model's assumptions, and give the main result again where one fails.
 
         The departures are "variation" of b between subjects, "drift" and "lapse" for sequences,
-        and "heterogeneity" and "clumping" for occupancy. Each check is a score test at 5%. Where
+        and "heterogeneity" and "clumping" for occupancy. If those two pass and their sum does not,
+        there is a row "overdispersion" too. Each check is a score test at 5%. Where
         several fail, one wider model allows for them all; variation has its own. The main result
         is b, the difference between two samples, or mean occupancy.
 
@@ -123,10 +126,11 @@ class Results(Tests[ModelT], ABC):
         check_count("n_resamples", n_resamples)
         return self._diagnosis(alpha, n_resamples).frame()
 
-    def _check_lines(self, alpha: float) -> list[str]:
-        if self.model.parts.stored is None and ("checks", alpha) not in self._coefficients.known:
+    def _check_lines(self, source: Coefficients, alpha: float) -> list[str]:
+        if self.model.parts.stored is None and ("checks", alpha) not in source.known:
             return []  # saved by a release that made no checks
-        return self._coefficients.remember(lambda: self._diagnosis(alpha).lines(), "checks", alpha)
+        draws = source.policy.draws(WIDER_RESAMPLES)
+        return source.remember(lambda: self._diagnosis(alpha, draws).lines(), "checks", alpha)
 
     def summary(
         self,
@@ -134,6 +138,8 @@ class Results(Tests[ModelT], ABC):
         xname: Sequence[str] | None = None,
         title: str | None = None,
         alpha: float = 0.05,
+        *,
+        n_resamples: int | None = None,
     ) -> Summary:
         """Summarise the fit, and end with the checks of `diagnose`.
 
@@ -143,6 +149,8 @@ class Results(Tests[ModelT], ABC):
             Other names for the response, the parameters and the table.
         alpha : float
             One less the level of the intervals.
+        n_resamples : int, optional
+            The most resamples for each p-value or end that needs any. Fewer are quicker.
 
         Returns
         -------
@@ -152,7 +160,8 @@ class Results(Tests[ModelT], ABC):
         names = list(self.model.parts.names if xname is None else xname)
         if len(names) != self.model.nparams:
             raise ValueError(f"xname needs {self.model.nparams} names; got {len(names)}")
-        summary = self._describe(yname or self.model.endog_names, names, alpha)
+        source = self._coefficients.rougher(n_resamples)
+        summary = self._describe(source, yname or self.model.endog_names, names, alpha)
         notes = [*summary.notes, *self.notes]
         if (units := self._fitted.units) is not None:
             notes.append(
@@ -163,7 +172,9 @@ class Results(Tests[ModelT], ABC):
             notes.append(_SCALED[self.cov_type == "nonrobust"].format(self.scale))
         if len(self._fitted.restriction):
             notes.append(f"Fitted under {self._fitted.restriction.describe(names)}.")
-        return Summary(title or summary.title, summary.parts, notes + self._check_lines(alpha))
+        return Summary(
+            title or summary.title, summary.parts, notes + self._check_lines(source, alpha)
+        )
 
     def _fit_facts(self) -> list[tuple[str, str]]:
         clusters, units = self._fitted.clusters, self._fitted.units
@@ -192,7 +203,7 @@ class Results(Tests[ModelT], ABC):
             if self.model.parts.stored is not None:
                 self._prepare_predictions()
         self._fitted, known = self._fitted.without_data(), self._coefficients.known
-        self.model = self.model._of(self._fitted.parts)
+        self.model = self.model.from_parts(self._fitted.parts)
         self._coefficients = Coefficients(self.model.policy, self._fitted, known)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -43,7 +43,7 @@ def _model(state: dict[str, Any]) -> Any:
     if isinstance(kind, str):
         package, _, name = kind.partition(".")
         kind = getattr(importlib.import_module(package), name)
-    return kind._of(kind._parts_class.restore(state))
+    return kind.from_parts(kind._parts_class.restore(state))
 
 
 def load_model(file: dict[str, Any]) -> Any:

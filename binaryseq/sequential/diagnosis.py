@@ -63,7 +63,8 @@ class SequentialDepartures(Departures):
         parts, units, params = self._parts, self.units, self.fitted.estimate.finite
         spec, data = parts.spec, parts.data
         main = np.eye(len(params))[parts.parameters["dependence"]][:1]
-        if not spec.schemes or self.fitted.fixed(main)[0]:
+        # A model with parts of its own has assumptions of its own.
+        if type(parts) is not SequentialParts or not spec.schemes or self.fitted.fixed(main)[0]:
             return
         eta = logits(spec, data, self.effects, "sequence", params)[0].mean
         codes = np.zeros(len(eta), dtype=int) if units is None else parts.offers[units.name]
@@ -113,7 +114,7 @@ class SequentialDepartures(Departures):
 
     def conclusion(self, failed: list[str], alpha: float, n_resamples: int) -> Conclusion:
         parts, wider = self._parts, self._widened(failed)
-        require_small(parts.spec.nobs * len(wider.names), REFIT_LIMIT, "trials times parameters")
+        require_small(wider, parts.spec.nobs, "trials", REFIT_LIMIT)
         results = refitted(self.build(wider), self.fitted, lambda: parts.grouping.units.rows)
         place, params = parts.parameters["dependence"].start, results.params
         row = results.t_test(np.eye(len(params))[place], n_resamples=n_resamples)

@@ -161,7 +161,7 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         )
         parts = SequentialParts(*from_formula(formula, data, options, caller_scope(eval_env)))
         parts.check()
-        return cls._of(parts)
+        return cls.from_parts(parts)
 
     @property
     def endog(self) -> Array:

@@ -30,10 +30,10 @@ from binaryseq.inference import (
     Results,
     StudyPower,
 )
-from binaryseq.inference.testing import GoodnessOfFit, HypothesisTest, Request
+from binaryseq.inference.testing import Coefficients, GoodnessOfFit, HypothesisTest, Request
 from binaryseq.report import Axes, Figure, Summary
 from binaryseq.sequential import goodness, groups, plots
-from binaryseq.sequential.core import Effects, Shifts, planned, predictions
+from binaryseq.sequential.core import Effects, Shifts, planned_study, predictions
 from binaryseq.sequential.curves import effect_curves
 from binaryseq.sequential.diagnosis import SequentialDepartures
 from binaryseq.sequential.lags import lag_effects
@@ -271,7 +271,7 @@ class SequentialResults(Results["SequentialLogit"]):
     @property
     def _departures(self) -> Departures:
         return SequentialDepartures(
-            self._fitted, self.model.policy.units, self._effects, self.model._of
+            self._fitted, self.model.policy.units, self._effects, self.model.from_parts
         )
 
     def power(
@@ -324,7 +324,7 @@ class SequentialResults(Results["SequentialLogit"]):
         """
         request = Request("score", alternative, "auto", alpha, n_resamples, rng, n_jobs)
         plan = Plan(self._fitted, self.model.policy, hypothesis, params, request, n_simulations)
-        build = partial(planned, self.model.parts)
+        build = partial(planned_study, self.model.parts)
         return plan.power(build, self._departures.checks(), subjects=subjects, trials=trials)
 
     bootstrap = unavailable(
@@ -607,5 +607,7 @@ class SequentialResults(Results["SequentialLogit"]):
         parts += ["random intercepts"] * spec.random + ["lapses"] * bool(spec.lapse)
         return ", ".join(parts + ["drift"] * spec.drift + ["running start"] * bool(spec.lead))
 
-    def _describe(self, response: str, names: list[str], alpha: float) -> Summary:
-        return describe(self._coefficients, response, names, alpha, self._fit_facts())
+    def _describe(
+        self, source: Coefficients, response: str, names: list[str], alpha: float
+    ) -> Summary:
+        return describe(source, response, names, alpha, self._fit_facts())

@@ -20,7 +20,14 @@ def delayed(x: Array, steps: int) -> Array:
     return shifted
 
 
-class Cumulative(WeightScheme):
+class _Plain(WeightScheme):
+    """A scheme with nothing to set."""
+
+    def __init__(self, *, of: Any = None) -> None:
+        super().__init__(of=of)
+
+
+class Cumulative(_Plain):
     """All earlier responses count equally.
 
     Parameters
@@ -41,7 +48,7 @@ class Cumulative(WeightScheme):
         return previous + x[i]
 
 
-class LastTrial(WeightScheme):
+class LastTrial(_Plain):
     """Only the previous response counts, so b is the log odds ratio of a Markov chain.
 
     Parameters

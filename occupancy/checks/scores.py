@@ -45,7 +45,10 @@ def heterogeneity(likelihood: Detections, params: Array, samples: Array) -> Chec
         column = (null * chosen).ravel()
         slopes = np.linalg.lstsq(null_others, column, rcond=1e-4)[0]
         rest = column - null_others @ slopes
-        variance, third = (rest**2).sum() / count, (rest**3).sum() / count
+        variance, third = (
+            (rest**2).sum() / max(count - len(slopes) / len(units), 0.5),
+            (rest**3).sum() / count,
+        )
         if (seen[units][chosen] > 1).sum() >= REPEATED and variance > 1e-3:
             value = own[0] @ chosen - others[0].sum(axis=0) @ slopes
             pvalues.append(skewed_tail(value, variance, third))

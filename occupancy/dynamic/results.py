@@ -11,6 +11,7 @@ import pandas as pd
 from binaryseq.basics import check_option
 from binaryseq.frames import Design, column, group_codes, quoted, sides
 from binaryseq.inference import Region
+from binaryseq.inference.testing import Coefficients
 from binaryseq.report import Axes, Figure, Summary, Table, canvas, literal
 from occupancy.dynamic.parts import DynamicParts
 from occupancy.regression import Means, OccupancyResults
@@ -169,13 +170,18 @@ class DynamicResults(OccupancyResults):
         ax.legend()
         return figure
 
-    def _describe(self, response: str, names: list[str], alpha: float) -> Summary:
-        summary, seasons = super()._describe(response, names, alpha), self._parts.spec.seasons
+    def _describe(
+        self, source: Coefficients, response: str, names: list[str], alpha: float
+    ) -> Summary:
+        summary, seasons = (
+            super()._describe(source, response, names, alpha),
+            self._parts.spec.seasons,
+        )
 
         def by_season() -> list[list[str]]:
             return Table.of(self.mean_occupancy(alpha=alpha)).rows
 
-        rows = self._coefficients.remember(by_season, "seasons", alpha)
+        rows = source.remember(by_season, "seasons", alpha)
         ends = f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"
         header = [str(seasons.name), "occupancy", "std err", *ends]
         note = "Occupancy is projected by the model. col and ext lead from a season to the next."

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from binaryseq.basics import Array
+from binaryseq.basics import Array, SizeLimitError
 from binaryseq.frames import quoted, sides
 from binaryseq.inference import (
+    LEVEL,
     Arguments,
     Check,
     Conclusion,
@@ -38,10 +39,14 @@ from occupancy.regression.core import (
 
 # Past so many visits times parameters, the checks take a part of the sites.
 CHECK_LIMIT = 500_000
-# The same for a refit, by whether it has a p for each site, and whether it has weights.
+# With fewer, heterogeneity that biases the result often passes the check.
+FEW_VISITS = 5
+# The most visits times parameters of a refit, by its having a p for each site, and weights.
 REFIT_LIMITS = {(False, True): 200_000, (True, False): 60_000, (True, True): 20_000}
 _ALLOWING = {"heterogeneity": "a p that differs between sites", "clumping": "clumped detections"}
+EITHER = "overdispersion"
 _ALONE = {
+    EITHER: "Detections gather at some sites; the data cannot tell heterogeneity from clumping.",
     "heterogeneity": "Heterogeneity is at work, and clumping does not show.",
     "clumping": "Clumping is at work, and heterogeneity does not show.",
 }
@@ -82,13 +87,22 @@ class OccupancyDepartures(Departures):
         return in_time_order(self.given)
 
     def checks(self) -> list[Check]:
-        return self._checks
+        try:
+            return self._checks
+        except SizeLimitError:
+            return [Check(name, note="the sites have too many visits") for name in self._wanted]
+
+    @property
+    def _wanted(self) -> list[str]:
+        spec = self.given.spec
+        has = {"heterogeneity": OF_P in spec.terms, "clumping": bool(spec.detection.schemes)}
+        return [name for name in has if not (has[name] or name in self.own)]
 
     @cached_property
     def _checks(self) -> list[Check]:
         spec, data, notes = self._parts.spec, self._parts.data, []
-        has = {"heterogeneity": OF_P in spec.terms, "clumping": bool(spec.detection.schemes)}
-        wanted = [name for name in has if not (has[name] or name in self.own)]
+        if not (wanted := self._wanted):
+            return []
         if not (spec.detections and data.visits.layout.sums(data.visits.used).max() > 2):
             return [
                 Check(name, note="it needs three visits to a site, and detections")
@@ -97,27 +111,38 @@ class OccupancyDepartures(Departures):
         parts = RegressionParts(replace(spec, terms={}), replace(data, groups={}))
         if (share := CHECK_LIMIT / (spec.detection.nobs * len(parts.names))) < 1:
             count = int(place_codes(parts)[0].max()) + 1
-            parts = at_size(parts, max(int(share * count), min(count, 200)), None)
+            parts = at_size(parts, max(int(share * count), min(count, 50)), None)
             notes.append(f"made on {parts.spec.nobs:,} of the sites")
         samples, found = two_samples(parts)[1][parts.data.visits.sequence], []
         if "heterogeneity" in wanted:
             null = widened(parts, ["clumping"] * (self.ordered and "clumping" in wanted))
             check = heterogeneity(null.likelihood, _climbed(null), samples)
-            found.append(_noted(check, notes + ["clumping can fail it too"] * (not self.ordered)))
+            few = spec.detection.nobs / spec.nobs < FEW_VISITS and not check.failed
+            more = ["clumping can fail it too"] * (not self.ordered)
+            more += [f"with under {FEW_VISITS} visits a site it is weak"] * few
+            found.append(_noted(check, notes + more))
         if "clumping" in wanted and not self.ordered:
             found.append(Check("clumping", note="it needs the result of each visit"))
         elif "clumping" in wanted:
-            check = clumping(parts.likelihood, _climbed(parts), samples)
+            check = clumping(parts.likelihood, plain := _climbed(parts), samples)
             found.append(
                 _noted(check, notes + ["visits taken in row order"] * (data.times is None))
             )
+        if sum(check.pvalue > LEVEL for check in found) == 2:
+            # With few visits the two are hard to tell apart, and their sum shows before either.
+            check = heterogeneity(parts.likelihood, plain, samples)._replace(name=EITHER)
+            found += [_noted(check, notes)] * check.failed
         return found
+
+    def _allowing(self, failed: list[str]) -> list[str]:
+        wanted = [*failed, *self.own, *["heterogeneity"] * (EITHER in failed)]
+        return [name for name in _ALLOWING if name in wanted]
 
     def arguments(self, failed: list[str]) -> Arguments:
         series, factor = self._parts.spec.detection, two_samples(self._parts)[0]
         found = Arguments(self.same)
         factor = factor and (sides(found["formula"])[1] if "formula" in found else factor)
-        if "heterogeneity" in (*failed, *self.own):
+        if "heterogeneity" in self._allowing(failed):
             keys = found.get("site", series.keys["groups"]) or "site"
             site = ":".join(map(quoted, keys if isinstance(keys, list) else [keys]))
             fixed = sides(found.get("detection", self._parts.spec.detection_design.formula))[1]
@@ -130,19 +155,15 @@ class OccupancyDepartures(Departures):
             found["weights"] = LastTrial()
             found.update({"dependence": f"~ {factor}"} if factor else {})
             found.update({"order": "visit"} if series.keys["order"] is None else {})
-            found.update(
-                {"gaps": series.gaps}
-                if self._parts is not self.given and series.gaps == "missing"
-                else {}
-            )
+            if series.gaps != self.given.spec.detection.gaps:
+                found["gaps"] = series.gaps
         return found
 
     def conclusion(self, failed: list[str], alpha: float, n_resamples: int) -> Conclusion:
-        allowing = [name for name in _ALLOWING if name in (*failed, *self.own)]
+        allowing = self._allowing(failed)
         parts = widened(self._parts, allowing)
         unequal, clumped = OF_P in parts.spec.terms, bool(parts.spec.detection.schemes)
-        work = parts.spec.detection.nobs * len(parts.names)
-        require_small(work, REFIT_LIMITS[unequal, clumped], "visits times parameters")
+        require_small(parts, parts.spec.detection.nobs, "visits", REFIT_LIMITS[unequal, clumped])
         results = refitted(self.build(parts), self.fitted, self.rows)
         pvalue = np.nan
         if parts.parameters.blocks["state"].size > 1:
@@ -152,7 +173,7 @@ class OccupancyDepartures(Departures):
             f"In a model that allows for {' and for '.join(map(_ALLOWING.__getitem__, allowing))}, "
             f"{name}, against {self.before():.3g} without that."
         )
-        if sum(check.pvalue >= 0 for check in self._checks) == 2:
+        if sum(check.pvalue >= 0 for check in self._checks) > 1:
             words = f"{_BOTH if len(failed) == 2 else _ALONE[failed[0]]} {words}"
         return found._replace(words=words + self.afterword(pvalue))
 

@@ -13,7 +13,7 @@ from binaryseq.basics import Array, Seed, check_count, listing, run, simulations
 from binaryseq.frames import as_frame, group_codes, key_columns, restore_index, sides
 from binaryseq.inference import Departures, Prediction, Region, Study
 from binaryseq.inference.fitting import Estimate, Setting
-from binaryseq.inference.testing import HypothesisTest, Request
+from binaryseq.inference.testing import Coefficients, HypothesisTest, Request
 from binaryseq.report import Axes, Figure, Summary, Table
 from occupancy.checks import Fits, Subject, Visits
 from occupancy.common import OccupancyResultsBase
@@ -352,7 +352,7 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         return OccupancyDepartures(
             self._fitted,
             given,
-            model.Occupancy._of,
+            model.Occupancy.from_parts,
             before,
             lambda: parts.grouping.units.rows,
             **differing,
@@ -434,7 +434,9 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
     def _links(self) -> tuple[str, ...]:
         return self.model.parts.spec.links
 
-    def _describe(self, response: str, names: list[str], alpha: float) -> Summary:
+    def _describe(
+        self, source: Coefficients, response: str, names: list[str], alpha: float
+    ) -> Summary:
         spec = self.model.parts.spec
         facts = [
             ("Response:", response),
@@ -445,7 +447,7 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
             *self._fit_facts(),
         ]
         facts.insert(7, ("AICc:", f"{self.aicc:.3f}"))
-        table, notes = self._coefficients.table(names, alpha)
+        table, notes = source.table(names, alpha)
         if spec.detection.schemes:
             notes.insert(0, _STARTS["fresh" if spec.past is None else "running"])
         links = ", with logit links" * (set(self._links) == {"logit"})

@@ -71,6 +71,7 @@ class Spec:
     rule: str | None = None  # `factor`, as new data are to evaluate it
     skipped: str = ""  # any note on rows that were not visits
     counts: str = ""  # on counts above 1
+    ordered: bool = False  # whether ``order`` was given
 
     constant = False  # there is no intercept
 
@@ -304,7 +305,8 @@ def from_formula(
             f"column {show(factor.name)} must mark two samples, but has {len(found)}: "
             f"{listing(found)}; Occupancy compares any number"
         )
-    about = {"labels": whole_labels(found), "response": str(response.name), "scope": formula.scope}
+    about: dict[str, Any] = {"labels": whole_labels(found), "response": str(response.name)}
+    about |= {"scope": formula.scope, "ordered": order is not None}
     about |= {"factor": str(factor.name), "rule": marks.rule, "skipped": skipped, "counts": note}
 
     codes, labels = np.arange(len(frame)), frame.index

@@ -102,7 +102,7 @@ class TwoSampleOccupancy(Model[TwoSampleParts, TwoSampleResults]):
             The model, not yet fitted.
         """
         given = inputs.from_totals(sites, visits, detected, detections, labels)
-        return cls._of(TwoSampleParts(*given))
+        return cls.from_parts(TwoSampleParts(*given))
 
     @classmethod
     def from_formula(
@@ -145,7 +145,7 @@ class TwoSampleOccupancy(Model[TwoSampleParts, TwoSampleResults]):
         ['psi[2001]', 'p[2001]', 'psi[2002]', 'p[2002]']
         """
         given = inputs.from_formula(formula, data, site, visits, order, caller_scope(eval_env))
-        return cls._of(TwoSampleParts(*given))
+        return cls.from_parts(TwoSampleParts(*given))
 
     @property
     def endog(self) -> Array:

@@ -22,18 +22,17 @@ from binaryseq.basics import (
 )
 from binaryseq.frames import as_frame, completed, left_side, match
 from binaryseq.inference import Departures, Prediction, Study, from_probability
-from binaryseq.inference.testing import HypothesisTest, Request
+from binaryseq.inference.testing import Coefficients, HypothesisTest, Request
 from binaryseq.report import Axes, Figure, Summary, Table, canvas, literal
 from occupancy.checks import Subject, Visits
 from occupancy.common import OccupancyResultsBase
-from occupancy.twosample.diagnosis import two_sample_departures
+from occupancy.twosample.checks import subject, two_sample_departures
 from occupancy.twosample.groups import TwoGroups
 from occupancy.twosample.inputs import Spec
 from occupancy.twosample.pairs import Pairs
 from occupancy.twosample.planned import planned_samples
 from occupancy.twosample.summary import two_sample_summary
 from occupancy.twosample.totals import Totals
-from occupancy.twosample.visits import subject
 
 if TYPE_CHECKING:
     from occupancy.twosample.model import TwoSampleOccupancy  # noqa: F401
@@ -345,8 +344,10 @@ class TwoSampleResults(OccupancyResultsBase["TwoSampleOccupancy"]):
         names, spec = self.model.parts.names, self.model.parts.spec
         return self._fitted.restriction.describe(names) or f"{spec.response} ~ {spec.factor}"
 
-    def _describe(self, response: str, names: list[str], alpha: float) -> Summary:
+    def _describe(
+        self, source: Coefficients, response: str, names: list[str], alpha: float
+    ) -> Summary:
         spec = self.model.parts.spec
         facts = [("Response:", response), ("Samples:", spec.factor), ("Sites:", f"{spec.nobs:,}")]
         facts += [("Visits:", f"{int((spec.sites @ spec.visits).sum()):,}"), *self._fit_facts()]
-        return two_sample_summary(spec, self._coefficients, Table.facts(facts), names, alpha)
+        return two_sample_summary(spec, source, Table.facts(facts), names, alpha)

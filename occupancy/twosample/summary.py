@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from binaryseq.basics import Array, InferenceWarning
-from binaryseq.inference.testing import Coefficients
+from binaryseq.inference.testing import Coefficients, Request
 from binaryseq.report import Summary, Table, number, probability
 from occupancy.twosample.inputs import Spec
 from occupancy.twosample.pairs import EQUAL
@@ -76,7 +77,11 @@ def _samples(spec: Spec) -> Table:
 def _tests(source: Coefficients, alpha: float) -> tuple[list[list[str]], list[str]]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", InferenceWarning)  # their text is among the notes
-        tests = {key: source.test(EQUAL, replace(TESTS[key], alpha=alpha)) for key in _NAMES}
+        options: dict[str, Any] = {
+            "alpha": alpha,
+            "n_resamples": source.policy.draws(Request.n_resamples),
+        }
+        tests = {key: source.test(EQUAL, replace(TESTS[key], **options)) for key in _NAMES}
     rows = []
     for key, test in tests.items():
         how = "simulation" if test.method == "resample" else test.source.partition(" over")[0]

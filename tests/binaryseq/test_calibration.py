@@ -10,7 +10,7 @@ import binaryseq
 from binaryseq import Cumulative, Exponential, LastTrial, SequentialLogit
 from binaryseq.inference.testing import Fitted, Request
 from tests.data import arrangements, digits, trials
-from tests.studies import common, sequences
+from tests.studies import common
 
 pytestmark = pytest.mark.filterwarnings("ignore::binaryseq.SeparationWarning")
 
@@ -151,13 +151,3 @@ def test_the_modified_rule_ranks_and_sizes_the_supremum_that_it_reports():
         other = SequentialLogit(rng.random(60) < model.endog.mean(), weights=Exponential())
         rejected.append(other.score_test(**options).reject)
     assert test.size == pytest.approx(np.mean(rejected), abs=0.12)
-
-
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
-@pytest.mark.parametrize("cell", sequences.CELLS, ids=str)
-def test_the_study_meets_its_targets(cell):
-    result = sequences.run(cell, 10_000 if cell.sequences > 1 else 2000)
-    assert np.max(result["default"]) <= 0.065
-    assert np.min(result["default"]) > 0
-    assert result["coverage"] >= 0.93

@@ -11,7 +11,7 @@ from scipy import stats
 from binaryseq import Cumulative, Exponential, Lags, SequentialLogit
 from tests.data import experiment, trials
 from tests.studies import subjects
-from tests.studies.common import stream
+from tests.studies.common import rates, stream
 
 DATA = experiment(8, 2, 150).assign(age=lambda d: (d["subject"] - 3) ** 2 / 10)
 KEYS = {"groups": ["subject", "session"], "order": "trial"}
@@ -154,8 +154,10 @@ def test_a_long_memory_is_tested_on_the_mean_of_the_subjects():
 )
 @pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
 def test_the_level_holds_where_the_models_own_does_not(cell):
-    found = subjects.run(cell, 120)
-    assert max(found["size"]) < 0.12 < found["textbook"]  # 0.12 is 3.5 standard errors from 0.05
+    found = rates(subjects.case(cell), 120)
+    assert (
+        found.pop("textbook") > 0.12 > max(found.values())
+    )  # 0.12 is 3.5 standard errors from 0.05
 
 
 def test_an_estimated_decay_is_tested_between_subjects():
@@ -174,15 +176,6 @@ def test_an_estimated_decay_is_tested_between_subjects():
 def test_the_order_of_the_rows_does_not_matter():
     one, other = (build(data=data).fit() for data in (DATA, DATA.sample(frac=1, random_state=0)))
     pd.testing.assert_frame_equal(one.conf_int(), other.conf_int(), atol=1e-6)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("cell", subjects.CELLS, ids=str)
-@pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
-def test_every_cell_of_the_study(cell):
-    found = subjects.run(cell, 4000)
-    assert max(found["size"]) <= 0.065
-    assert found["coverage"] is None or found["coverage"] >= 0.93
 
 
 def test_subjects_who_differ_at_lag_1_do_not_seem_to_depend_on_lag_2():

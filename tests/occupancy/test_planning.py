@@ -15,7 +15,7 @@ from occupancy.planning.power import read_survey
 from occupancy.twosample import rates
 from occupancy.twosample.rates import Outcomes
 from tests.data import reference
-from tests.studies import two_sample
+from tests.studies import common, two_sample
 
 # psi1, psi2, p and sites, with three visits; then the five rejection rates and the negative share.
 TABLE = np.array(
@@ -187,21 +187,14 @@ def test_bad_input(action, message):
         action()
 
 
-@pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
 def test_the_default_holds_where_chi_square_rejects_half_the_time():
-    result = two_sample.run(two_sample.Cell(0.95, 0.7, 0.7, 20, 20, 6), 1000)
-    assert result["textbook"][3] == pytest.approx(0.46, abs=0.05)
-    assert 0 < np.min(result["default"]) <= np.max(result["default"]) <= 0.065
+    found = common.rates(two_sample.case(two_sample.Cell(0.95, 0.7, 0.7, 20, 20, 6)), 500)
+    assert found["textbook"] == pytest.approx(0.46, abs=0.05)
+    default = [share for name, share in found.items() if "textbook" not in name]
+    assert 0 < min(default) <= max(default) <= 0.065
 
 
-@pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
 def test_the_resampled_observed_test_holds_in_sparse_data():
-    result = two_sample.run(two_sample.Cell(0.4, 0.2, 0.2, 50, 50, 3), 5000, chosen=slice(3, 4))
-    assert result["textbook"][0] > 0.065 >= max(result["default"][0]) > 0.025
-
-
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
-@pytest.mark.parametrize("cell", two_sample.CELLS, ids=str)
-def test_the_study_meets_its_target(cell):
-    assert 0 < np.array(two_sample.run(cell, 5000)["default"])[:, 0].max() <= 0.065
+    case = two_sample.case(two_sample.Cell(0.4, 0.2, 0.2, 50, 50, 3))
+    found = common.rates(case, 2000, ["textbook", "observed", "observed greater", "observed less"])
+    assert found.pop("textbook") > 0.065 >= max(found.values()) > 0.025

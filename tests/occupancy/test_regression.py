@@ -95,7 +95,7 @@ def test_expected_information_by_enumeration(weights, tolerance):
     first = build(data, "y ~ elevation", order="visit", weights=weights)
     for y in itertools.product([0, 1], repeat=6):
         model = build(data.assign(y=y), "y ~ elevation", order="visit", weights=weights)
-        model = model._of(
+        model = model.from_parts(
             type(model.parts)(first.parts.spec, model.parts.data)
         )  # with one past for all outcomes
         params = [0.3, -0.5, 0.2, 0.4, 0.9, 0.5][: model.nparams]

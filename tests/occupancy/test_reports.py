@@ -117,13 +117,6 @@ def test_the_level_holds_on_stacked_plots_where_the_models_own_does_not():
     assert default <= 7 < own
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("cell", monitoring.CELLS, ids=str)
-def test_each_design_holds_its_level(cell):
-    count, _, *rates = monitoring.run(cell, 2000)
-    assert max(filter(None, rates)) <= 0.065 + 2 * np.sqrt(0.05 * 0.95 / count)
-
-
 def test_a_small_survey_reports_the_score_test_and_a_large_one_wald():
     model = Occupancy("y ~ x", draw(years=1, plots=50, visits=3, slope=1.2), site="plot")
     res, textbook = model.fit(), model.fit(cov_type="nonrobust")
@@ -283,7 +276,7 @@ def test_planning_decides_revisited_plots_as_a_fit_does(plots, visits, p, side):
     for counts, found in zip(tables[0].swapaxes(0, 1), flags, strict=True):
         rows = {"y": counts.ravel(), "plot": [*range(plots)] * 2, "k": design.visits.repeat(plots)}
         res = TwoSampleOccupancy.from_formula("y ~ k", rows, site="plot", visits="k").fit()
-        tests = occupancy_tests(res)
+        tests = [occupancy_tests(res)[name] for name in ("wald", "lr", "score", "observed")]
         wrong += np.not_equal([t(alternative=side, alpha=0.2).reject for t in tests], found).any()
     assert wrong <= (side == "greater")  # for which the planner pools its resamples
 

@@ -45,7 +45,7 @@ def test_figures(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["figures.py", str(tmp_path), "300"])
     runpy.run_path(str(EXAMPLES / "figures.py"))
     assert {path.name for path in tmp_path.iterdir()} == {
-        path.name for path in ROOT.glob("docs/figures/*")
+        path.name for path in ROOT.glob("docs/figures/figure*")
     }
     assert re.search(r"0.5 +0.881 +0.833 +0.827 +0.456 +0.916", capsys.readouterr().out)
 

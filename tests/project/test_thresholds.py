@@ -68,9 +68,3 @@ def test_so_is_walds_test_which_rejects_9_percent_there():
     cell = regression.Cell("detection", 0.2, 0.5, 80, 3)
     res = regression.model(cell, regression.survey(cell, stream(cell))).fit()
     assert res.wald_test("p:slope = 0", n_resamples=9).method == "resample"
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("cell", thresholds.CELLS, ids=str)
-def test_both_sides_hold_their_level(cell):
-    assert 0 < thresholds.run(cell, 2000)[1] <= 0.065

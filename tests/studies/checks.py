@@ -15,9 +15,7 @@ def clumped(visits, sites, rng):
 
 
 def false_alarms(kind, visits, rng):
-    if kind == "last trial":
-        res = clumped(visits, 100, rng)
-    elif kind == "regression":
+    if kind == "regression":
         res = Occupancy("y ~ year + elevation", survey(60, visits, seed=rng), "~ wind", site="site")
         res = res.fit()
     else:
@@ -43,11 +41,11 @@ def difference_interval(first, second, rng):
     return {"textbook miss": partial(missed, "wald"), "miss": partial(missed, "auto")}
 
 
-FITS = [(kind, visits) for kind in ("two samples", "regression") for visits in (5, 12, 30)]
+FITS = [(kind, visits) for kind in ("two samples", "regression") for visits in (5, 30)]
 CASES = [
     *(
         Case("Goodness of fit", "{}, {} visits".format(*fit), partial(false_alarms, *fit), True)
-        for fit in [*FITS, ("last trial", 14)]
+        for fit in FITS
     ),
     Case("Occupancy regression", "psi, clumped, 200 sites x 14", mean_interval, True),
     *(

@@ -1,16 +1,17 @@
 """Do the fits find the global maximum of sparse data? A many-start optimiser checks.
 
-Run ``python -m tests.studies.optimum``. The likelihoods here are written apart from the library's.
+The likelihoods here are written apart from the library's.
 """
 
-import argparse
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
 from occupancy import InferenceWarning, Occupancy, TwoSampleOccupancy
+from tests.studies.common import Case
 
 
 def _loglike(psi, p, n, k, s, d):
@@ -109,20 +110,14 @@ def regression_shortfalls(count, seed=0, starts=25):
     return np.array(found)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--two-sample", type=int, default=10_000)
-    parser.add_argument("--regressions", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
-    for name, study, count in (
-        ("two-sample", two_sample_shortfalls, options.two_sample),
-        ("regression", regression_shortfalls, options.regressions),
-    ):
-        if count:
-            gaps = study(count, options.seed)
-            worse, better = (gaps > 1e-6).sum(), (gaps < -1e-6).sum()
-            print(
-                f"{name}: {count:,} data sets, {worse} fits worse by 1e-6, {better} better; "
-                f"largest shortfall {gaps.max():.1e}"
-            )
+def case(name, study, costly):
+    def examine(rng):
+        return {"shortfall": lambda: study(1, rng).max() > 1e-6}
+
+    return Case("Search", name, examine, costly)
+
+
+CASES = [
+    case("Regressions", partial(regression_shortfalls, starts=12), True),
+    case("Two samples, with and without the restriction", two_sample_shortfalls, False),
+]

@@ -21,17 +21,19 @@ class Cell(NamedTuple):
     visits: int
 
 
-SURVEYS = [
-    (0.4, 0.3, 40, 3),
-    (0.6, 0.5, 25, 4),
-    (0.5, 0.4, 50, 3),
-    (0.2, 0.5, 80, 3),
-    (0.9, 0.3, 60, 4),
-    (0.95, 0.7, 100, 6),
-    (0.5, 0.4, 300, 4),
+CELLS = [
+    Cell("slope", 0.9, 0.3, 60, 4),
+    Cell("detection", 0.2, 0.5, 80, 3),
+    Cell("slope", 0.6, 0.5, 25, 4),
+    Cell("group", 0.95, 0.7, 100, 6),
+    Cell("group", 0.4, 0.3, 40, 3),
+    Cell("b", 0.4, 0.15, 50, 10),
 ]
-CELLS = [Cell(null, *design) for null in ("slope", "group", "detection") for design in SURVEYS]
-CELLS += [Cell("b", 0.6, 0.3, 40, 6), Cell("b", 0.4, 0.15, 50, 10), Cell("b", 0.7, 0.4, 100, 8)]
+INTERVALS = [
+    Cell("slope", 0.6, 0.5, 25, 4),
+    Cell("slope", 0.5, 0.4, 300, 4),
+    Cell("detection", 0.5, 0.4, 50, 3),
+]
 NAMES = {"slope": "psi:slope", "group": "psi:group", "detection": "p:slope", "b": "p:b"}
 
 
@@ -76,4 +78,4 @@ def case(cell, examine=size):
     return Case("Occupancy regression", name, partial(examine, cell), True)
 
 
-CASES = [*map(case, CELLS), *(case(cell, interval) for cell in CELLS if cell.null != "b")]
+CASES = [*map(case, CELLS), *(case(cell, interval) for cell in INTERVALS)]

@@ -1,6 +1,5 @@
 """Size and coverage of the sequential model's defaults, beside the textbook's."""
 
-import itertools
 from functools import partial
 from typing import NamedTuple
 
@@ -29,18 +28,25 @@ class Cell(NamedTuple):
     covariate: str = ""
 
 
-DESIGNS = [(1, n, "equal") for n in (10, 30, 100, 1000)]
-DESIGNS += [(*shape, rates) for shape in ((50, 10), (26, 100)) for rates in ("equal", "Beta")]
 CELLS = [
-    Cell(weights, *design, rate)
-    for weights, design, rate in itertools.product(list(WEIGHTS)[:3], DESIGNS, (0.5, 0.7))
-    if design[2] == "equal" or rate == 0.5
-] + [
+    *(Cell(weights, 1, n, "equal", 0.5) for weights in list(WEIGHTS)[:3] for n in (10, 100)),
+    *(Cell(weights, 1, 30, "equal", 0.7) for weights in list(WEIGHTS)[:3]),
+    Cell("exponential 0.9", 1, 1000, "equal", 0.7),
+    Cell("cumulative", 1, 1000, "equal", 0.5),
     Cell("last trial", 1, 30, "equal", 0.5, "normal"),
     Cell("cumulative", 1, 100, "equal", 0.5, "normal"),
-    Cell("exponential 0.9", 1, 100, "equal", 0.7, "binary"),
-    Cell("last trial", 50, 10, "Beta", 0.5, "normal"),
     Cell("estimated decay", 1, 100, "equal", 0.5),
+    Cell("last trial", 50, 10, "Beta", 0.5, "normal"),
+    Cell("last trial", 26, 100, "Beta", 0.5),
+    Cell("last trial", 26, 100, "equal", 0.7),
+    Cell("exponential 0.9", 50, 10, "Beta", 0.5),
+    Cell("cumulative", 26, 100, "equal", 0.5),
+]
+INTERVALS = [
+    Cell("last trial", 1, 30, "equal", 0.5),
+    *(Cell(weights, 1, 100, "equal", 0.5) for weights in list(WEIGHTS)[1:]),
+    Cell("last trial", 50, 10, "Beta", 0.5),
+    Cell("last trial", 26, 100, "Beta", 0.5),
 ]
 
 
@@ -63,7 +69,8 @@ def fits(cell, b, rng):
     """Give the default fit, and a function for the textbook's."""
     groups = np.arange(cell.sequences).repeat(cell.n)
     model = partial(SequentialLogit, *simulate(cell, b, rng), WEIGHTS[cell.weights][0], groups)
-    return model().fit(), lambda: model("common").fit(cov_type="nonrobust")
+    res, several = model().fit(), cell.sequences > 1
+    return res, lambda: model("common").fit(cov_type="nonrobust") if several else res
 
 
 def size(cell, rng):
@@ -82,7 +89,8 @@ def case(cell, examine=size):
     name = f"{cell.weights}, {data}" + f", P(1) = {cell.rate}" * (cell.rate != 0.5)
     name += f", {cell.covariate} covariate" * bool(cell.covariate) + ", b = 0.5" * (examine != size)
     design = ("Several sequences" if several else "One sequence") + ", long memory" * long
-    return Case(design, name, partial(examine, cell), several or examine != size)
+    costly = several or examine != size or cell.weights == "estimated decay"
+    return Case(design, name, partial(examine, cell), costly)
 
 
-CASES = [*map(case, CELLS), *(case(cell, interval) for cell in CELLS if cell.rate == 0.5)]
+CASES = [*map(case, CELLS), *(case(cell, interval) for cell in INTERVALS)]

@@ -1,6 +1,5 @@
 """The bias of psi and p when detections were under way before the survey, by start."""
 
-import itertools
 import zlib
 
 import numpy as np
@@ -23,8 +22,7 @@ WORLDS = {
     "Exponential(0.9)": (Exponential(0.9), lambda y: 0.5 * 0.9 ** np.arange(60) @ y, -3.0),
     "Exponential()": (Exponential(), lambda y: 1.4 * 0.7 ** np.arange(60) @ y, -3.2),
 }
-CELLS = list(itertools.product(WORLDS, [14], (0.0, 0.2))) + [(name, 7, 0.0) for name in WORLDS]
-CELLS = [cell for cell in CELLS if cell[:2] != ("Lag(7)", 7)]
+CELLS, SITES = list(WORLDS), 30_000
 
 
 def survey(world, visits, missed, sites, rng):
@@ -37,12 +35,19 @@ def survey(world, visits, missed, sites, rng):
     return to_long(np.where(rng.random(y.shape) < missed, np.nan, y)), float(recent.mean())
 
 
-def run(cell, sites):
-    data, rate = survey(*cell, sites, np.random.default_rng(zlib.crc32(repr(cell).encode())))
-    found = [rate]
-    for start in ("running", "fresh"):
-        options = {"order": "visit", "weights": WORLDS[cell[0]][0], "start": start}
-        res = Occupancy("y ~ 1", data, site="site", **options).fit()
-        new = data[:1].drop(columns="y")
-        found += [res.predict(new).iloc[0], res.predict(new, which="p").iloc[0]]
-    return found
+def run(world):
+    """Fit one survey of 14 visits, of which a fifth are missed."""
+    rng = np.random.default_rng(zlib.crc32(world.encode()))
+    data, rate = survey(world, 14, 0.2, SITES, rng)
+    options, new = (
+        {"site": "site", "order": "visit", "weights": WORLDS[world][0]},
+        data[:1].drop(columns="y"),
+    )
+    running, fresh = (
+        Occupancy("y ~ 1", data, start=s, **options).fit() for s in ("running", "fresh")
+    )
+    found = running.predict(new), fresh.predict(new), running.predict(new, which="p")
+    found = dict(
+        zip(["psi", "fresh psi", "p"], (round(float(v.iloc[0]), 4) for v in found), strict=True)
+    )
+    return {"weights": world, **found, "true p": round(rate, 4)}

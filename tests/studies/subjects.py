@@ -25,38 +25,33 @@ class Cell(NamedTuple):
     decay: float = 0.0
 
 
-def varying(design, subjects, sd, decay=0.0):
-    # Where b does not vary, the model's own test has a power of about 70% at this b.
-    b = {0.0: 10, 0.5: 9, 0.9: 6, 1.0: 1.5}[decay] / np.sqrt(100 * subjects)
-    return Cell(design, subjects, 100, round(float(b), 2), sd, decay)
-
-
-SUBJECTS = (6, 12, 26, 100)
 CELLS = [
-    *(varying(d, s, sd) for d in ("equal", "unequal") for s in SUBJECTS for sd in (0.0, 0.3, 0.6)),
-    *(
-        varying(design, subjects, sd, decay)
-        for decay in (0.9, 1.0)
-        for subjects in SUBJECTS
-        for design, sd in (("equal", 0.0), ("unequal", 0.3), ("equal", 0.6))
-    ),
-    varying("equal", 26, 0.6, 0.5),
-    varying("70% ones", 100, 0.6),
-    Cell("equal", 50, 10, 0.5),
+    Cell("equal", 12, 100, 0.3),
+    *(Cell("equal", subjects, 100, 0.3, 0.6) for subjects in (6, 12, 26)),
+    Cell("unequal", 6, 100, 0.3, 0.6),
+    Cell("unequal", 26, 100, 0.3, 0.3),
+    Cell("70% ones", 100, 100, 0.1, 0.6),
+    Cell("5 sessions", 6, 40, 0.3, 0.6),
+    Cell("slopes", 6, 100, 0.3, 0.6),
+    Cell("equal", 26, 100, 0.1, 0.6, 0.9),
+    Cell("equal", 26, 100, 0.03, 0.6, 1.0),
     Cell("lag 2 of Lags(3)", 26, 200, 0.0, 0.6),
-    *(Cell("5 sessions", subjects, 40, 0.3, 0.6) for subjects in (6, 12)),
-    *(Cell("covariate between", subjects, 100, 0.3) for subjects in (6, 26)),
-    Cell("covariate between, 5 sessions", 12, 40, 0.3),
-    *(Cell("condition between", subjects, 100, 0.3, 0.6) for subjects in (6, 12, 26)),
-    *(Cell("slopes", subjects, 100, 0.3, sd) for subjects, sd in ((6, 0.6), (12, 0.0))),
-    *(Cell(f"drift: {d}", 1, 1000, 0.35) for d in ("none", "0.98", "0.995", "walk", "wave")),
+    Cell("covariate between", 6, 100, 0.0),
+    Cell("covariate between, 5 sessions", 12, 40, 0.0),
+    Cell("condition between", 6, 100, 0.0, 0.6),
+    Cell("drift: wave", 1, 1000, 0.35),
     Cell("drift: 0.98", 1, 200, 0.6),
-    Cell("drift: 0.98", 8, 200, 0.3),
-    Cell("drift: none", 26, 100, 0.0, 0.6),
     Cell("lapses", 1, 1000, 0.5),
-    Cell("lapses", 12, 200, 0.5),
     Cell("lapses, slopes", 12, 200, 0.5),
     Cell("panel", 1000, 5, 2.0),
+]
+INTERVALS = [
+    Cell("equal", 26, 100, 0.2, 0.6),
+    Cell("70% ones", 100, 100, 0.1, 0.6),
+    Cell("5 sessions", 6, 40, 0.3, 0.6),
+    Cell("equal", 26, 100, 0.18, 0.6, 0.5),
+    Cell("drift: walk", 1, 1000, 0.35),
+    Cell("lapses", 1, 1000, 0.5),
 ]
 BURN_IN = 50
 
@@ -113,7 +108,7 @@ def simulate(cell, b, rng):
 
 
 def model(cell, data, plain=False):
-    """Build the model that suits a design; `plain` leaves out what 0.1.0 did not have."""
+    """Build the model that suits a design; `plain` has random intercepts alone."""
     design = cell.design
     options = {"weights": WEIGHTS[cell.decay], "groups": ["subject", "session"]}
     options["dependence"] = "~ condition" if design.startswith("condition") else None
@@ -138,7 +133,12 @@ def fits(cell, b, rng):
 def size(cell, rng):
     names = {"covariate": "x", "condition": "b:condition", "lag": "b[2]"}
     null, (res, textbook) = f"{names.get(cell.design.split()[0], 'b')} = 0", fits(cell, 0.0, rng)
-    figures = {"textbook": lambda: textbook().score_test(null, method="asymptotic").reject}
+    wider = cell.design.startswith(("drift", "lapses", "panel", "slopes"))
+    figures = {
+        "textbook": lambda: (
+            (textbook() if wider else res).wald_test(null, method="asymptotic").reject
+        )
+    }
     return figures | verdicts(three_tests(res), rng, null)
 
 
@@ -157,7 +157,4 @@ def case(cell, examine=size):
     return Case(design, name, partial(examine, cell), True)
 
 
-CASES = [
-    *map(case, CELLS),
-    *(case(c, interval) for c in CELLS if c.b and c.sd != 0.3 and "between" not in c.design),
-]
+CASES = [*map(case, CELLS), *(case(cell, interval) for cell in INTERVALS)]

@@ -40,8 +40,9 @@ def units(count, n, *, rng):
 
 def interval(count, n, *, sigma, rng):
     res = coins(rng, count, n, sigma)
-    lower, upper = res.conf_int().loc["b"]
-    return "cut-off from" not in " ".join(res.summary().notes), not lower <= 0 <= upper
+    summary = res.summary(n_resamples=79)
+    lower, upper = map(float, next(row for row in summary.parts[1].rows if row[0] == "b")[4:])
+    return "cut-off from" not in " ".join(summary.notes), not lower <= 0 <= upper
 
 
 def survey(unoccupied, occupied, repeats):
@@ -137,6 +138,19 @@ class Cell(NamedTuple):
 CELLS = [Cell(name, above) for name in DESIGNS for above in (False, True)]
 
 
+# The thresholds whose cells take a few milliseconds a data set.
+QUICK = (
+    "UNITS",
+    "RESAMPLES",
+    "EFFECTIVE_TRIALS",
+    "STRATUM",
+    "LR_",
+    "WALD_NEEDS",
+    "OBSERVED_",
+    "OTHER_",
+)
+
+
 def examine(cell, rng):
     cheap, wrong = cell.design(rng=rng)
     return {"share cheap": lambda: cheap, "error": lambda: wrong}
@@ -145,7 +159,8 @@ def examine(cell, rng):
 def case(cell):
     text, *sides = DESIGNS[cell.threshold]
     name = f"{text}, {'above' if cell.above else 'below'}: {sides[cell.above][0]}"
-    return Case("Either side of each threshold", name, partial(examine, cell), False)
+    costly = not cell.threshold.startswith(QUICK)
+    return Case("Either side of each threshold", name, partial(examine, cell), costly)
 
 
 CASES = [*map(case, CELLS)]

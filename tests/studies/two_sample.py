@@ -19,17 +19,21 @@ class Cell(NamedTuple):
     visits: int
 
 
-OCCUPANCIES = (0.2, 0.4, 0.6, 0.8, 0.95)
+# Every test, on each side, where the textbook ones are at their worst.
 CELLS = [
-    Cell(psi, p, p, sites, sites, visits)
-    for psi, p, sites, visits in itertools.product(
-        OCCUPANCIES, (0.2, 0.45, 0.7), (20, 50, 100), (2, 3, 6)
-    )
-] + [
+    *(Cell(psi, 0.2, 0.2, 50, 50, 3) for psi in (0.2, 0.4, 0.6, 0.95)),
+    *(Cell(psi, 0.45, 0.45, 20, 20, 3) for psi in (0.4, 0.8)),
+    Cell(0.8, 0.2, 0.2, 100, 100, 2),
+    Cell(0.95, 0.7, 0.7, 20, 20, 6),
+    Cell(0.95, 0.7, 0.7, 100, 100, 3),
+    *(Cell(psi, 0.2, 0.7, 50, 50, 2) for psi in (0.2, 0.6)),
+    Cell(0.95, 0.3, 0.5, 20, 100, 6),
+]
+# The default test alone.
+GRID = [
     Cell(psi, *rest, visits)
-    for psi, rest, visits in itertools.product(
-        (0.2, 0.6, 0.95), ((0.2, 0.7, 50, 50), (0.7, 0.7, 20, 100), (0.3, 0.5, 20, 100)), (2, 6)
-    )
+    for psi, visits in itertools.product((0.2, 0.6, 0.95), (2, 6))
+    for rest in [*((p, p, n, n) for p in (0.2, 0.7) for n in (20, 100)), (0.2, 0.7, 20, 100)]
 ]
 
 
@@ -58,9 +62,13 @@ def size(cell, rng):
     return figures | verdicts(tests | resampled, rng, sided=tests)
 
 
-def case(cell):
+def default(cell, rng):
+    return verdicts({"score": fit(cell, *totals(cell, rng)).score_test}, rng)
+
+
+def case(cell, examine=size):
     name = "psi {}, p {} and {}, {} and {} sites x {}".format(*cell)
-    return Case("Two samples", name, partial(size, cell))
+    return Case("Two samples", name, partial(examine, cell))
 
 
-CASES = [*map(case, CELLS)]
+CASES = [*map(case, CELLS), *(case(cell, default) for cell in GRID if cell not in CELLS)]

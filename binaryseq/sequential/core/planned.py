@@ -19,7 +19,7 @@ _ALIKE = (
 )
 
 
-def planned(pilot: SequentialParts, subjects: int | None, length: int | None) -> Study:
+def planned_study(pilot: SequentialParts, subjects: int | None, length: int | None) -> Study:
     spec, first = pilot.spec, pd.factorize(pilot.data.labels.get_level_values(0))[0]
     if length is not None:
         check_count("trials", length, spec.lead + 2)

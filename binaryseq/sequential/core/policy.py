@@ -247,7 +247,7 @@ class SequentialPolicy(Policy[SequentialParts]):
         )
         if not plain or np.isnan(inversion.value) or not self._simulates(inversion):
             return np.nan
-        return inversion.median_unbiased(self._far(inversion), self.simulations)
+        return inversion.median_unbiased(self._far(inversion), self.draws(self.simulations))
 
     def _simulates(self, inversion: Inversion) -> bool:
         value = inversion.value

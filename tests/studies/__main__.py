@@ -1,0 +1,35 @@
+"""Rerun every study, and write the results file and the manual's tables and plots from it.
+
+It resumes from build/validation, for as long as the code is unchanged.
+"""
+
+import argparse
+import sys
+
+from joblib import Parallel, delayed
+
+from tests.studies import report, rule, starts
+
+parser = argparse.ArgumentParser(prog="python -m tests.studies", description=__doc__)
+parser.add_argument("--jobs", type=int, default=-1, help="workers; by default one for each core")
+parser.add_argument("--only", help="run the cells with this text in their line, and write nothing")
+parser.add_argument("--report", action="store_true", help="only write the manual from the file")
+options = parser.parse_args()
+
+if not options.report:
+    wanted = [(s, c) for s, c in rule.CASES if (options.only or "") in f"{s}: {c.name}"]
+    if not wanted:
+        parser.error(f"no cell has {options.only!r} in its line")
+    lines, workers = {}, Parallel(options.jobs, batch_size=1, return_as="generator_unordered")
+    for line in workers(delayed(rule.outcome)(*pair) for pair in wanted):
+        lines[line["study"], line["cell"]] = line
+        print(f"{len(lines)}/{len(wanted)} {report.described(line)}", flush=True)
+    if options.only:
+        sys.exit(any(map(rule.failures, lines.values())))
+    found = Parallel(options.jobs)(delayed(rule.estimates)(cell) for cell in starts.CELLS)
+    report.save([lines[study, case.name] for study, case in wanted], found)
+
+results = report.load()
+report.write(results)
+failed = [report.described(line) for line in results["cells"] if rule.failures(line)]
+sys.exit("\n".join(failed) or None)

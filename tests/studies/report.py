@@ -1,0 +1,203 @@
+"""The results file, and what the manual and the README show of it."""
+
+import json
+import re
+
+import numpy as np
+
+from tests.data import ROOT
+from tests.studies import rule
+from tests.studies.common import table
+
+FILE = ROOT / "docs" / "validation.json"
+PAGES = ROOT / "README.md", ROOT / "docs" / "validation.md"
+# The figures that are a cell's default test.
+DEFAULTS = "score", "summary", "verdict", "share wrong", "error", "fit"
+# The README's rows: the cell, and the figure that is set beside the textbook's.
+HEADLINES = {
+    "A guessing observer, cumulative weights, 100 trials": ("cumulative, 100 trials", "score"),
+    "26 subjects with differing rates, 100 trials each": (
+        "last trial, 26 x 100, Beta rates",
+        "score",
+    ),
+    "26 subjects whose dependence varies, a mean of 0": (
+        "equal, last trial, 26 x 100, SD of b 0.6",
+        "score",
+    ),
+    "A drifting rate, 1,000 trials, by the summary's check": ("observers, drift 0.7", "verdict"),
+    "Unequal cameras in one of two areas, by the summary's check": (
+        "two areas, cameras 1.3",
+        "verdict",
+    ),
+    "Occupancy of 80 plots over six years, a plot covariate": (
+        "Stacked, 80 x 6 years, plot covariate",
+        "score",
+    ),
+    "Observed score test, 20 sites that nearly all have detections": (
+        "psi 0.95, p 0.7 and 0.7, 20 and 20 sites x 6",
+        "observed",
+    ),
+}
+
+
+def save(cells, starts):
+    parts = {"cells": cells, "starts": starts}
+    lists = (
+        f'"{key}": [\n' + ",\n".join(map(json.dumps, rows)) + "\n]" for key, rows in parts.items()
+    )
+    head = f'"library": "{rule.library()}", "rerun datasets": {rule.RERUN}'
+    FILE.write_text("{" + ",\n".join([head, *lists]) + "}\n")
+
+
+def load():
+    return json.loads(FILE.read_text())
+
+
+def described(line):
+    figures = (f"{name} {share:.1%}" for name, share in rule.shares(line).items())
+    again = f" (rerun: {', '.join(line['rerun'])})" if "rerun" in line else ""
+    failed = " FAILED" * bool(rule.failures(line))
+    return f"{line['study']}: {line['cell']}: {', '.join(figures)}{again}{failed}"
+
+
+def _kind(figure):
+    if figure in DEFAULTS:
+        return "default"
+    if figure.startswith(("miss", "alarm")):
+        return re.match("miss|alarm", figure)[0]
+    return "other" if rule.limits(figure) == rule.USUAL else figure
+
+
+def _by_design(results):
+    """Gather each design's figures by their kind, with a list of lines as "cells"."""
+    designs = {}
+    for line in results["cells"]:
+        own = designs.setdefault(line["design"], {"cells": []})
+        own["cells"].append(line)
+        for figure, share in rule.shares(line).items():
+            own.setdefault(_kind(figure), []).append(share)
+    studies = (
+        "sequences subjects two_sample regression monitoring thresholds checks diagnosis optimum"
+    )
+    return dict(sorted(designs.items(), key=lambda d: studies.index(d[1]["cells"][0]["study"])))
+
+
+def _worst(designs, *kinds):
+    return [
+        [name, len(own["cells"]), *(f"{100 * max(own[k]):.1f}" if k in own else "" for k in kinds)]
+        for name, own in designs.items()
+    ]
+
+
+def blocks(results):
+    """Give the text of each generated passage."""
+    cells, designs = results["cells"], _by_design(results)
+    checks = {
+        n.removeprefix("Checks: ").capitalize(): designs.pop(n)
+        for n in [*designs]
+        if n.startswith("Checks")
+    }
+    search = designs.pop("Search")["cells"]
+    by_name, again = (
+        {line["cell"]: rule.shares(line) for line in cells},
+        [c for c in cells if "rerun" in c],
+    )
+    headlines = [
+        [text, f"{by_name[cell]['textbook']:.0%}", f"{by_name[cell][figure]:.1%}"]
+        for text, (cell, figure) in HEADLINES.items()
+    ]
+    columns = ["Textbook", "Default", "Other tests", "Textbook misses", "Default misses"]
+    reruns = [
+        [
+            line["cell"],
+            name,
+            f"{100 * line['counts'][name] / line['datasets']:.1f}",
+            f"{100 * n / rule.RERUN:.1f}",
+        ]
+        for line in again
+        for name, n in line["rerun"].items()
+    ]
+    starts = [
+        [f"`{row['weights']}`", *(f"{row[key]:.3f}" for key in ("psi", "fresh psi", "p", "true p"))]
+        for row in results["starts"]
+    ]
+    total, failed = (
+        sum(line["datasets"] for line in cells),
+        sum(bool(rule.failures(c)) for c in cells),
+    )
+    return {
+        "headlines": table(["Case", "Textbook", "Default"], headlines),
+        "totals": f"There are {len(cells)} cells, with {total:,} data sets. "
+        f"{len(again)} were rerun, and {failed or 'none'} broke the rule.",
+        "reruns": table(["Cell", "Figure", "First run", "Rerun"], reruns),
+        "designs": table(
+            ["Design", "Cells", *columns],
+            _worst(designs, "textbook", "default", "other", "textbook miss", "miss"),
+        ),
+        "checks": table(
+            ["Departure", "Cells", "Unchecked", "Verdict", "False alarms"],
+            _worst(checks, "textbook", "default", "alarm"),
+        ),
+        "search": table(
+            ["Fits", "Data sets", "Worse"],
+            [[c["cell"], f"{c['datasets']:,}", c["counts"]["shortfall"]] for c in search],
+        ),
+        "starts": table(["Weights", "psi", "psi, fresh start", "p", "True p"], starts),
+    }
+
+
+def filled(text, results):
+    """Write the passages that lie between ``<!-- name -->`` and ``<!-- end -->``."""
+    found = blocks(results)
+    pattern = r"(<!-- (?!end)(\w+) -->\n).*?(<!-- end -->)"
+    return re.sub(pattern, lambda m: f"{m[1]}\n{found[m[2]]}\n\n{m[3]}", text, flags=re.DOTALL)
+
+
+def _plot(designs, kinds, values, limit, **labels):
+    from matplotlib.figure import Figure
+
+    designs = {name: own for name, own in designs.items() if kinds[1] in own}
+    figure = Figure((8, 1.3 + 0.27 * len(designs)), layout="constrained")
+    ax = figure.subplots()
+    for kind, style, shift in zip(kinds, ("xC1", "oC0"), (-0.17, 0.17), strict=True):
+        points = [
+            (v, row + shift) for row, own in enumerate(designs.values()) for v in own.get(kind, [])
+        ]
+        x, y = np.transpose(points)
+        ax.plot(
+            values(x),
+            y,
+            style,
+            markersize=4,
+            alpha=0.7,
+            label="textbook" if shift < 0 else "default",
+        )
+    ax.axvline(values(0.05), color="black", linewidth=0.8)
+    ax.axvline(values(limit), color="black", linewidth=0.8, linestyle=":")
+    ax.set_yticks(range(len(designs)), [name.replace("`", "") for name in designs])
+    ax.set(ylim=(len(designs) - 0.5, -0.5), **labels)
+    ax.set_yticks(np.arange(len(designs)) + 0.5, minor=True)
+    ax.tick_params(axis="y", which="both", length=0)
+    ax.grid(axis="y", which="minor", color="0.9")
+    figure.legend(loc="outside upper right", ncols=2, frameon=False)
+    return figure, ax
+
+
+def draw(results, folder):
+    designs, limit = _by_design(results), rule.USUAL[0]
+    label = "true nulls rejected at a nominal 5% (%)"
+    figure, ax = _plot(designs, ("textbook", "default"), lambda x: 100 * x, limit, xlabel=label)
+    ax.set_xscale("function", functions=(lambda x: np.sqrt(np.abs(x)), np.square))
+    ax.set(xlim=(0, 101), xticks=[0, 1, 5, 10, 20, 40, 60, 80, 100])
+    figure.savefig(folder / "size.png", dpi=110)
+    label = "coverage of 95% intervals (%)"
+    figure, _ = _plot(
+        designs, ("textbook miss", "miss"), lambda x: 100 - 100 * x, limit, xlabel=label
+    )
+    figure.savefig(folder / "coverage.png", dpi=110)
+
+
+def write(results):
+    for page in PAGES:
+        page.write_text(filled(page.read_text("utf-8"), results), "utf-8")
+    draw(results, ROOT / "docs" / "figures")
