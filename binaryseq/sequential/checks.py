@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,9 +17,12 @@ from binaryseq.mixed import observed_logits, response_at
 from binaryseq.sequential.core import SequentialParts
 from binaryseq.series import History, Predictor
 
-# The drift that is looked for, the lags whose dependence is not taken for it, and the least
-# trials of a sequence and summed variance of the responses that can show it.
-DRIFT_RHO, SHORT_LAGS, DRIFT_TRIALS, DRIFT_VARIANCE = 0.98, 4, 30, 6.0
+# The drift that is looked for is a fast one, which biases b the most for the evidence it leaves.
+DRIFT_RHO = 0.93
+# The lags whose dependence is not taken for it, and those of the filter that whitens the residuals.
+SHORT_LAGS, FILTER_LAGS = 2, 3
+# The least trials of a sequence, and the least summed variance of the responses, that can show it.
+DRIFT_TRIALS, DRIFT_VARIANCE = 30, 6.0
 # The rate of lapses that is looked for, and the least information on it.
 LAPSE_RATE, LAPSE_INFORMATION = 0.02, 0.02
 # The prior SD of the factor by which a unit's logits differ from the fitted ones.
@@ -74,33 +78,44 @@ class Residuals:
         spread = (score**2 / information).sum() - score.sum() ** 2 / information.sum()
         return Check("variation", float(special.chdtrc(len(score) - 1, max(spread, 0.0))))
 
-    def drift(self) -> Check:
-        """Weigh the spectrum of each sequence's residuals by a drift's, less that of short lags."""
+    def _spectra(self) -> Iterator[tuple[Array, Array, Array]]:
+        """Yield, for each length, the angles and the cosine spectra of residuals and variances."""
         from scipy.fft import dct  # slow to import
 
-        data, sums = self.parts.data, np.zeros(5)
+        data = self.parts.data
         lengths = data.layout.sums(data.used).astype(int)
         first, both = np.cumsum(lengths) - lengths, np.array(self._at(self.eta))[:, data.used]
         for n in np.unique(lengths[lengths >= DRIFT_TRIALS]):
-            own = both[:, first[lengths == n, None] + np.arange(n)]
-            power, uneven = dct(own, norm="ortho") ** 2
-            angle = np.pi * np.arange(n) / n
-            short = np.linalg.qr(np.cos(angle[1:, None] * np.arange(SHORT_LAGS + 1)))[0]
+            power, uneven = (
+                dct(both[:, first[lengths == n, None] + np.arange(n)], norm="ortho") ** 2
+            )
+            yield np.pi * np.arange(n) / n, power, uneven
+
+    def drift(self) -> Check:
+        """Weigh the spectrum of each sequence's residuals by a drift's, less that of short lags."""
+        spectra, lags, sums = list(self._spectra()), np.arange(FILTER_LAGS + 1), np.zeros(4)
+        if sum(np.sqrt(len(a) * uneven[:, 0]).sum() for a, _, uneven in spectra) < DRIFT_VARIANCE:
+            why = f"it needs sequences of {DRIFT_TRIALS} trials, and more of each response"
+            return Check("drift", note=why)
+        # Dependence that the weights leave out has a tail, which an autoregression takes with it.
+        shown = np.sum(
+            [p[:, 1:].sum(axis=0) @ np.cos(a[1:, None] * lags) for a, p, _ in spectra], axis=0
+        )
+        slopes = np.linalg.lstsq(shown[np.abs(lags[1:, None] - lags[1:])], shown[1:], rcond=None)[0]
+        for angle, power, uneven in spectra:
+            waves = np.exp(1j * angle[1:, None] * lags)
+            white = power[:, 1:] * np.abs(waves @ np.r_[1, -slopes]) ** 2
+            short = np.linalg.qr(waves.real[:, : SHORT_LAGS + 1])[0]
             kernel = _spectrum(DRIFT_RHO, angle[1:])
             kernel -= short @ (kernel @ short)
             # The mean product of the variances of nearby trials.
-            square = uneven @ _spectrum(DRIFT_RHO**2, angle) / n
-            smooth = np.square(power[:, 1:] @ short @ short.T) @ kernel**2
+            square = uneven @ _spectrum(DRIFT_RHO**2, angle) / len(angle)
             cumulants = 2 * square * (kernel @ kernel), 8 * square**1.5 * (kernel**3).sum()
-            sums += [*map(np.sum, (power[:, 1:] @ kernel, *cumulants, 2 * smooth, own[1]))]
-        value, variance, third, shown, total = sums
-        if total < DRIFT_VARIANCE:
-            why = f"it needs sequences of {DRIFT_TRIALS} trials, and more of each response"
-            return Check("drift", note=why)
-        # Dependence at short lags makes the slow swings larger by chance.
-        return Check(
-            "drift", skewed_tail(value / np.sqrt(max(shown / variance, 1)), variance, third)
-        )
+            smooth = 2 * np.square(white @ short @ short.T) @ kernel**2
+            sums += [*map(np.sum, (white @ kernel, *cumulants, smooth))]
+        value, variance, third, own = sums
+        # Sequences that differ in their dependence make the slow swings larger by chance.
+        return Check("drift", skewed_tail(value / np.sqrt(max(own / variance, 1)), variance, third))
 
     def _steepened(self) -> Array:
         """Give each unit's logits a gain of its own, since a mix of slopes looks like lapses."""

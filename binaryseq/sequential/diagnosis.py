@@ -146,7 +146,9 @@ class SequentialDepartures(Departures):
 def _on_drift(name: str, params: pd.Series, before: float, clear: bool) -> Iterator[str]:
     if before > 0 and params[name] < 0.9 * before:
         part = clear and params[name] > 0
-        share = "Part of the apparent dependence is" if part else "All of it may be"
+        share = (
+            "Part of the apparent dependence is" if part else "The apparent dependence may all be"
+        )
         yield f"{share} slow drift, as with seasons, learning or fatigue."
     if params["drift"] > 0 and params["rho"] == RHO[0]:
         yield (

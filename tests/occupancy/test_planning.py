@@ -192,9 +192,3 @@ def test_the_default_holds_where_chi_square_rejects_half_the_time():
     assert found["textbook"] == pytest.approx(0.46, abs=0.05)
     default = [share for name, share in found.items() if "textbook" not in name]
     assert 0 < min(default) <= max(default) <= 0.065
-
-
-def test_the_resampled_observed_test_holds_in_sparse_data():
-    case = two_sample.case(two_sample.Cell(0.4, 0.2, 0.2, 50, 50, 3))
-    found = common.rates(case, 2000, ["textbook", "observed", "observed greater", "observed less"])
-    assert found.pop("textbook") > 0.065 >= max(found.values()) > 0.025

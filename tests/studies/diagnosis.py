@@ -86,13 +86,14 @@ CASES = [
     *(case("drift", observers, [], drift=sd) for sd in (0.25, 0.4, 0.7)),
     case("drift", observers, [], drift=0.45, kind="0.95"),
     case("drift", observers, [], n=200, drift=0.7),
+    # Here and with four visits the verdict misses its limit, so it is only reported.
+    case("fast drift, 300 trials", observers, [], "share wrong", n=300, drift=0.7, kind="0.95"),
     *(case("lapses", observers, ["drift"], slope=2.5, lapse=rate) for rate in (0.02, 0.1)),
     case("lapses", observers, [], subjects=12, n=200, slope=2.5, lapse=0.03),
     case("surveys that fit", two_areas, SURVEY),
     case("surveys that fit", two_areas, SURVEY, plots=40, visits=4),
     case("surveys that fit", season, SURVEY, None),
     *(case("heterogeneity", two_areas, ["clumping"], cameras=sd) for sd in (0.8, 1.3)),
-    # With four visits the verdict misses its aim, so it is only reported.
     case(
         "heterogeneity, four visits", two_areas, ["clumping"], "share wrong", visits=4, cameras=1.3
     ),

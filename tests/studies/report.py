@@ -11,6 +11,11 @@ from tests.studies.common import table
 
 FILE = ROOT / "docs" / "validation.json"
 PAGES = ROOT / "README.md", ROOT / "docs" / "validation.md"
+# The studies, as the manual takes them.
+ORDER = (
+    *("sequences", "subjects", "two_sample", "regression", "monitoring"),
+    *("thresholds", "checks", "diagnosis", "optimum", "power"),
+)
 # The figures that are a cell's default test.
 DEFAULTS = "score", "summary", "verdict", "share wrong", "error", "fit"
 # The README's rows: the cell, and the figure that is set beside the textbook's.
@@ -76,10 +81,7 @@ def _by_design(results):
         own["cells"].append(line)
         for figure, share in rule.shares(line).items():
             own.setdefault(_kind(figure), []).append(share)
-    studies = (
-        "sequences subjects two_sample regression monitoring thresholds checks diagnosis optimum"
-    )
-    return dict(sorted(designs.items(), key=lambda d: studies.index(d[1]["cells"][0]["study"])))
+    return dict(sorted(designs.items(), key=lambda d: ORDER.index(d[1]["cells"][0]["study"])))
 
 
 def _worst(designs, *kinds):
@@ -97,7 +99,7 @@ def blocks(results):
         for n in [*designs]
         if n.startswith("Checks")
     }
-    search = designs.pop("Search")["cells"]
+    search, power = (designs.pop(name)["cells"] for name in ("Search", "Power"))
     by_name, again = (
         {line["cell"]: rule.shares(line) for line in cells},
         [c for c in cells if "rerun" in c],
@@ -141,6 +143,13 @@ def blocks(results):
         "search": table(
             ["Fits", "Data sets", "Worse"],
             [[c["cell"], f"{c['datasets']:,}", c["counts"]["shortfall"]] for c in search],
+        ),
+        "power": table(
+            ["Design", "Default", "The model's own"],
+            [
+                [c["cell"], *(f"{100 * share:.0f}" for share in rule.shares(c).values())]
+                for c in power
+            ],
         ),
         "starts": table(["Weights", "psi", "psi, fresh start", "p", "True p"], starts),
     }

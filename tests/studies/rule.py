@@ -18,6 +18,7 @@ from tests.studies import (
     diagnosis,
     monitoring,
     optimum,
+    power,
     regression,
     sequences,
     starts,
@@ -37,6 +38,7 @@ STUDIES = (
     checks,
     two_sample,
     optimum,
+    power,
 )
 DATASETS, COSTLY, RERUN = 2000, 1000, 10_000
 # By the first word of a figure's name. None marks those that are only reported.
