@@ -18,9 +18,9 @@ from binaryseq.sequential.core import SequentialParts
 from binaryseq.series import History, Predictor
 
 # The drift that is looked for is a fast one, which biases b the most for the evidence it leaves.
-DRIFT_RHO = 0.93
-# The lags whose dependence is not taken for it, and those of the filter that whitens the residuals.
-SHORT_LAGS, FILTER_LAGS = 2, 3
+DRIFT_RHO = 0.9
+# Dependence that the weights leave out is not taken for it, if it fades as fast as this.
+SHORT_RHO = 0.6
 # The least trials of a sequence, and the least summed variance of the responses, that can show it.
 DRIFT_TRIALS, DRIFT_VARIANCE = 30, 6.0
 # The rate of lapses that is looked for, and the least information on it.
@@ -93,28 +93,22 @@ class Residuals:
 
     def drift(self) -> Check:
         """Weigh the spectrum of each sequence's residuals by a drift's, less that of short lags."""
-        spectra, lags, sums = list(self._spectra()), np.arange(FILTER_LAGS + 1), np.zeros(4)
+        spectra, sums = list(self._spectra()), np.zeros(5)
         if sum(np.sqrt(len(a) * uneven[:, 0]).sum() for a, _, uneven in spectra) < DRIFT_VARIANCE:
             why = f"it needs sequences of {DRIFT_TRIALS} trials, and more of each response"
             return Check("drift", note=why)
-        # Dependence that the weights leave out has a tail, which an autoregression takes with it.
-        shown = np.sum(
-            [p[:, 1:].sum(axis=0) @ np.cos(a[1:, None] * lags) for a, p, _ in spectra], axis=0
-        )
-        slopes = np.linalg.lstsq(shown[np.abs(lags[1:, None] - lags[1:])], shown[1:], rcond=None)[0]
         for angle, power, uneven in spectra:
-            waves = np.exp(1j * angle[1:, None] * lags)
-            white = power[:, 1:] * np.abs(waves @ np.r_[1, -slopes]) ** 2
-            short = np.linalg.qr(waves.real[:, : SHORT_LAGS + 1])[0]
-            kernel = _spectrum(DRIFT_RHO, angle[1:])
-            kernel -= short @ (kernel @ short)
+            swings, shapes = power[:, 1:], [angle**0, np.cos(angle), _spectrum(SHORT_RHO, angle)]
+            short, whole = np.linalg.qr(np.array(shapes).T[1:])[0], _spectrum(DRIFT_RHO, angle[1:])
+            kernel, plain = (whole - basis @ (whole @ basis) for basis in (short, short[:, :2]))
             # The mean product of the variances of nearby trials.
             square = uneven @ _spectrum(DRIFT_RHO**2, angle) / len(angle)
             cumulants = 2 * square * (kernel @ kernel), 8 * square**1.5 * (kernel**3).sum()
-            smooth = 2 * np.square(white @ short @ short.T) @ kernel**2
-            sums += [*map(np.sum, (white @ kernel, *cumulants, smooth))]
-        value, variance, third, own = sums
-        # Sequences that differ in their dependence make the slow swings larger by chance.
+            smooth = 2 * np.square(swings @ short @ short.T) @ kernel**2
+            sums += [*map(np.sum, (swings @ kernel, swings @ plain, *cumulants, smooth))]
+        # Alternation is no evidence of drift, so allowing for short lags can only lower the score.
+        value, (variance, third, own) = sums[:2].min(), sums[2:]
+        # Dependence at short lags makes the slow swings larger by chance.
         return Check("drift", skewed_tail(value / np.sqrt(max(own / variance, 1)), variance, third))
 
     def _steepened(self) -> Array:

@@ -77,7 +77,10 @@ CASES = [
     case("sequences that fit", observers, ["drift", "lapse"], slope=2.5),
     case("sequences that fit", observers, ["drift"], n=100),
     case("sequences that fit", observers, ["drift"], None, b=2),
-    case("sequences that fit", observers, ["drift"], None, n=500, b=0.6, decay=0.5),
+    *(
+        case("sequences that fit", observers, ["drift"], None, n=500, b=b, decay=0.5)
+        for b in (0.6, -0.8)
+    ),
     case("sequences that fit", observers, SEQUENCE, None, subjects=60, n=30, b=1, slope=1.5),
     case(
         "sequences that fit", observers, SEQUENCE, None, subjects=12, n=200, slope=2, sd_slope=0.6
