@@ -45,7 +45,9 @@ def test_a_run_resumes_where_it_stopped(tmp_path):
     case = Case("", "stopped", examine, costly=True)
     with pytest.raises(KeyboardInterrupt):
         rule.outcome("checks", case, tmp_path)
+    assert not rule.finished("checks", case, tmp_path)
     found = rule.outcome("checks", case, tmp_path)["counts"]
+    assert rule.finished("checks", case, tmp_path)
     assert len(calls) == 1000 + 50
     assert found == count(case, range(1000))
 
@@ -59,10 +61,10 @@ def test_a_change_of_code_but_not_of_comments_starts_afresh(tmp_path):
     assert digests[0] != digests[3]
 
 
-def test_the_results_file_has_every_cell_at_its_full_size_and_within_the_rule():
-    wanted = [(s, c.name, rule.COSTLY if c.costly else rule.DATASETS) for s, c in rule.CASES]
+def test_the_results_file_has_each_cell_in_full_and_within_the_rule_or_names_it_as_not_run():
+    wanted = [(s, c.name, rule.size(c)) for s, c in rule.CASES if c.name not in RESULTS["not run"]]
     assert [(c["study"], c["cell"], c["datasets"]) for c in RESULTS["cells"]] == wanted
-    assert len({name for _, name, _ in wanted}) == len(wanted)
+    assert len({c.name for _, c in rule.CASES}) == len(wanted) + len(RESULTS["not run"])
     assert not [report.described(line) for line in RESULTS["cells"] if rule.failures(line)]
 
 

@@ -45,12 +45,15 @@ HEADLINES = {
 }
 
 
-def save(cells, starts):
-    parts = {"cells": cells, "starts": starts}
+def save(lines, starts):
+    """Write the file, from the lines of the cells by their names."""
+    names = [case.name for _, case in rule.CASES]
+    cells, missing = [lines[n] for n in names if n in lines], [n for n in names if n not in lines]
+    parts = {"cells": cells, "not run": missing, "starts": starts}
     lists = (
         f'"{key}": [\n' + ",\n".join(map(json.dumps, rows)) + "\n]" for key, rows in parts.items()
     )
-    head = f'"library": "{rule.library()}", "rerun datasets": {rule.RERUN}'
+    head = f'"rerun datasets": {rule.RERUN}'
     FILE.write_text("{" + ",\n".join([head, *lists]) + "}\n")
 
 
@@ -127,10 +130,13 @@ def blocks(results):
         sum(line["datasets"] for line in cells),
         sum(bool(rule.failures(c)) for c in cells),
     )
+    rest = f" Another {len(results['not run'])} have not been run; the file names them."
     return {
         "headlines": table(["Case", "Textbook", "Default"], headlines),
-        "totals": f"There are {len(cells)} cells, with {total:,} data sets. "
-        f"{len(again)} were rerun, and {failed or 'none'} broke the rule.",
+        "totals": f"The file has {len(cells)} cells, with {total:,} data sets. Of those, "
+        f"{len(again)} were rerun, and {failed or 'none'} broke the rule."
+        + rest
+        * bool(results["not run"]),
         "reruns": table(["Cell", "Figure", "First run", "Rerun"], reruns),
         "designs": table(
             ["Design", "Cells", *columns],

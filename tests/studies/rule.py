@@ -101,10 +101,29 @@ def _save(path, state):
     path.with_suffix(".part").replace(path)
 
 
+def _progress(study, case, stage, folder):
+    path = _file(folder, study, f"{case.name} {stage}")
+    return path, *(json.loads(path.read_text()) if path.exists() else (0, {}))
+
+
+def finished(study, case, folder=FOLDER):
+    """Say whether a cell has run to its end, with its rerun if it needs one."""
+    (_, done, counts), (_, again, _) = (_progress(study, case, n, folder) for n in (0, 1))
+    return done == size(case) and (again == RERUN or not _above(counts, done, 0))
+
+
+def size(case):
+    return COSTLY if case.costly else DATASETS
+
+
+def current(line):
+    """Say whether a line of the results file is of today's code."""
+    return line["code"] == _code(line["study"])
+
+
 def _counted(study, case, total, figures, folder):
     stage = int(figures is not None)
-    path = _file(folder, study, f"{case.name} {stage}")
-    done, counts = json.loads(path.read_text()) if path.exists() else (0, {})
+    path, done, counts = _progress(study, case, stage, folder)
     for first in range(done, total, STEP):
         more = count(case, range(first, first + STEP), figures, stage)
         counts = {name: counts.get(name, 0) + n for name, n in more.items()}
@@ -114,9 +133,10 @@ def _counted(study, case, total, figures, folder):
 
 def outcome(study, case, folder=FOLDER):
     """Give a cell's line of the results file."""
-    total = COSTLY if case.costly else DATASETS
+    total = size(case)
     counts = _counted(study, case, total, None, folder)
     found = {"study": study, "design": case.design, "cell": case.name, "datasets": total}
+    found["code"] = _code(study)
     if high := _above(counts, total, 0):
         return found | {"counts": counts, "rerun": _counted(study, case, RERUN, high, folder)}
     return found | {"counts": counts}
