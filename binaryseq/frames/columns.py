@@ -208,6 +208,8 @@ def covariate_matrix(exog: Any, frame: pd.DataFrame, role: str) -> tuple[Array, 
 
 def needs_intercept(matrix: Array) -> bool:
     """Whether no combination of the columns is constant, over the complete rows."""
+    if matrix.size and (matrix[:, 0] == 1).all():
+        return False
     complete = matrix[~np.isnan(matrix).any(axis=1)]
     if not complete.size:
         return True

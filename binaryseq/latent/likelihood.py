@@ -153,8 +153,8 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
         self.parameters = predictor.parameters | latent.blocks
         self.size, self.k = len(x), self.parameters.size
         self.nobs, self.cost = predictor.nobs, len(self.expanded.used) * latent.breadth
-        self.costly = latent.effort > Latent.effort
         self.bounds = self.parameters.bounds if self.parameters.bounded else None
+        self.costly = latent.effort > Latent.effort
 
     def like(
         self, x: Array, enough: float = 0.0, null: NullFit | None = None

@@ -18,6 +18,9 @@ from binaryseq.weights import Parameter
 
 _Latent = TypeVar("_Latent", bound=Latent)
 
+# The gain at which a fit on the grid ends. It only has to rank the starts of the last climb.
+ON_GRID = 1e-3
+
 
 def series_likelihood(
     predictor: Predictor,
@@ -39,8 +42,11 @@ class Tuned(SeriesLikelihood[_Latent]):
     def _rest(self) -> Array:
         return self.parameters.others("tuning")
 
-    def _at(self, values: Array, rows: slice = slice(None)) -> SeriesLikelihood[_Latent]:
-        return SeriesLikelihood(self.predictor.at(values), self.latent, self.x[rows], self.units)
+    def _at(
+        self, values: Array, rows: slice = slice(None), enough: float = 0.0
+    ) -> SeriesLikelihood[_Latent]:
+        predictor = self.predictor.at(values)
+        return SeriesLikelihood(predictor, self.latent, self.x[rows], self.units, enough)
 
     def fixed(self, params: Array) -> Iterator[tuple[SeriesLikelihood[_Latent], Array]]:
         for row, point in enumerate(params):
@@ -91,7 +97,9 @@ class Tuned(SeriesLikelihood[_Latent]):
 
         points, values = np.empty((len(settings), self.size, self.k)), []
         for point, setting in zip(points, settings, strict=True):
-            fit = self._at(setting).maximize(plain, None if start is None else start[..., rest])
+            fit = self._at(setting, enough=ON_GRID).maximize(
+                plain, None if start is None else start[..., rest]
+            )
             point[:, rest], point[:, own] = fit.params, setting
             values.append(fit.value)
         best = np.argsort(-np.array(values), axis=0, kind="stable")[: 3 if start is None else 1]

@@ -5,14 +5,16 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import Array
+from binaryseq.basics import Array, Seed, run
 from binaryseq.inference.testing import (
     Fitted,
     GoodnessOfFit,
     NullDistribution,
     Request,
+    first_among,
     from_tails,
     tails,
+    until_clear,
 )
 from binaryseq.latent import Batch
 from binaryseq.series import Layout
@@ -40,6 +42,14 @@ def autocorrelations(residuals: Array, layout: Layout, lags: int) -> Array:
     return np.column_stack(sums) / np.maximum((residuals**2).sum(axis=1, keepdims=True), 1e-6)
 
 
+def _distances(seen: Array, simulated: Array) -> tuple[Array, int]:
+    """Give Mahalanobis's distance of each row from their mean, and its degrees of freedom."""
+    # The observed data help to set the scale, so that they are ranked like any simulation.
+    everything = np.vstack([seen, simulated])
+    axes, sizes, _ = np.linalg.svd(everything - everything.mean(axis=0), full_matrices=False)
+    return (axes[:, sizes > 1e-8] ** 2).sum(axis=1) * len(everything), int((sizes > 1e-8).sum())
+
+
 def check(likelihood: Batch, fitted: Fitted, lags: int, request: Request) -> GoodnessOfFit:
     layout, alpha, start = likelihood.predictor.layout, request.alpha, fitted.fit.params
     if layout.longest < 2:
@@ -54,12 +64,12 @@ def check(likelihood: Batch, fitted: Fitted, lags: int, request: Request) -> Goo
         batch = likelihood.resample(truth, len(items), rng)
         return features(batch, batch.maximize(null, start[0]).params) if batch.size else seen[:0]
 
+    def draw(count: int, rng: Seed) -> Array:
+        return np.concatenate(run(task, count, likelihood.cost, rng, request.n_jobs, "Resampling"))
+
     seen = features(likelihood, start)
-    simulated = np.concatenate(request.run(task, likelihood.cost, "Resampling"))
-    # The observed data help to set the scale, so that they are ranked like any simulation.
-    everything = np.vstack([seen, simulated])
-    axes, sizes, _ = np.linalg.svd(everything - everything.mean(axis=0), full_matrices=False)
-    distances = (axes[:, sizes > 1e-8] ** 2).sum(axis=1)[:, None] * len(everything)
+    simulated = until_clear(draw, lambda rows: first_among(_distances(seen, rows)[0]), request)
+    everything, (distances, df) = np.vstack([seen, simulated]), _distances(seen, simulated)
 
     # A value outside these two order statistics is one whose p-value rejects.
     ranked = np.sort(np.vstack([simulated, np.full((2, seen.shape[1]), [[-np.inf], [np.inf]])]), 0)
@@ -70,18 +80,18 @@ def check(likelihood: Batch, fitted: Fitted, lags: int, request: Request) -> Goo
     table = pd.DataFrame({"observed": seen[0], "expected": everything.mean(axis=0)}, names)
     table["lower"], table["upper"] = ranked[beyond], ranked[-1 - beyond]
     table["pvalue"] = [from_tails(*pair, "two-sided")[0] for pair in sides]
-    value = float(distances[0, 0])
+    value = float(distances[0])
     return GoodnessOfFit(
         name="Goodness of fit",
         null="the fitted model explains the run lengths and leaves no autocorrelation",
         statistic=value,
-        pvalue=float(tails(distances[:1], distances[1:], False)[1][0]),
-        df=int((sizes > 1e-8).sum()),
+        pvalue=first_among(distances),
+        df=df,
         alpha=alpha,
         method="resample",
         source=f"{len(simulated):,} simulations, each refitted",
         notes=("The statistic is the Mahalanobis distance of the table from its simulated mean.",),
         table=table,
         c_hat=value / max(float(distances.mean()), 1e-12),
-        _distribution=lambda: NullDistribution("distance", value, distances[1:, 0]),
+        _distribution=lambda: NullDistribution("distance", value, distances[1:]),
     )

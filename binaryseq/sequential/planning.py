@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import bisect
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from scipy import special
 
 from binaryseq.basics import (
+    CHUNK,
     Alternative,
     Array,
     Kind,
@@ -140,55 +143,76 @@ def power(
         x = (np.arange(2**n)[:, None] >> np.arange(n) & 1) - 0.5
         eta = np.array([a, b]) @ truth.design(x)
         chances = np.exp(special.log_expit(2 * x * eta).sum(axis=1))
-        return Power(chances @ _decide(parts, x, test, request))
+        return Power(chances @ _decide(parts, x > 0, test, request))
 
     total = (10_000 if sequences == 1 else 1000) if n_simulations is None else n_simulations
     check_count("n_simulations", total)
     process = Process(truth, np.array([a, b]))
 
-    def task(items: range, generator: np.random.Generator) -> int:
+    def drawn(size: int, generator: np.random.Generator) -> Array:
         def departures(sd: float) -> Array:
-            shape = len(items), sequences
-            return generator.normal(0, sd, shape).repeat(n, axis=1) if sd else np.zeros(1)
+            return generator.normal(0, sd, (size, sequences)).repeat(n, 1) if sd else np.zeros(1)
 
         shift, slopes = departures(sigma) * process.orientation, {1: departures(sigma_b)}
-        x = process.respond(process.cuts(len(items), generator) - shift, slopes=slopes)
-        return int(_decide(parts, x, test, replace(request, rng=generator)).sum())
+        return process.respond(process.cuts(size, generator) - shift, slopes=slopes) > 0
 
-    cost = n if sequences == 1 else n * sequences * 50
+    def task(items: range, generator: np.random.Generator) -> int:
+        sizes = (len(part) for part in _runs(np.arange(len(items)), n * sequences))
+        ones = np.concatenate([drawn(size, generator) for size in sizes])
+        return int(_decide(parts, ones, test, replace(request, rng=generator)).sum())
+
+    # Single sequences are held as bytes, many at once, so that more share a null distribution.
+    cost = n // 20 + 1 if sequences == 1 else n * sequences * 50
     return simulated_power(sum(run(task, total, cost, rng, n_jobs, "Power")), total)
 
 
-def _decide(design: SequentialParts, x: Array, test: Test, request: Request) -> Array:
-    """Test each row of `x` by the public tests' own code."""
-    spec, data = design.spec, design.data
+def _runs(rows: Array, trials: int) -> list[Array]:
+    """Split data sets of so many trials into chunks."""
+    return np.array_split(rows, -(-len(rows) // max(CHUNK // trials, 1)))
+
+
+def _decide(design: SequentialParts, ones: Array, test: Test, request: Request) -> Array:
+    """Test each row of `ones` by the public tests' own code."""
+    spec, data, layout = design.spec, design.data, design.data.layout
+    chunks = _runs(np.arange(len(ones)), layout.total)
     if test == "balance":
-        plan = balance_statistic(data.used, data.layout, request)
-        return rejects(plan.pvalue(plan.statistic(x)), request.alpha)
+        plan = balance_statistic(data.used, layout, request)
+        statistics = np.concatenate([plan.statistic(ones[rows] - 0.5) for rows in chunks])
+        return rejects(plan.pvalue(statistics), request.alpha)
     scheme = {"runs": LastTrial(), "wilcoxon": Cumulative()}.get(test, *spec.schemes.values())
-    term, rejected = History(Binder(scheme), data.layout), np.zeros(len(x), dtype=bool)
+    term, rejected = History(Binder(scheme), layout), np.zeros(len(ones), dtype=bool)
+    # Data sets share a null distribution if they have the same numbers of ones.
+    keys = np.concatenate([layout.sums(ones[rows]) for rows in chunks])
+    testable = (keys % layout.lengths > 0).any(axis=1)
     if test in _KINDS and (units := SequentialPolicy(design).units):
-        for row in np.flatnonzero(data.layout.varies(x, data.used)):
-            parts = SequentialParts(spec, replace(data, x=x[row]))
+        for row in np.flatnonzero(testable):
+            parts = SequentialParts(spec, replace(data, x=ones[row] - 0.5))
             procedure = Procedure(SequentialPolicy(parts), Fitted(parts, units=units))
             rejected[row] = procedure.test(parts.default_null(), request).reject
         return rejected
-    # Data sets share a null distribution if they have the same numbers of ones.
-    keys, testable = data.layout.sums(x), data.layout.varies(x, data.used)
     if test in _KINDS:  # a fit also needs some history
-        keys = np.c_[keys, term.lagged(x).any(axis=1)]
+        keys = np.c_[keys, np.concatenate([term.lagged(ones[r] - 0.5).any(axis=1) for r in chunks])]
     classes = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
     for label in np.unique(classes[testable]):
-        rows = np.flatnonzero(classes == label)
-        parts = SequentialParts(spec, replace(data, x=x[rows[0]]))
-        if test in _KINDS:
-            procedure = Procedure(SequentialPolicy(parts), Fitted(parts))
-            batch = parts.likelihood.like(x[rows])
-            rejected[rows] = procedure.rejects(parts.default_null(), request, batch)
-        else:
-            plan = prepare(parts.predictor, term, request)
-            rejected[rows] = rejects(plan.pvalue(plan.statistic(x[rows])), request.alpha)
+        for rows in _runs(np.flatnonzero(classes == label), layout.total):
+            x = ones[rows] - 0.5
+            parts = SequentialParts(spec, replace(data, x=x[0]))
+            if test in _KINDS:
+                rejected[rows] = _rearranged(parts, x, request)
+            else:
+                plan = prepare(parts.predictor, term, request)
+                rejected[rows] = rejects(plan.pvalue(plan.statistic(x)), request.alpha)
     return rejected
+
+
+def _rearranged(parts: SequentialParts, x: Array, request: Request) -> Array:
+    """Test rearrangements of the observed responses, which share its fit without dependence."""
+    fitted, null, likelihood = Fitted(parts), parts.default_null(), parts.likelihood
+    shared = None
+    if not parts.scaling.collinear.any():
+        shared = likelihood.null_fit(fitted.comparison(null).restricted)
+    batch = likelihood.like(x, null=shared)
+    return Procedure(SequentialPolicy(parts), fitted).rejects(null, request, batch)
 
 
 def required_trials(
@@ -200,7 +224,7 @@ def required_trials(
     power: float = 0.8,
     **options: Any,
 ) -> int:
-    """Find how many trials each sequence needs for a target power, by bisection.
+    """Find how many trials each sequence needs for a target power.
 
     Parameters
     ----------
@@ -228,18 +252,37 @@ def required_trials(
 
     _require_subjects(b, test, power, options)
 
-    def enough(n: int) -> bool:
-        return _power(n, a, b, weights, test, **options) >= power
-
-    low, high = 1, 4
     most = min(4096, TRIAL_LIMIT // options.get("sequences", 1))
-    while not enough(high):
-        if high >= most:
-            raise SizeLimitError(f"even {most:,} trials a sequence do not give a power of {power}")
-        low, high = high, min(2 * high, most)
-    while high - low > max(1, high // 100):
-        middle = (low + high) // 2
-        low, high = (low, middle) if enough(middle) else (middle, high)
+    # A short run with chi-square finds where to look, since the permutations take most of the time.
+    pilot = {**options, "n_simulations": 100, "method": "asymptotic" if test in _KINDS else "auto"}
+    guess, found = 4, 0.0
+    while guess < most and (found := _power(guess, a, b, weights, test, **pilot)) < power - 0.1:
+        guess = min(2 * guess, most)
+    level = options.get("alpha", 0.05) / 2
+    first = guess if guess == most else round(_scaled(guess, found, power, level))
+    find = partial(_power, a=a, b=b, weights=weights, test=test, **options)
+    return _search(find, power, level, min(first, most) if first > EXACT_LIMIT else 4, most)
+
+
+def _scaled(n: int, found: float, target: float, level: float) -> float:
+    """Give the size with the `target` power, if the test's root grew as that of n."""
+    reach = special.ndtri([np.clip(found, 2 * level, 0.995), target]) - special.ndtri(level)
+    return n * float(np.clip(reach[1] / reach[0], 0.5, 2)) ** 2
+
+
+def _search(find: Callable[[int], float], target: float, level: float, n: int, most: int) -> int:
+    """Close in on a size with enough power, that is within 1% of one without."""
+    low, high, least = 1, most + 1, 1
+    while high - low > max(1, high // 100) or (high > most and low < most):
+        found = find(n)
+        low, high = (low, n) if found >= target else (n, high)
+        # Steps that keep falling short, as where the power is flat, grow until they bisect.
+        step = max(1, n // 101) * max(least // 4, 1)
+        guess, least = round(_scaled(n, found, target, level)), 2 * least
+        n = min(guess, n - step) if n == high else min(max(guess, n + step), most)
+        n = n if low < n < high else (low + high + 1) // 2
+    if high > most:
+        raise SizeLimitError(f"even {most:,} trials a sequence do not give a power of {target}")
     return high
 
 

@@ -30,7 +30,13 @@ from binaryseq.inference import (
     Results,
     StudyPower,
 )
-from binaryseq.inference.testing import Coefficients, GoodnessOfFit, HypothesisTest, Request
+from binaryseq.inference.testing import (
+    Coefficients,
+    GoodnessOfFit,
+    HypothesisTest,
+    Request,
+    resampling,
+)
 from binaryseq.report import Axes, Figure, Summary
 from binaryseq.sequential import goodness, groups, plots
 from binaryseq.sequential.core import Effects, Shifts, planned_study, predictions
@@ -426,7 +432,7 @@ class SequentialResults(Results["SequentialLogit"]):
         *,
         lags: int = 5,
         alpha: float = 0.05,
-        n_resamples: int = 999,
+        n_resamples: int | None = None,
         rng: Seed = None,
         n_jobs: int | None = None,
     ) -> GoodnessOfFit:
@@ -436,8 +442,11 @@ class SequentialResults(Results["SequentialLogit"]):
         ----------
         lags : int
             The autocorrelations to compare.
-        alpha, n_resamples, rng, n_jobs : optional
-            As for `score_test`. Each simulation is refitted.
+        n_resamples : int, optional
+            The simulations, each of which is refitted. By default 999, or for large data as few
+            as 199 once the verdict is clear.
+        alpha, rng, n_jobs : optional
+            As for `score_test`.
 
         Returns
         -------
@@ -451,8 +460,9 @@ class SequentialResults(Results["SequentialLogit"]):
         True
         """
         check_count("lags", lags)
-        request = Request(alpha=alpha, n_resamples=n_resamples, rng=rng, n_jobs=n_jobs)
-        return goodness.check(self.model.parts.likelihood, self._fitted, lags, request)
+        likelihood = self.model.parts.likelihood
+        request = resampling(n_resamples, likelihood.cost, alpha, rng, n_jobs)
+        return goodness.check(likelihood, self._fitted, lags, request)
 
     def kernel(self, lags: int = 10, alpha: float = 0.05) -> pd.DataFrame:
         """Give the log odds ratio of a 1 against a 0 at each lag, summed over the schemes.

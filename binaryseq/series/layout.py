@@ -69,6 +69,9 @@ class Layout:
 
     def sums(self, values: Array) -> Array:
         """Sum the last axis within each sequence."""
+        count, length = len(self.lengths), self.longest
+        if count > 500 and length <= 16 and count * length == self.total:  # much faster there
+            return values.reshape(*values.shape[:-1], count, length) @ np.ones(length)
         return np.add.reduceat(values, self.starts, axis=-1, dtype=float)
 
     def varies(self, x: Array, used: Array) -> Array:

@@ -12,8 +12,9 @@ from occupancy.detection import Detections
 from occupancy.survey import made_in_order
 
 LEAST_EXPECTED = 5
-# Surveys simulated for the expected counts of a model with weights.
-SIMULATIONS = 20
+# Surveys simulated for the expected counts of a model with weights. Each resample of a large survey
+# gets as few as a fifth of them, so that they have about so many visits.
+SIMULATIONS, SIMULATED_VISITS = 20, 400_000
 STEP = 0.01
 
 
@@ -126,7 +127,8 @@ class Frequencies:
         return pd.DataFrame({"observed": observed[0], "expected": expected[0]}, self.labels())
 
     def pearson(self, likelihood: Detections, params: Array) -> Array:
-        observed, expected = self.counts(likelihood, params)
+        count = np.clip(SIMULATED_VISITS // likelihood.nobs, SIMULATIONS // 5, SIMULATIONS)
+        observed, expected = self.counts(likelihood, params, int(count))
         return ((observed - expected) ** 2 / np.maximum(expected, 1e-9)).sum(axis=1)
 
     def _tally(self, likelihood: Detections, x: Array) -> Array:
@@ -136,10 +138,12 @@ class Frequencies:
         kind += len(self.edges) * np.arange(len(x))[:, None]
         return np.bincount(kind.ravel(), minlength=len(x) * len(self.edges)).reshape(len(x), -1)
 
-    def counts(self, likelihood: Detections, params: Array) -> tuple[Array, Array]:
+    def counts(
+        self, likelihood: Detections, params: Array, simulations: int = SIMULATIONS
+    ) -> tuple[Array, Array]:
         predictor, observed = likelihood.predictor, self._tally(likelihood, likelihood.x)
         if predictor.remembers or not likelihood.latent.plain:  # no recursion serves them all
-            draws = (likelihood.simulate(p, SIMULATIONS, np.random.default_rng(0)) for p in params)
+            draws = (likelihood.simulate(p, simulations, np.random.default_rng(0)) for p in params)
             return observed, np.array([self._tally(likelihood, x).mean(axis=0) for x in draws])
         p = special.expit(predictor.link.logits(predictor.eta(params[:, : predictor.width])).logit)
         layout, top = predictor.layout, int(self.edges[-1])

@@ -9,8 +9,14 @@ from typing import Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import Array, SizeLimitError, check_option
-from binaryseq.inference.testing import GoodnessOfFit, NullDistribution, Request, tails
+from binaryseq.basics import Array, Seed, SizeLimitError, check_option, run
+from binaryseq.inference.testing import (
+    GoodnessOfFit,
+    NullDistribution,
+    Request,
+    first_among,
+    until_clear,
+)
 from occupancy.checks.discrepancies import Frequencies, Histories, compact, dispersion
 from occupancy.detection import Detections
 
@@ -90,17 +96,23 @@ def goodness_of_fit(subject: Subject, wanted: Discrepancy, request: Request) -> 
     def task(items: range, rng: np.random.Generator) -> list[Array]:
         return [measure(*fits) for fits in subject.refitted(likelihood, items, rng)]
 
-    parts = request.run(task, likelihood.cost, "Resampling")
-    # The observed data come first. They help to set the scale, and so rank like any simulation.
-    values = np.vstack([measure(likelihood, params), *(part for some in parts for part in some)])
-    centred = values[:, :2] - values[:, :2].mean(axis=0)
-    squares = centred**2 / np.maximum((centred**2).mean(axis=0), 1e-6)
-    found = dict(zip(["heterogeneity", "clumping"][: 1 + subject.ordered], squares.T, strict=False))
-    if subject.varies:
-        del found["heterogeneity"]
-    found[name if whole else "frequencies"] = values[:, 2]
-    if not whole:
-        found["combined"] = np.sum(list(found.values()), axis=0)
+    def draw(count: int, rng: Seed) -> Array:
+        parts = run(task, count, likelihood.cost, rng, request.n_jobs, "Resampling")
+        return np.vstack([seen[:0], *(part for some in parts for part in some)])
+
+    def scored(simulated: Array) -> dict[str, Array]:
+        # The observed data come first. They help to set the scale, and so rank like any other.
+        values = np.vstack([seen, simulated])
+        centred = values[:, :2] - values[:, :2].mean(axis=0)
+        squares = (centred**2 / np.maximum((centred**2).mean(axis=0), 1e-6)).T
+        found = {} if subject.varies else {"heterogeneity": squares[0]}
+        found |= {"clumping": squares[1]} if subject.ordered else {}
+        found[name if whole else "frequencies"] = values[:, 2]
+        return found if whole else found | {"combined": np.sum(list(found.values()), axis=0)}
+
+    seen = measure(likelihood, params)
+    simulated = until_clear(draw, lambda rows: first_among(scored(rows)[name]), request)
+    found = scored(simulated)
     columns = ["statistic", "pvalue", "c_hat"]
     statistics = pd.DataFrame(map(_verdict, found.values()), list(found), columns)
 
@@ -121,7 +133,7 @@ def goodness_of_fit(subject: Subject, wanted: Discrepancy, request: Request) -> 
         df=len(table),
         alpha=request.alpha,
         method="resample",
-        source=f"{len(values) - 1:,} simulations, each refitted",
+        source=f"{len(simulated):,} simulations, each refitted",
         notes=tuple(notes),
         table=table,
         c_hat=c_hat,
@@ -133,5 +145,4 @@ def goodness_of_fit(subject: Subject, wanted: Discrepancy, request: Request) -> 
 def _verdict(values: Array) -> list[float]:
     """Give the first value, its p-value among the others, and its ratio to their mean."""
     mean = values[1:].mean() if len(values) > 1 else 0.0
-    pvalue = tails(values[:1, None], values[1:, None], False)[1][0]
-    return [values[0], pvalue, values[0] / mean if mean > 1e-6 else np.nan]
+    return [values[0], first_among(values), values[0] / mean if mean > 1e-6 else np.nan]

@@ -10,7 +10,7 @@ import numpy as np
 
 from binaryseq.basics import Alternative, Array, Seed
 from binaryseq.inference import ModelT, Plan, PowerCurve, Results, Study, StudyPower
-from binaryseq.inference.testing import GoodnessOfFit, HypothesisTest, Request
+from binaryseq.inference.testing import GoodnessOfFit, HypothesisTest, Request, resampling
 from occupancy.checks import Discrepancy, Subject, Visits, goodness_of_fit, independence_test
 
 
@@ -87,7 +87,7 @@ class OccupancyResultsBase(Results[ModelT]):
         statistic: Discrepancy = "auto",
         *,
         alpha: float = 0.05,
-        n_resamples: int = 999,
+        n_resamples: int | None = None,
         rng: Seed = None,
         n_jobs: int | None = None,
     ) -> GoodnessOfFit:
@@ -104,7 +104,10 @@ class OccupancyResultsBase(Results[ModelT]):
             detections that the next visit repeats, and "frequencies" at the sites' numbers of
             detections; "combined" sums those three. "auto" is MacKenzie and Bailey's with up to
             12 visits a site, and otherwise the combined one.
-        alpha, n_resamples, rng, n_jobs : optional
+        n_resamples : int, optional
+            The simulations, each of which is refitted. By default 999, or for large data as few
+            as 199 once the verdict is clear.
+        alpha, rng, n_jobs : optional
             As for `score_test`.
 
         Returns
@@ -120,8 +123,9 @@ class OccupancyResultsBase(Results[ModelT]):
         >>> check.name, check.statistics["pvalue"]["clumping"].item()
         ('MacKenzie-Bailey goodness of fit', 0.01)
         """
-        request = Request("score", alpha=alpha, n_resamples=n_resamples, rng=rng, n_jobs=n_jobs)
-        return goodness_of_fit(self._subject(), statistic, request)
+        subject = self._subject()
+        request = resampling(n_resamples, subject.fitted[0].cost, alpha, rng, n_jobs)
+        return goodness_of_fit(subject, statistic, request)
 
     def independence_test(
         self,

@@ -21,6 +21,8 @@ BUDGET = 60_000
 SPARSE = 30
 # Larger data sets are first searched on this many sites.
 SCREEN = 2500
+# With more parameters than this, random starts are slow and lost in the space.
+VARIED = 60
 
 
 def search(likelihood: Batch, constraint: Constraint, hint: Array | None) -> Fit:
@@ -75,7 +77,7 @@ def _thorough(
 ) -> Fit:
     """Try a few starts of each kind, and many more if the data are sparse or the fit diverges."""
     visits, y, rng = likelihood.predictor, likelihood.y[0], np.random.default_rng(0)
-    most = BUDGET // likelihood.cost if likelihood.k > 2 else 0
+    most = BUDGET // likelihood.cost if 2 < likelihood.k <= VARIED else 0
     seen = visits.layout.sums(y) > 0
     halves = (levels[2], "state", sites, seen), (levels[0], "covariates", visits, y > 0)
 

@@ -151,6 +151,17 @@ class Pairs(Likelihood):
             return -fit.hessian
         return np.where(boundary[:, :, None], self.information(fit), -fit.hessian)
 
+    def solve(self, information: Array, right: Array) -> Array:
+        """Invert each sample's block of two by two."""
+        flat = information.reshape(-1, 16, 1)
+        of_psi, cross, of_p = flat[:, 0::10], flat[:, 1::10], flat[:, 5::10]
+        if self.size < 100 or not (determinant := of_psi * of_p - cross * cross).all():
+            return super().solve(information, right)
+        found, psi, p = np.empty(right.shape), right[:, ::2], right[:, 1::2]
+        found[:, ::2] = (of_p * psi - cross * p) / determinant
+        found[:, 1::2] = (of_psi * p - cross * psi) / determinant
+        return found
+
     def undetermined(self, params: Array, flat: Array, free: Array) -> Array:
         # Without detections p = 0 is just one end of a ridge, as long as psi is free too.
         own = (slice(2 * j, 2 * j + 2) for j in np.flatnonzero(~self.identified[:, 0]))

@@ -12,13 +12,17 @@ from scipy.special import expit
 
 import binaryseq
 import occupancy
-from binaryseq import Cumulative, Exponential, LastTrial, SequentialLogit
+from binaryseq import Cumulative, Exponential, Lag, Lags, LastTrial, SequentialLogit, Streak, Window
 from occupancy import DynamicOccupancy, Occupancy, RoyleNichols, TwoSampleOccupancy
 from tests.data import public
 from tests.occupancy.surveys import survey
 
 WEIGHTS = {
     "last": LastTrial(),
+    "lag": Lag(2),
+    "window": Window(5),
+    "streak": Streak(3),
+    "lags": Lags(3),
     "cumulative": Cumulative(),
     "exponential": Exponential(0.9),
     "estimated": Exponential(),
@@ -67,15 +71,6 @@ def summary(n, weights, formula="y ~ 1"):
     data = sequences(1, n, sigma=0)
     return lambda: (
         SequentialLogit.from_formula(formula, data, weights=WEIGHTS[weights]).fit().summary()
-    )
-
-
-def file_summary(path, formula, groups, weights):
-    data = pd.read_csv(path)
-    return lambda: (
-        SequentialLogit.from_formula(formula, data, weights=WEIGHTS[weights], groups=groups)
-        .fit(cov_type="nonrobust")
-        .summary()
     )
 
 

@@ -3,13 +3,15 @@
 from binaryseq.inference.fitting.clusters import Clusters, Units
 from binaryseq.inference.fitting.constraints import Constraint, null_space
 from binaryseq.inference.fitting.estimate import Estimate, Setting
-from binaryseq.inference.fitting.likelihood import Likelihood, totals
+from binaryseq.inference.fitting.likelihood import Likelihood, solve, totals
 from binaryseq.inference.fitting.optimiser import (
+    CROWD,
     PRECISION,
     Derivatives,
     Fit,
     feasible,
     newton,
+    slid,
     step_limit,
 )
 from binaryseq.inference.fitting.parameters import Block, Parameters

@@ -19,6 +19,14 @@ def totals(values: Array, codes: Array) -> Array:
     return (member @ values.reshape(len(codes), -1)).reshape(member.shape[0], *values.shape[1:])
 
 
+def solve(systems: Array, right: Array) -> Array:
+    """Solve a batch of linear systems, of which some may be singular."""
+    try:
+        return np.linalg.solve(systems, right)
+    except np.linalg.LinAlgError:  # one exactly singular member fails the whole batch
+        return np.linalg.pinv(systems) @ right
+
+
 class Likelihood(ABC):
     """The log-likelihoods of a batch of data sets that share one design.
 
@@ -80,6 +88,10 @@ class Likelihood(ABC):
     def precision(self, fit: Fit) -> Array:
         """Give the information whose inverse is the covariance of the estimates."""
         return -fit.hessian
+
+    def solve(self, information: Array, right: Array) -> Array:
+        """Solve ``information @ x = right``, by any structure that the information has."""
+        return solve(information, right)
 
     def undetermined(self, params: Array, flat: Array, free: Array) -> Array:
         """Give the directions along which not even a sign is known.

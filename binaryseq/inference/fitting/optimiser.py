@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from binaryseq.basics import Array, InfeasibleError
 from binaryseq.inference.fitting.constraints import Constraint
@@ -20,18 +21,20 @@ PRECISION = 1e-14
 MAX_ITERATIONS = 150
 # After this many steps the climb is creeping along a ridge, and asks for less.
 PATIENCE = 50
+# With more parameters than this, a single climb takes its steps by Cholesky's factor if it can.
+CROWD = 15
 
-_most_steps = ContextVar("most_steps", default=MAX_ITERATIONS)
+_limits = ContextVar("limits", default=(MAX_ITERATIONS, 0.0))
 
 
 @contextmanager
-def step_limit(steps: int | None) -> Iterator[None]:
-    """Give every climb inside the block this many steps; None is the default."""
-    token = _most_steps.set(steps or MAX_ITERATIONS)
+def step_limit(steps: int | None = None, enough: float = 0.0) -> Iterator[None]:
+    """Give every climb inside the block this many steps, and end it at a gain below `enough`."""
+    token = _limits.set((steps or MAX_ITERATIONS, enough))
     try:
         yield
     finally:
-        _most_steps.reset(token)
+        _limits.reset(token)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,18 +82,19 @@ def newton(
     climb ends once nothing is left to gain, at a large finite point. A gain below `enough`
     ends it sooner.
     """
-    x = np.array(start, dtype=float)
+    x, (steps, rough) = np.array(start, dtype=float), _limits.get()
+    enough = max(enough, rough)
     value, score, hessian = objective(x, rows)
     tolerance = PRECISION * max(nobs, 10)
     radius = np.full(len(x), 4.0)
     converged = np.zeros(len(x), dtype=bool)
     live = np.flatnonzero(np.isfinite(value))
-    for iteration in range(_most_steps.get()):
+    for iteration in range(steps):
         if not len(live):
             break
         state = score[live], hessian[live], radius[live]
         if bounds is None:
-            step, gain = _step(state, constraint.basis, tolerance)
+            step, gain = _step(state, constraint, tolerance)
             trial = x[live] + step
         else:
             trial, gain = _bounded_step(x[live], state, constraint, bounds, tolerance)
@@ -122,9 +126,27 @@ def newton(
     return Fit(x, value, score, hessian, converged)
 
 
-def _step(state: Sequence[Array], basis: Array, floor: float) -> tuple[Array, Array]:
-    """Return a step within the span of `basis`, and twice the gain that a full one promises."""
+def _full_step(score: Array, hessian: Array, matrix: Array, floor: float) -> Array | None:
+    """Give Newton's step by Cholesky's factor, if the likelihood is concave where it may move."""
+    system = matrix.T @ matrix * np.abs(hessian.diagonal()).max() - hessian
+    system[np.diag_indices_from(system)] += floor
+    _, solved, failed = lapack.dposv(system, np.column_stack([score, matrix.T]))
+    if failed:
+        return None
+    free, across = solved[:, 0], solved[:, 1:]
+    return free - across @ np.linalg.lstsq(matrix @ across, matrix @ free, rcond=None)[0]
+
+
+def _step(state: Sequence[Array], constraint: Constraint, floor: float) -> tuple[Array, Array]:
+    """Return a step that keeps to the constraint, and twice the gain that a full one promises."""
     score, hessian, radius = state
+    if score.shape[1] > CROWD and len(score) == 1:
+        step = _full_step(score[0], hessian[0], constraint.normalized.matrix, floor)
+        if step is not None:  # shortened as a whole, since the axes of many flat directions mix
+            return step * np.minimum(radius / (np.linalg.norm(step) + 1e-300), 1)[
+                None
+            ], score @ step
+    basis = constraint.basis
     curvature, axes = np.linalg.eigh(basis.T @ hessian @ basis)
     slope = ((score @ basis)[:, None, :] @ axes)[:, 0]
     full = slope / np.maximum(np.abs(curvature), floor)
@@ -137,7 +159,7 @@ def _bounded_step(
 ) -> tuple[Array, Array]:
     """Like `_step`, but pin parameters that press on a bound and stop at the first one met."""
     lower, upper = bounds
-    step, gain = _step(state, constraint.basis, floor)
+    step, gain = _step(state, constraint, floor)
     trial = x + step
     if ((np.minimum(x, trial) > lower) & (np.maximum(x, trial) < upper)).all():
         return trial, gain
@@ -148,7 +170,7 @@ def _bounded_step(
         for pattern in np.unique(pinned[fresh], axis=0):
             group = fresh & (pinned == pattern).all(axis=1)
             face = constraint + Constraint.zero(len(pattern), pattern)
-            step[group], gain[group] = _step([part[group] for part in state], face.basis, floor)
+            step[group], gain[group] = _step([part[group] for part in state], face, floor)
         step[pinned] = 0.0
         outward = side * step > 0
         pinned |= outward
@@ -158,6 +180,13 @@ def _bounded_step(
     room = np.divide(target - x, step, out=np.full_like(x, np.inf), where=np.abs(step) > 1e-200)
     share = np.minimum(room.min(axis=1, keepdims=True), 1.0)
     return np.where(room <= share * (1 + 1e-9), target, x + share * step), gain
+
+
+def slid(fit: Fit, restriction: Constraint, maintained: Constraint) -> Array:
+    """Move one fit onto a single restriction, by the path that its curvature resists least."""
+    (row,), (value,), (point,) = restriction.matrix, restriction.values, fit.params
+    (path,), _ = _step((row[None], fit.hessian, np.array([np.inf])), maintained, 1e-6)
+    return point + path * (value - row @ point) / (row @ path + 1e-300)
 
 
 def feasible(points: Array, constraint: Constraint, bounds: Bounds | None) -> Array:

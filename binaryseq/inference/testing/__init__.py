@@ -15,6 +15,7 @@ from binaryseq.inference.testing.intervals import (
     t_cutoff,
     t_tail,
     wald_interval,
+    wald_pvalue,
 )
 from binaryseq.inference.testing.outcome import GoodnessOfFit, HypothesisTest, NullDistribution
 from binaryseq.inference.testing.policy import (
@@ -31,9 +32,11 @@ from binaryseq.inference.testing.reference import (
     Reference,
     bootstrap,
     chi_square_pvalue,
+    first_among,
     from_tails,
     rejects,
     replicate,
     tails,
 )
 from binaryseq.inference.testing.statistics import Comparison
+from binaryseq.inference.testing.stopping import affordable, resampling, until_clear

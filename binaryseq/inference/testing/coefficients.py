@@ -21,6 +21,7 @@ from binaryseq.inference.testing.intervals import (
 )
 from binaryseq.inference.testing.procedure import Procedure
 from binaryseq.inference.testing.reference import rejects
+from binaryseq.inference.testing.stopping import STAGES
 from binaryseq.report import Table, number, probability
 
 _T = TypeVar("_T")
@@ -57,7 +58,8 @@ class Coefficients(Procedure):
         """
         if self._settled(contrast):
             return np.nan, ""
-        null, small = Constraint.single(contrast, value), [alpha] * (1000 * alpha < FLOOR)
+        fewest = 999 if self.fitted.parts.stored is None else STAGES[0]
+        null, small = Constraint.single(contrast, value), [alpha] * ((fewest + 1) * alpha < FLOOR)
 
         def find() -> tuple[float, str]:
             chosen = self.policy.reported_test(self.fitted, null, min([0.05, *small]))

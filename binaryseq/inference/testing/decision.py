@@ -50,6 +50,7 @@ class Request:
     n_jobs: int | None = None
     information: Information = "expected"
     rule: Rule = "standard"
+    least: int | None = None  # with so many resamples or more, a clear verdict ends the run
 
     def __post_init__(self) -> None:
         check_option("information", self.information, Information)

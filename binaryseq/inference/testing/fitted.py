@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from binaryseq.basics import Array
+from binaryseq.basics import Array, Seed
 from binaryseq.inference.fitting import (
+    CROWD,
     Clusters,
     Constraint,
     Estimate,
@@ -18,11 +19,20 @@ from binaryseq.inference.fitting import (
     Parts,
     Sandwich,
     Setting,
+    slid,
     step_limit,
 )
-from binaryseq.inference.testing.decision import Request
+from binaryseq.inference.testing.decision import Decision, Request
 from binaryseq.inference.testing.reference import Reference, replicate
 from binaryseq.inference.testing.statistics import Comparison
+from binaryseq.inference.testing.stopping import until_clear
+
+# The largest share of a crowded model's columns that are not indicators.
+GRADED = 0.2
+# The comparisons that it keeps. Each holds several square matrices.
+KEPT = 16
+# The gain at which its restricted fits end. Estimates that run off to infinity never quite do.
+CLOSE = 1e-5
 
 
 class Fitted:
@@ -166,10 +176,28 @@ class Fitted:
         bounded = (np.array(self.parts.parameters.bounds) == self.estimate.finite).any(axis=0)
         return self.coefficient(contrast)[1] > 0 and not bounded[contrast != 0].any()
 
+    @cached_property
+    def crowded(self) -> bool:
+        """Whether the model is mostly the levels of large factors, which each move on their own.
+
+        A fit under one more restriction then needs no search, and goes on from the estimate. That
+        fails for continuous covariates that separate the data, and for parameters with bounds.
+        """
+        parts = self.parts
+        if parts.likelihood.k <= CROWD or parts.likelihood.bounds is not None:
+            return False
+        graded = np.zeros(len(parts.names), dtype=bool)
+        for linear in parts.linear(parts):
+            graded[linear.positions] = ~np.isin(linear.design, (0, 1)).all(axis=0)
+        steep = self.maximum.meets(np.eye(len(graded))[graded], self.maximum.flat)
+        return bool(graded.mean() <= GRADED and not steep.any())
+
     def comparison(self, hypothesis: Constraint) -> Comparison:
         """Set the observed data against a hypothesis on the user's parameters."""
         if hypothesis.key not in self._comparisons:
             working = self.parts.scaling.working(hypothesis)
+            if self.crowded and len(self._comparisons) >= KEPT:
+                self._comparisons.clear()
             self._comparisons[hypothesis.key] = _Observed(self, working)
         return self._comparisons[hypothesis.key]
 
@@ -177,13 +205,33 @@ class Fitted:
         """Do the same for a hypothesis close to the estimate, whose fit needs no wide search."""
         return _Observed(self, self.parts.scaling.working(hypothesis), self.fit.params[0])
 
+    def beside(self, hypothesis: Constraint, origin: Fit) -> Comparison:
+        """Do the same in a crowded model, whose fit then goes on from `origin`."""
+        return _Observed(self, self.parts.scaling.working(hypothesis), origin=origin)
+
     def replicates(self, observed: Comparison, request: Request, reference: Reference) -> Array:
         """Measure the reference's data sets: only once, unless the seed is a generator."""
-        draw = partial(replicate, observed, reference, request.measure, request.rng, request.n_jobs)
+
+        def some(count: int, rng: Seed) -> Array:
+            part = replace(reference, total=count)
+            return replicate(observed, part, request.measure, rng, request.n_jobs)
+
+        def pvalue(rows: Array) -> float:
+            return float(Decision(observed, request, rows).pvalue[0])
+
+        def draw() -> Array:
+            if reference.method == "exact":
+                return some(reference.total, request.rng)
+            sides = 1 + (request.alternative == "two-sided" and len(observed.hypothesis) == 1)
+            return until_clear(some, pvalue, request, sides)
+
         if isinstance(request.rng, np.random.Generator):
             return draw()
         test = request.kind, request.information, request.rule, request.rng
-        if (key := (observed, *test, reference.noun, reference.total)) not in self._replicates:
+        ending = (request.least or np.inf) < reference.total and (request.least, request.alpha)
+        if (
+            key := (observed, *test, ending, reference.noun, reference.total)
+        ) not in self._replicates:
             self._replicates[key] = draw()
         return self._replicates[key]
 
@@ -191,9 +239,15 @@ class Fitted:
 class _Observed(Comparison):
     """The observed data, whose unrestricted fit all hypotheses share."""
 
-    def __init__(self, fitted: Fitted, hypothesis: Constraint, start: Array | None = None) -> None:
+    def __init__(
+        self,
+        fitted: Fitted,
+        hypothesis: Constraint,
+        start: Array | None = None,
+        origin: Fit | None = None,
+    ) -> None:
         super().__init__(fitted.parts.likelihood, hypothesis, fitted.setting, start)
-        self._fitted = fitted
+        self._fitted, self._origin = fitted, origin
 
     @cached_property
     def unrestricted(self) -> Fit:
@@ -203,4 +257,8 @@ class _Observed(Comparison):
     def restricted(self) -> Fit:
         if not len(self.hypothesis):
             return self._fitted.fit
+        if len(self.hypothesis) == 1 and self._fitted.crowded:
+            origin, maintained = self._origin or self._fitted.fit, self.setting.maintained
+            with step_limit(enough=CLOSE):
+                return self.likelihood.climb(self.null, [slid(origin, self.hypothesis, maintained)])
         return self.likelihood.maximize(self.null, self.start)

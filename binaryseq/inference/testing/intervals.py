@@ -23,6 +23,8 @@ WALD = "Wald"
 
 # Each fit along a profile starts from the last, and a longer climb only creeps along a ridge.
 EDGE_STEPS = 30
+# From so many rows on, an end is first found without fresh searches, to within this of its cut-off.
+LARGE, ROUGH = 2000, 2e-3
 # The random numbers that all the values of one interval share.
 _COMMON = np.random.SeedSequence(entropy(None))
 
@@ -116,10 +118,23 @@ class Inversion:
         self.point = float(contrast @ estimate.finite)
         self.unit = float(np.linalg.norm(contrast @ estimate.outward))
         self.range = fitted.parts.parameters.range_of(contrast)
+        self._tried: dict[float, Comparison] = {}
 
     def at(self, value: float) -> Comparison:
         """Set the data against one value of the contrast."""
-        return self.fitted.comparison(Constraint.single(self.contrast, value))
+        null, tried = Constraint.single(self.contrast, value), self._tried
+        if not self.fitted.crowded:
+            return self.fitted.comparison(null)
+        if value not in tried:
+            nearest = min([self.point, *tried], key=lambda other: abs(other - value))
+            origin = tried[nearest].restricted if nearest in tried else self.fitted.fit
+            tried[value] = self.fitted.beside(null, origin)
+        return tried[value]
+
+    @property
+    def _followed(self) -> bool:
+        """Whether a profile goes from fit to fit, with no fresh searches."""
+        return self.fitted.parts.likelihood.costly or self.fitted.crowded
 
     def asymptotic(self, kind: Kind, cutoffs: Ends) -> Ends:
         """Find where the signed root reaches the cut-offs: with "lr", the profile likelihood."""
@@ -127,9 +142,18 @@ class Inversion:
 
     def crossing(self, kind: Kind, side: int, cutoff: float) -> float:
         """Find one end of `asymptotic`: the lower if `side` is -1, the upper if it is 1."""
-        if kind == "lr" and self.fitted.parts.likelihood.costly:
+        likelihood, first, tolerance = self.fitted.parts.likelihood, 0.0, 1e-6
+        if kind == "lr" and self._followed:
             return self.follow("lr", side, cutoff)[0]
-        return self.outward(lambda value: self.at(value).statistic(kind).root[0], side, cutoff)
+        if kind == "lr" and likelihood.cost >= LARGE and self.error > 0:
+            # Followed from fit to fit the profile can only end too soon, so one search checks it.
+            end = self.follow("lr", side, cutoff, thorough=False)[0]
+            first, tolerance = abs(end - self.point), ROUGH
+
+        def root(value: float) -> float:
+            return self.at(value).statistic(kind).root[0]
+
+        return self.outward(root, side, cutoff, tolerance, first)
 
     def further(self, start: float, side: int, cutoff: float) -> float:
         """Walk on from `start`, with full searches, until the score test rejects."""
@@ -137,7 +161,7 @@ class Inversion:
         def excess(value: float) -> float:
             return float(abs(self.at(value).statistic("score").root[0]) - cutoff)
 
-        if np.isinf(start) or (inside := excess(start)) > -5e-3:
+        if np.isinf(start) or (inside := excess(start)) > -2.5 * ROUGH:
             return start
         step, far = (abs(start) + self.unit) / 4, abs(start) + 100 * self.unit
         return self._end(excess, start, inside, side * step, far, 1e-3)
@@ -147,18 +171,20 @@ class Inversion:
         return self.follow("lr", side, cutoff)[1]
 
     def follow(
-        self, kind: Kind, side: int, cutoff: float, tolerance: float = 1e-6
+        self, kind: Kind, side: int, cutoff: float, tolerance: float = 1e-6, thorough: bool = True
     ) -> tuple[float, Array]:
         """Find an end and the parameters there, starting each fit at the last."""
         top, likelihood = self.fitted.fit, self.fitted.parts.likelihood
-        found, thorough = [top.params[0]], not likelihood.costly
+        found, thorough = [top.params[0]], thorough and not self._followed
 
         def root(value: float) -> float:
-            null = self.at(value).null
-            other = [likelihood.maximize(null, found[-1]).params] if thorough else []
-            fit = likelihood.climb(null, [found[-1], *other])
-            size = 2 * (top.value - fit.value)
-            size = self.at(value).score_at(fit).value if kind == "score" else size
+            observed = self.at(value)
+            other = [likelihood.maximize(observed.null, found[-1]).params] if thorough else []
+            if self.fitted.crowded:
+                fit = observed.restricted
+            else:
+                fit = likelihood.climb(observed.null, [found[-1], *other])
+            size = observed.score_at(fit).value if kind == "score" else 2 * (top.value - fit.value)
             distance = np.sqrt(max(size[0], 0.0) / self.fitted.setting.scale)
             found.extend(fit.params[: int(distance - cutoff < (1e-4 if thorough else 1.0))])
             return distance
@@ -172,7 +198,9 @@ class Inversion:
                 return end, found[-1]
             first = abs(end - self.point)
         with step_limit(EDGE_STEPS):
-            end = self.outward(root, side, cutoff, tolerance if thorough else 2e-3, first)
+            end = self.outward(
+                root, side, cutoff, tolerance if thorough else max(tolerance, ROUGH), first
+            )
         return end, found[-1]
 
     def profile_cutoff(self, side: int, alpha: float) -> float:

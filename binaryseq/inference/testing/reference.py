@@ -80,6 +80,11 @@ def tails(observed: Array, replicates: Array, complete: bool) -> tuple[Array, Ar
     return (lower + extra) / total, (upper + extra) / total
 
 
+def first_among(values: Array) -> float:
+    """Give the upper tail probability of the first value, of which the others are resamples."""
+    return float(tails(values[:1, None], values[1:, None], False)[1][0])
+
+
 def from_tails(lower: Array | float, upper: Array | float, alternative: Alternative) -> Array:
     """Pick a tail. Null distributions are off-centre, so two sides are twice the smaller tail."""
     if alternative == "two-sided":

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from binaryseq.basics import Array, Information, Kind
-from binaryseq.inference.fitting import PRECISION, Constraint, Fit, Likelihood, Setting
+from binaryseq.inference.fitting import PRECISION, Constraint, Fit, Likelihood, Setting, solve
 
 
 class Statistic(NamedTuple):
@@ -143,36 +143,30 @@ class Comparison:
         matrix = self.hypothesis.matrix
         ridge = PRECISION * max(self.likelihood.nobs, 10)
         held = self.likelihood.held(fit.params)
-        solved = _solve(information, matrix.T, held, self.setting.maintained, ridge)
+        solved = self._solved(information, held, ridge)
         blind = np.abs(solved).max(axis=(1, 2)) * ridge > 1e-4
         if self.setting.clusters is None:
             return solved, matrix @ solved, blind
         sums = self.setting.clusters.total(self.likelihood.contributions(fit.params)[1] @ solved)
         return solved, correction * sums.transpose(0, 2, 1) @ sums, blind
 
+    def _solved(self, information: Array, held: Array, ridge: float) -> Array:
+        """Solve ``information @ x = R'`` among the directions that are free to move.
 
-def _solve(
-    information: Array, right: Array, held: Array, maintained: Constraint, ridge: float
-) -> Array:
-    """Solve ``information @ x = right`` among the directions that are free to move.
-
-    The ridge makes a flat direction harmless unless `right` points along it.
-    """
-    size, k = held.shape
-    free = ~held
-    system = information + ridge * np.eye(k)
-    if held.any():
-        system = np.where(free[:, :, None] & free[:, None, :], system, np.eye(k))
-    target = right * free[:, :, None]
-    if len(maintained):
+        The ridge makes a flat direction harmless unless the hypothesis points along it.
+        """
+        (size, k), free, maintained = held.shape, ~held, self.setting.maintained
+        system = information + ridge * np.eye(k)
+        if held.any():
+            system = np.where(free[:, :, None] & free[:, None, :], system, np.eye(k))
+        target = self.hypothesis.matrix.T * free[:, :, None]
+        if not len(maintained):
+            return self.likelihood.solve(system, target)
         border = maintained.matrix * free[:, None, :]
         corner = np.eye(len(maintained)) * np.all(border == 0, axis=2, keepdims=True)
         system = np.block([[system, border.transpose(0, 2, 1)], [border, corner]])
-        target = np.concatenate([target, np.zeros((size, len(maintained), right.shape[1]))], axis=1)
-    try:
-        return np.linalg.solve(system, target)[:, :k]
-    except np.linalg.LinAlgError:  # one exactly singular member fails the whole batch
-        return (np.linalg.pinv(system) @ target)[:, :k]
+        target = np.concatenate([target, np.zeros((size, len(maintained), target.shape[2]))], 1)
+        return solve(system, target)[:, :k]
 
 
 def _quadratic(distance: Array, variance: Array, blind: Array) -> Statistic:

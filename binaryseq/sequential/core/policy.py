@@ -21,6 +21,7 @@ from binaryseq.inference.testing import (
     Request,
     Threshold,
     Wider,
+    affordable,
     few_clusters,
     modelled_interval,
     normal_cutoff,
@@ -28,6 +29,7 @@ from binaryseq.inference.testing import (
     replicate,
     t_cutoff,
     wald_interval,
+    wald_pvalue,
 )
 from binaryseq.latent import SIGMA_LIMIT
 from binaryseq.sequential.core.parts import SequentialParts
@@ -48,8 +50,8 @@ STRATUM = Threshold(5, "trials a stratum")
 POOLED_TRIALS = Threshold(200_001, "pooled trials")
 
 # The work in one resample, counted in permuted trials, past which the summary draws 999 and not
-# 9,999. A refit with tuning parameters counts as so many permutations.
-BUDGET, TUNED_EFFORT = 25_000, 1000
+# 9,999. A refit with tuning parameters, and the clusters' scores, count as so many permutations.
+COSTLY, TUNED_EFFORT, CLUSTERED_EFFORT = 20_000, 1000, 8
 
 
 class SequentialPolicy(Policy[SequentialParts]):
@@ -172,15 +174,18 @@ class SequentialPolicy(Policy[SequentialParts]):
             return ["This p-value assumes that all sequences have the same rate."]
         return []
 
-    def _resamples(self, observed: Comparison) -> int:
-        """Give the number that the summary can afford."""
+    def _reported(self, observed: Comparison, alpha: float) -> Request:
+        """Give the test of dependence, with the resamples that the summary can afford."""
         parts, sections = self.parts, len(observed.sections)
-        cost = max(sections, 1) * parts.spec.nobs
+        work = max(sections, 1) * parts.spec.nobs
         if not self._roomy(self._exchanges(observed)):
             tuned = parts.predictor.estimated and not sections
-            cost *= TUNED_EFFORT if tuned else parts.latent.effort
-            cost *= parts.parameters.blocks["dependence"].size ** 2
-        return self.draws(9999 if cost <= BUDGET else 999)
+            work *= TUNED_EFFORT if tuned else parts.latent.effort
+            work *= parts.parameters.blocks["dependence"].size ** 2
+        elif observed.setting.clusters is not None:
+            work *= CLUSTERED_EFFORT
+        draws = self.draws(9999 if work <= COSTLY else 999)
+        return Request(alpha=alpha, n_resamples=draws, least=affordable(work))
 
     def reported_test(
         self, fitted: Fitted, null: Constraint, alpha: float
@@ -189,7 +194,9 @@ class SequentialPolicy(Policy[SequentialParts]):
         if null.involves(parameters.positions("tuning", "correlation", "rho")):
             return np.nan, ""  # 0 is an arbitrary point of the range, and often its edge
         if null.involves(parameters["dependence"]):
-            return Request(alpha=alpha, n_resamples=self._resamples(fitted.comparison(null)))
+            if self.parts.spec.wide and self._by_clusters(fitted, null.matrix[0]):
+                return wald_pvalue(fitted, null.matrix[0], null.values[0])
+            return self._reported(fitted.comparison(null), alpha)
         if (
             null.involves(parameters.positions("sigma", "drift", "lapse"))
             and fitted.clusters is None
@@ -204,6 +211,8 @@ class SequentialPolicy(Policy[SequentialParts]):
             inversion = Inversion(fitted, contrast)
             if fitted.units is not None and fitted.interior(contrast):
                 return self._between_units(inversion, alpha)
+            if self._by_clusters(fitted, contrast):
+                return wald_interval(fitted, contrast, alpha)
             if np.isfinite(inversion.value) or not robust:
                 return self._dependence(inversion, alpha)
         elif contrast[parameters["correlation"]].any() and np.count_nonzero(contrast) == 1:
@@ -213,6 +222,13 @@ class SequentialPolicy(Policy[SequentialParts]):
             weight = contrast[parameters["sigma"]].sum()
             return lower, np.inf if weight > 0 and upper == weight * SIGMA_LIMIT else upper, how
         return super().interval(fitted, contrast, alpha)
+
+    def _by_clusters(self, fitted: Fitted, contrast: Array) -> bool:
+        """Whether the clusters are few but the trials plenty, so that t serves as it does units."""
+        if not (fitted.clusters and fitted.clusters.few and fitted.interior(contrast)):
+            return False
+        observed = fitted.comparison(Constraint.single(contrast, fitted.coefficient(contrast)[0]))
+        return not (self.parts.predictor.estimated or self.shortage(observed, Request()))
 
     def _between_units(self, inversion: Inversion, alpha: float) -> Interval:
         """Give the units' interval, widened by the model's own wherever tests take both."""
@@ -300,7 +316,7 @@ class SequentialPolicy(Policy[SequentialParts]):
     def _null_cutoffs(self, inversion: Inversion, alpha: float) -> Ends:
         """Widen the normal cut-offs to those of the signed root when the contrast is 0."""
         observed, cutoff = inversion.at(0.0), normal_cutoff(alpha)
-        request = Request(alpha=alpha, n_resamples=self._resamples(observed))
+        request = self._reported(observed, alpha)
         if (reference := self.choose(observed, request).reference) is None:
             return cutoff, cutoff
         roots = inversion.fitted.replicates(observed, request, reference)

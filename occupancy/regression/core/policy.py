@@ -14,6 +14,7 @@ from binaryseq.inference.testing import (
     Policy,
     Request,
     Threshold,
+    affordable,
     cautious_interval,
     modelled_interval,
     profile_interval,
@@ -38,6 +39,8 @@ DEPENDENCE_REPEATS = Threshold(30, "repeat detections")
 
 # Two standard errors from the estimate, the likelihood must have fallen about as Wald's test takes.
 WALD_AGREEMENT = Threshold(100 / 3, "parts in Wald's root for each that the likelihood's is off")
+# The work of refitting one visit, in permuted trials.
+REFIT_EFFORT = 40
 
 
 class RegressionPolicy(Policy[RegressionParts]):
@@ -131,7 +134,9 @@ class RegressionPolicy(Policy[RegressionParts]):
         if null.involves(parameters["dependence"]):
             robust: Kind = "wald" if np.isfinite(value) else "score"
             kind = "lr" if fitted.clusters is None else robust
-            return Request(kind, alpha=alpha, n_resamples=999)
+            effort = REFIT_EFFORT * (10 if self.parts.predictor.estimated else 1)
+            least = affordable(effort * self.parts.likelihood.cost)
+            return Request(kind, alpha=alpha, n_resamples=999, least=least)
         if null.involves(parameters.positions(OF_PSI, OF_P)) and fitted.clusters is None:
             return Request("lr", method="asymptotic")
         if self._takes_wald(fitted, null.matrix[0]):
