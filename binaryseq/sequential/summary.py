@@ -41,8 +41,9 @@ def describe(
                 added.add(kind)
     if "mean over units" in added:
         notes.append(
-            "With a long memory or several lags, a common estimate of dependence is biased if the "
-            "units differ. So its tests and intervals allow for that, and are of their mean."
+            "With a long memory, several lags or lopsided rates, a common estimate of dependence "
+            "is biased if the units differ. So its tests and intervals allow for that, and are of "
+            "their mean."
         )
     values = fitted.estimate.coefficients(rows)[0]
     ends = [source.interval(r, alpha)[:2] for r in rows]

@@ -184,3 +184,15 @@ def test_subjects_who_differ_at_lag_1_do_not_seem_to_depend_on_lag_2():
     res = SequentialLogit(data["y"], weights=Lags(2), groups=data["subject"]).fit()
     assert res.tvalues["b[2]"] > 2.5
     assert not res.score_test("b[2] = 0", alpha=0.01).reject
+
+
+def test_many_lopsided_subjects_who_differ_get_the_interval_of_their_mean_b():
+    rng, count, y = np.random.default_rng(0), 1000, np.zeros((1000, 40))
+    level, b, last = rng.normal(1.5, 0.5, count), rng.normal(0.1, 0.8, count), 0.0
+    for trial in range(40):
+        y[:, trial] = rng.logistic(size=count) < level + b * last
+        last = y[:, trial] - 0.5
+    res = SequentialLogit(y.ravel(), groups=np.arange(count).repeat(40)).fit()
+    lower, upper = res.t_test("b = 0").conf_int()[0]
+    assert lower < b.mean() < upper
+    assert res.params["b"] + 2 * res.bse["b"] < b.mean()

@@ -1,9 +1,11 @@
 """The same model with a b for each independent unit, for tests where a common b is biased.
 
-A common b is not the units' mean b in two cases, which no choice of variance can mend:
+A common b is not the units' mean b in three cases, which no choice of variance can mend:
 
 - With a long memory, a unit whose b is higher has the more variable history, and counts for more.
 - Units that differ at one lag seem to depend on twice that lag, if the model has it.
+- Where a unit's rate is far from a half, a higher b takes it further, and the unit counts for less.
+  That bias is small, and matters only with many units.
 """
 
 from __future__ import annotations
@@ -24,6 +26,10 @@ from binaryseq.series import History, Level
 
 # Past this many trials of memory, that bias outgrows the standard error of a large study.
 LONG_MEMORY = 1.25
+# The third bias is about this times the variance of b and the units' mean (2 rate - 1) ** 2.
+LOPSIDED = 0.45
+# It matters from this share of a standard error on. With fewer trials a unit cannot show its own b.
+MATTERS, FEWEST_TRIALS = 0.2, 20
 NOTE = (
     "A common dependence would be biased here if the units differ, so the test between them is the "
     "likelihood ratio for their mean, in a model that gives each its own."
@@ -70,6 +76,20 @@ def with_slopes(parts: SequentialParts, units: Independent, keys: list[str]) -> 
     return SequentialParts(wider, replace(data, levels=tuple(levels), slopes=slopes))
 
 
+def _lopsided(parts: SequentialParts, fitted: Fitted, units: Independent, key: str) -> bool:
+    """Whether the units differ so clearly in a scheme's b that the third bias matters."""
+    data, contrast = parts.data, 1.0 * np.isin(parts.names, [key, f"{key}:Intercept"])
+    error = fitted.coefficient(contrast)[1]
+    if not error > 0 or parts.spec.nobs < FEWEST_TRIALS * units.count or varies(parts, units, key):
+        return False
+    ratio = fitted.estimate.inflation(contrast) ** 2
+    variance = units.count * error**2 * (1 - (1 + 2 * np.sqrt(2 / units.count)) / ratio)
+    codes = parts.offers[units.name]
+    trials, balance = np.bincount(codes, data.used), np.bincount(codes, 2 * data.x * data.used)
+    skew = np.sum(balance**2 / np.maximum(trials, 1) - (trials > 0)) / parts.spec.nobs
+    return bool(LOPSIDED * max(skew, 0) * variance > MATTERS * error)
+
+
 def with_varying_b(parts: SequentialParts, fitted: Fitted, units: Independent) -> Wider | None:
     """Give each such scheme a random slope at the units' level, if it has none."""
     spec, codes = parts.spec, parts.offers[units.name]
@@ -77,7 +97,8 @@ def with_varying_b(parts: SequentialParts, fitted: Fitted, units: Independent) -
     terms = dict(zip(spec.schemes, histories, strict=True))
     own = [key for key, term in terms.items() if term.source is None]
     first = own[:1] if len(own) > 1 else []
-    if not (biased := [key for key in own if key in first or terms[key].memory() > LONG_MEMORY]):
+    biased = [key for key in own if key in first or terms[key].memory() > LONG_MEMORY]
+    if not (biased := biased or [key for key in own if _lopsided(parts, fitted, units, key)]):
         return None
     modelled = np.isin(parts.names, [*biased, *(f"{key}:Intercept" for key in biased)])
     if not (keys := [key for key in biased if not varies(parts, units, key)]):
