@@ -1,10 +1,12 @@
 """Does a yes/no response depend on the earlier ones? A sequential logit, and exact tests."""
 
+from binaryseq import datasets as datasets
 from binaryseq.basics import (
     AmbiguousDataWarning,
     BoundaryWarning,
     CollinearityWarning,
     ConvergenceWarning,
+    Dataset,
     IdentificationWarning,
     InferenceWarning,
     MissingDataWarning,
@@ -47,6 +49,7 @@ __all__ = [
     "CollinearityWarning",
     "ConvergenceWarning",
     "Cumulative",
+    "Dataset",
     "Exponential",
     "GoodnessOfFit",
     "HypothesisTest",

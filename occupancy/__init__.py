@@ -20,6 +20,7 @@ from binaryseq import (
     compare,
     show_progress,
 )
+from occupancy import datasets as datasets
 from occupancy.dynamic import DynamicOccupancy, DynamicResults
 from occupancy.planning import (
     LimitInformation,

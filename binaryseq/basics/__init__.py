@@ -1,5 +1,6 @@
 """What every layer uses: errors, option checks, wording, and the runner of simulations."""
 
+from binaryseq.basics.dataset import Dataset, generator
 from binaryseq.basics.exceptions import (
     AmbiguousDataWarning,
     BoundaryWarning,
@@ -35,5 +36,5 @@ from binaryseq.basics.options import (
     check_option,
 )
 from binaryseq.basics.progress import progress_bar, show_progress
-from binaryseq.basics.runner import CHUNK, LIMIT, Task, entropy, run, simulations
+from binaryseq.basics.runner import CHUNK, LIMIT, Draw, Task, entropy, run, simulations
 from binaryseq.basics.wording import counted, listing, show

@@ -32,5 +32,5 @@ from binaryseq.frames.formula import (
 )
 from binaryseq.frames.labels import match, refuse_totals, unified, whole_labels, without_marks
 from binaryseq.frames.plain import decode, encode, index_state, rebuilt, restore_index
-from binaryseq.frames.times import in_zone, order_values, time_kind, zone_of_file
+from binaryseq.frames.times import as_days, as_times, in_zone, order_values, time_kind, zone_of_file
 from binaryseq.frames.variables import Variable, from_numbers, level_codes

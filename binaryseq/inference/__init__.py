@@ -24,6 +24,12 @@ from binaryseq.inference.power import (
     require_rows,
     simulated_power,
 )
-from binaryseq.inference.prediction import Link, Prediction, from_probability, inverse_link
+from binaryseq.inference.prediction import (
+    Link,
+    Prediction,
+    as_asked,
+    from_probability,
+    inverse_link,
+)
 from binaryseq.inference.region import Region
 from binaryseq.inference.results import Results

@@ -95,6 +95,11 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         Model.__init__(model, parts)
         return model
 
+    @property
+    def formula(self) -> str | None:
+        """That of the response, or for occupancy of the sites' state; None without one."""
+        return self.parts.spec.formula
+
     def __reduce__(self) -> tuple[Any, ...]:
         return storage.load_model, (storage.saved(type(self), self.parts),)
 

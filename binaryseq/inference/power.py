@@ -113,7 +113,7 @@ class PowerCurve(pd.DataFrame):
         ax.locator_params(axis="x", integer=True)
         ax.set(xlabel=across, ylabel="chance of rejecting", ylim=(0, 1.02))
         ax.set_title(literal(f"Test of {self.attrs['null']}"))
-        ax.legend()
+        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
         return figure
 
 
@@ -167,8 +167,8 @@ class Plan:
         rows = [
             [*at, p, p.std_error, s, s.std_error] for at, (p, s) in zip(grid, found, strict=True)
         ]
-        table = PowerCurve(rows, columns=[*sizes, "power", "std_error", "size", "size_std_error"])
-        table.drop(columns=[name for name, size in sizes.items() if size is None], inplace=True)
+        full = pd.DataFrame(rows, columns=[*sizes, "power", "std_error", "size", "size_std_error"])
+        table = PowerCurve(full.drop(columns=[n for n, size in sizes.items() if size is None]))
         null = self.fitted.parts.hypothesis(self.hypothesis).describe(self.fitted.parts.names)
         table.attrs = {"null": null, "alpha": self.request.alpha, "notes": notes}
         return table

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -13,11 +14,13 @@ from scipy import special
 from binaryseq.basics import Array, check_fraction
 from binaryseq.inference.testing import t_cutoff
 
-Link: TypeAlias = Literal["logit", "cloglog", "log"]
+Link: TypeAlias = Literal["logit", "cloglog", "log", "identity"]
 
 
 def inverse_link(link: Link, eta: Any) -> tuple[Array, Array]:
     """Give the mean at a linear predictor, and its slope in that."""
+    if link == "identity":
+        return np.asarray(eta), np.ones(np.shape(eta))
     if link == "logit":
         return special.expit(eta), special.expit(eta) * special.expit(np.negative(eta))
     with np.errstate(over="ignore"):
@@ -25,6 +28,14 @@ def inverse_link(link: Link, eta: Any) -> tuple[Array, Array]:
     if link == "log":
         return rate, rate
     return -np.expm1(-rate), np.exp(np.minimum(eta, 700.0) - rate)
+
+
+@np.errstate(divide="ignore")
+def _linked(link: Link, limits: Callable[[float], Array], alpha: float) -> Array:
+    ends = limits(alpha)
+    if link == "logit":
+        return special.logit(ends)
+    return np.log(ends if link == "log" else -np.log1p(-ends))
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +49,7 @@ class Prediction:
     ----------
     logit, logit_se : ndarray
         On the scale of `link`.
-    link : {"logit", "cloglog", "log"}
+    link : {"logit", "cloglog", "log", "identity"}
     index : Index
     name : str
         That of `predicted`.
@@ -59,7 +70,7 @@ class Prediction:
 
     @property
     def predicted(self) -> pd.Series:
-        """The probabilities, or abundances."""
+        """The probabilities, abundances or linear predictors."""
         return pd.Series(inverse_link(self.link, self.logit)[0], index=self.index, name=self.name)
 
     @property
@@ -109,6 +120,14 @@ class Prediction:
 
     def __repr__(self) -> str:
         return repr(self.summary_frame())
+
+
+def as_asked(prediction: Prediction, which: str) -> Prediction:
+    """Restate a prediction on the scale of its link, if `which` is "linear"."""
+    if which != "linear":
+        return prediction
+    limits = prediction.limits and partial(_linked, prediction.link, prediction.limits)
+    return replace(prediction, link="identity", limits=limits, name="linear")
 
 
 def from_probability(

@@ -1,10 +1,10 @@
-"""The base of every results object: `Estimates` and `Tests`, with a summary, refits and saving."""
+"""The base of every results object: its layers, with a summary, refits and saving."""
 
 from __future__ import annotations
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -13,11 +13,11 @@ from statsmodels.base.model import GenericLikelihoodModelResults
 
 from binaryseq.basics import InferenceWarning, check_count, check_fraction
 from binaryseq.inference import storage
-from binaryseq.inference.diagnosis import WIDER_RESAMPLES, Departures, Diagnosis
+from binaryseq.inference.baseline import Baseline
+from binaryseq.inference.diagnosis import WIDER_RESAMPLES, Check, Departures, Diagnosis
 from binaryseq.inference.estimates import ModelT
-from binaryseq.inference.hypotheses import Tests
 from binaryseq.inference.testing import Coefficients
-from binaryseq.report import Summary
+from binaryseq.report import FrameSummary, Summary, Table, interval_heads
 
 _Self = TypeVar("_Self", bound="Results[Any]")
 _SCALED = {
@@ -27,7 +27,7 @@ _SCALED = {
 }
 
 
-class Results(Tests[ModelT], ABC):
+class Results(Baseline[ModelT], ABC):
     """A fitted model. It comes from ``fit``, and is not built directly.
 
     Attributes
@@ -89,6 +89,12 @@ class Results(Tests[ModelT], ABC):
         if (key := (alpha, n_resamples)) not in self._diagnoses:
             self._diagnoses[key] = Diagnosis.of(self._departures, *key)
         return self._diagnoses[key]
+
+    @property
+    def _checks(self) -> Iterable[Check]:
+        """Those of any diagnosis that has been made, or else fresh ones without their refits."""
+        made = next(iter(self._diagnoses.values()), None)
+        return self._departures.checks() if made is None else made.checks
 
     def diagnose(self, alpha: float = 0.05, *, n_resamples: int = WIDER_RESAMPLES) -> pd.DataFrame:
         """Check the model's assumptions, and give the main result again where one fails.
@@ -175,6 +181,60 @@ class Results(Tests[ModelT], ABC):
         return Summary(
             title or summary.title, summary.parts, notes + self._check_lines(source, alpha)
         )
+
+    def summary_frame(self, alpha: float = 0.05, *, n_resamples: int | None = None) -> pd.DataFrame:
+        """Give the table of coefficients as a data frame.
+
+        Parameters
+        ----------
+        alpha, n_resamples : optional
+            As for `summary`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each parameter: its ``estimate``, ``se``, ``pvalue``, ``ci_lower`` and
+            ``ci_upper``, and in ``test`` and ``interval`` how they were obtained.
+
+        Examples
+        --------
+        >>> from binaryseq import SequentialLogit
+        >>> SequentialLogit("0001111000011100000111110001").fit().summary_frame().shape
+        (2, 7)
+        """
+        return self._coefficients.rougher(n_resamples).frame(self.model.parts.names, alpha)
+
+    def summary2(
+        self,
+        yname: str | None = None,
+        xname: Sequence[str] | None = None,
+        title: str | None = None,
+        alpha: float = 0.05,
+        float_format: str = "%.4f",
+    ) -> Summary:
+        """Summarise the fit in statsmodels' second layout, whose tables are data frames.
+
+        Parameters
+        ----------
+        yname, xname, title, alpha : optional
+            As for `summary`.
+        float_format : str
+            For the printed coefficients.
+
+        Returns
+        -------
+        Summary
+            ``tables[1]`` has statsmodels' columns. Its p-values and intervals are those of
+            `summary`, so they need not follow from ``z``.
+        """
+        first = self.summary(yname, xname, title, alpha)
+        facts = [("Dependent Variable:", yname or self.model.endog_names)]
+        facts += [("No. Observations:", f"{self.nobs:,}"), ("Df Model:", f"{self.df_model}")]
+        frame = self.summary_frame(alpha).iloc[:, :5]
+        frame.insert(2, "z", self.tvalues)
+        columns = ["Coef.", "Std.Err.", "z", "P>|z|", *interval_heads(alpha)]
+        frame = pd.DataFrame(frame.to_numpy(), frame.index if xname is None else xname, columns)
+        return FrameSummary(first, Table.facts(facts + self._fit_facts()), frame, float_format)
 
     def _fit_facts(self) -> list[tuple[str, str]]:
         clusters, units = self._fitted.clusters, self._fitted.units

@@ -7,6 +7,7 @@ import html
 import io
 import re
 import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,6 +43,10 @@ def probability(value: float) -> str:
     return f"{value:.4f}" if value >= 1e-4 else f"{value:.1e}"
 
 
+def interval_heads(alpha: float) -> list[str]:
+    return [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+
+
 def _csv(rows: list[list[str]]) -> str:
     """Write rows, with an apostrophe before any cell that a spreadsheet would run as a formula."""
     text = io.StringIO()
@@ -62,8 +67,8 @@ class Table:
     align: str
 
     @classmethod
-    def of(cls, frame: pd.DataFrame) -> Table:
-        rows = [[str(label), *map(number, row)] for label, row in frame.iterrows()]
+    def of(cls, frame: pd.DataFrame, write: Callable[[float], str] = number) -> Table:
+        rows = [[str(label), *map(write, row)] for label, row in frame.iterrows()]
         return cls(["", *map(str, frame.columns)], rows, "l" + "r" * frame.shape[1])
 
     @classmethod
@@ -170,3 +175,12 @@ class Summary(statsmodels_summary.Summary):
 
     def __repr__(self) -> str:
         return self.as_text()
+
+
+class FrameSummary(Summary):
+    """The title and notes of a summary, over some facts and a frame. Its `tables` are frames."""
+
+    def __init__(self, first: Summary, facts: Table, frame: pd.DataFrame, form: str) -> None:
+        table = Table.of(frame, lambda value: "-" if np.isnan(value) else form % value)
+        super().__init__(first.title, [facts, table], first.notes)
+        self.tables = [pd.DataFrame(facts.rows), frame]

@@ -36,13 +36,23 @@ class Curves(NamedTuple):
     fitted: dict[Any, pd.DataFrame]
     observed: dict[Any, pd.DataFrame]
     about: Variable
+    values: Array  # the covariate's, in the trials that are shown
+    held: dict[str, Any]  # the covariates that it interacts with, at their usual values
+    averaged: list[str]  # those that keep each trial's own
+
+
+def _covariates(spec: Spec) -> list[str]:
+    return (
+        [*spec.design.variables]
+        if spec.design
+        else [n for n in spec.covariates if n != "Intercept"]
+    )
 
 
 def _values(parts: SequentialParts, variable: str) -> tuple[Variable, Array]:
     """Describe a covariate, and give its value in each row: a number, or the code of its level."""
     spec, data = parts.spec, parts.data
-    variables = {} if spec.design is None else spec.design.variables
-    names = [*variables] if spec.design else [n for n in spec.covariates if n != "Intercept"]
+    variables, names = {} if spec.design is None else spec.design.variables, _covariates(spec)
     if variable not in names:
         raise ValueError(
             f"{show(variable)} is not among the covariates, which are [{listing(names)}]"
@@ -98,7 +108,14 @@ def effect_curves(
         own = own_slopes(parts, fitted(params) if spec.terms else None, parts.names[j])
         slope += sum(departures[codes] for departures, _, codes in own)
 
-    last, curves = np.where(data.seen() > 0, np.roll(data.x, 1), 0.0), Curves({}, {}, about)
+    others = [name for name in _covariates(spec) if name != variable and name not in at]
+    usual = {
+        name: spec.design.typical[name]
+        for name in others
+        if spec.design and (spec.design.uses(name) & changed).any()
+    }
+    curves = Curves({}, {}, about, values[shown], usual, [n for n in others if n not in usual])
+    last = np.where(data.seen() > 0, np.roll(data.x, 1), 0.0)
     sides = dict(zip(spec.coding, (last < 0, last > 0), strict=True))
     for label, after in sides.items():
         if not len(trials := np.flatnonzero(shown & after)):

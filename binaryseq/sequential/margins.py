@@ -12,7 +12,7 @@ import pandas as pd
 from binaryseq.basics import Array, check_fraction, check_option, show
 from binaryseq.inference.testing import Coefficients, agreeing, t_cutoff
 from binaryseq.mixed import chance_of
-from binaryseq.report import Summary, Table, number, probability
+from binaryseq.report import Summary, Table, interval_heads, number, probability
 from binaryseq.sequential.core import SequentialParts, Source, logits, own_slopes
 
 At: TypeAlias = Literal["overall", "mean"]
@@ -98,7 +98,7 @@ class MarginalEffects:
             [str(n), number(v), number(e), probability(p), *map(number, ends)]
             for n, (v, e, _, p, *ends) in table
         ]
-        header = ["", "dy/dx", "std err", "p-value", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        header = ["", "dy/dx", "std err", "p-value", *interval_heads(alpha)]
         return Summary("Marginal effects", [Table(header, rows, "lrrrrr")], [self._title])
 
     def __repr__(self) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from binaryseq.basics import Alternative, Array, Method, Seed
 from binaryseq.frames import caller_scope
-from binaryseq.inference import Model
+from binaryseq.inference import Model, as_asked
 from binaryseq.inference.fitting import Estimate
 from binaryseq.inference.testing import HypothesisTest, Request
 from binaryseq.mixed import Lapse
@@ -18,6 +18,7 @@ from binaryseq.sequential.core import (
     Intercepts,
     Opening,
     Options,
+    Scale,
     SequentialParts,
     SequentialPolicy,
     Shifts,
@@ -182,6 +183,7 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         groups: Any = None,
         order: Any = None,
         effects: Effects = "sequence",
+        which: Scale = "mean",
     ) -> pd.Series:
         """Give the probabilities at given parameters.
 
@@ -189,7 +191,7 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         ----------
         params : array_like or dict
             In the order of ``exog_names``, or by name.
-        exog, endog, groups, order, effects : optional
+        exog, endog, groups, order, effects, which : optional
             As for `SequentialResults.predict`.
 
         Returns
@@ -200,7 +202,9 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         parts, fitted = self.parts, partial(Shifts.of, self.parts)
         data = parts.trials(exog, endog, groups, order)
         estimate = Estimate.exact(parts.vector(params))
-        return predictions(parts.spec, data, fitted, effects, estimate).predicted
+        return as_asked(
+            predictions(parts.spec, data, fitted, effects, which, estimate), which
+        ).predicted
 
     def exact_test(
         self,

@@ -2,91 +2,129 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import Array, listing, show
-from binaryseq.frames import from_numbers
-from binaryseq.report import Axes, Figure, canvas, literal
-from binaryseq.sequential.core import Spec
+from binaryseq.basics import listing, show
+from binaryseq.frames import as_times, from_numbers, is_number, time_kind
+from binaryseq.report import (
+    Axes,
+    Figure,
+    band,
+    canvas,
+    caption,
+    dodged,
+    level_ticks,
+    literal,
+    rug,
+    scale_ticks,
+    settings,
+    stated_values,
+)
+from binaryseq.sequential.core import SequentialParts, Spec
 from binaryseq.sequential.curves import Curves
-from binaryseq.series import Trials, scatter
 
 # A caterpillar plot names its groups if there are no more than this.
 NAMED = 50
+# A longer sequence is drawn as running means, over such a share of its trials.
+STEPS, SMOOTHING = 200, 1 / 30
 
 
 def plot_kernel(table: pd.DataFrame, alpha: float, ax: Axes | None) -> Figure:
     figure, ax = canvas(ax)
     ax.axhline(0, color="grey", linewidth=0.8)
-    curves = list(table.groupby("history", sort=False))
+    # A lag without a weight has no estimate. It is left out, and breaks the line.
+    modelled = table[["effect", "lower", "upper"]].ne(0).any(axis=1)
+    table = table.assign(effect=table["effect"].where(modelled))
+    last = max(table["lag"][modelled], default=1)
+    curves = list(table[table["lag"] <= last].groupby("history", sort=False))
     ends = table[["effect", "lower", "upper"]].to_numpy()
     reach = 1.3 * np.abs(ends[np.isfinite(ends)]).max(initial=0.0) or 1.0
     for number, (name, curve) in enumerate(curves):
-        lag = curve["lag"] + 0.12 * (number - (len(curves) - 1) / 2)
+        lag = curve["lag"] + dodged(number, len(curves))
         (line,) = ax.plot(lag, curve["effect"], "o-", label=literal(name))
         bars = curve[["lower", "upper"]].clip(-2 * reach, 2 * reach).to_numpy().T
         ax.vlines(lag, *bars, color=line.get_color())
     if np.isinf(ends).any():  # an infinite end runs off the axes
         ax.set_ylim(-reach, reach)
-    ax.locator_params(axis="x", integer=True)
+    scale_ticks(ax, table["lag"])
+    ax.set_xlim(0.5, last + 0.5)
     ax.set(xlabel="trials back", ylabel=f"log odds ratio, with {100 * (1 - alpha):g}% interval")
     ax.legend(title="history of")
     return figure
 
 
+def _clock(parts: SequentialParts) -> pd.Series | None:
+    """Give each row's date or number: from the column that orders the trials, or the index."""
+    table, name = parts.table(parts.data.index), parts.spec.keys["order"]
+    named = isinstance(name, str) and name in table
+    times = table[name] if named else table.index.to_series(name=table.index.name or "date")
+    if time_kind(times) == "date":
+        return pd.Series(as_times(times).tz_localize(None), name=times.name)
+    return times.astype(float) if named and is_number(times) else None
+
+
 def _sequence(
-    data: Trials, sequence: Any, ax: Axes | None
-) -> tuple[Figure, Axes, Callable[[Any], Array]]:
-    """Open a plot of one sequence. The function picks its trials from values for each row."""
-    labels = data.labels.tolist()
+    parts: SequentialParts, sequence: Any, ax: Axes | None, **columns: Any
+) -> tuple[Figure, Axes, pd.DataFrame]:
+    """Open a plot of one sequence, and give its rows of some `columns`, in order and by time."""
+    data, labels = parts.data, parts.data.labels.tolist()
     if sequence is not None and sequence not in labels:
         raise ValueError(f"there is no sequence {show(sequence)} among {listing(labels)}")
     code = 0 if sequence is None else labels.index(sequence)
-    inside = data.own_level.codes == code
+    rows = np.flatnonzero(data.row_codes == code)
+    rows = rows[np.argsort(data.position[rows])]
+    trial = pd.Series(data.position - data.position[rows[0]] + 1, name="trial")
+    times = (trial if (clock := _clock(parts)) is None else clock).iloc[rows]
     figure, ax = canvas(ax)
+    ax.set_xlabel(literal(times.name))
     if len(labels) > 1:
         ax.set_title(literal(f"sequence {labels[code]}"))
-    return (
-        figure,
-        ax,
-        lambda rows: scatter(np.asarray(rows), data.position, len(data.x), np.nan)[inside],
-    )
+    values = {name: np.asarray(column)[rows] for name, column in columns.items()}
+    return figure, ax, pd.DataFrame(values, pd.Index(times))
 
 
 def plot_sequence(
-    spec: Spec, data: Trials, predicted: pd.Series, sequence: Any, ax: Axes | None
+    parts: SequentialParts, predicted: pd.Series, sequence: Any, ax: Axes | None
 ) -> Figure:
-    figure, ax, picked = _sequence(data, sequence, ax)
-    y = picked(data.by_row(data.x))
-    trial, seen = np.arange(1, len(y) + 1), ~np.isnan(y)
-    ax.plot(trial[seen], y[seen], "|", color="black", markersize=10, label="response")
-    ax.plot(
-        trial, picked(predicted), drawstyle="steps-mid", linewidth=1, label="fitted probability"
-    )
-    label = literal(f"P({spec.response} = {spec.coding[1]})")
-    ax.set(xlabel="trial", ylabel=label, ylim=(-0.06, 1.22))
+    y = parts.data.by_row(parts.data.x)
+    figure, ax, rows = _sequence(parts, sequence, ax, y=y, fitted=predicted)
+    seen, width = rows["y"].dropna(), min(1.0, STEPS / len(rows))
+    marks: dict[str, Any] = {
+        "color": "black",
+        "markersize": 10,
+        "markeredgewidth": max(width, 0.15),
+    }
+    ax.plot(seen.index, seen, "|", label="response", **marks)
+    if len(rows) <= STEPS:
+        ax.plot(rows["fitted"], drawstyle="steps-mid", linewidth=1, label="fitted probability")
+    else:
+        window = round(SMOOTHING * len(rows))
+        means = rows.rolling(window, min_periods=window // 3, center=True).mean()
+        ax.plot(means["y"], color="grey", linewidth=1, label=f"mean of {window:,} responses")
+        ax.plot(means["fitted"], color="C0", label="mean fitted probability")
+    scale_ticks(ax, rows.index)
+    ax.set(ylabel=literal(f"P({parts.spec.response} = {parts.spec.coding[1]})"), ylim=(-0.06, 1.22))
     ax.set_yticks([0, 0.25, 0.5, 0.75, 1])
-    ax.legend(loc="upper center", ncols=2, frameon=False)
+    legend = ax.legend(loc="upper center", ncols=3, frameon=False, fontsize="small")
+    legend.get_lines()[0].set_markeredgewidth(1)
     return figure
 
 
 def plot_drift(
-    data: Trials, path: pd.DataFrame, sequence: Any, alpha: float, ax: Axes | None
+    parts: SequentialParts, path: pd.DataFrame, sequence: Any, alpha: float, ax: Axes | None
 ) -> Figure:
-    figure, ax, picked = _sequence(data, sequence, ax)
-    estimate, lower, upper = (picked(path[name]) for name in ("estimate", "ci_lower", "ci_upper"))
-    trial, known = np.arange(1, len(estimate) + 1), ~np.isnan(estimate)
-    (line,) = ax.plot(trial[known], estimate[known])
-    ax.fill_between(
-        trial[known], lower[known], upper[known], color=line.get_color(), alpha=0.2, linewidth=0
-    )
+    figure, ax, rows = _sequence(parts, sequence, ax, **path[["estimate", "ci_lower", "ci_upper"]])
+    rows = rows.dropna(subset="estimate")
+    (line,) = ax.plot(rows["estimate"])
+    band(ax, rows.index, rows["ci_lower"], rows["ci_upper"], line.get_color())
     ax.axhline(0, color="grey", linewidth=0.8)
-    ax.set(xlabel="trial", ylabel=f"intercept, with {100 * (1 - alpha):g}% band")
+    scale_ticks(ax, rows.index)
+    ax.set_ylabel(f"intercept, with {100 * (1 - alpha):g}% band")
     return figure
 
 
@@ -107,38 +145,51 @@ def plot_random_effects(table: pd.DataFrame, alpha: float, ax: Axes | None) -> F
     return figure
 
 
-def plot_effect(spec: Spec, curves: Curves, variable: str, alpha: float, ax: Axes | None) -> Figure:
-    figure, ax = canvas(ax)
-    choices = curves.about.get("choices")
-    largest = max(table["n"].max() for table in curves.observed.values())
-    place = (
-        partial(from_numbers, about=curves.about) if curves.about["kind"] == "date" else np.asarray
-    )
-    for number, (label, curve) in enumerate(curves.fitted.items()):
-        observed, apart = curves.observed[label], (0.16 * number - 0.08) * bool(choices)
-        x, band = place(curve.index + apart), (curve["ci_lower"], curve["ci_upper"])
-        (line,) = ax.plot(
-            x,
-            curve["predicted"],
-            "_" if choices else "-",
-            markersize=14,
-            label=literal(f"after {label}"),
-        )
+def plot_effect(
+    spec: Spec,
+    find: Callable[[Mapping[str, Any]], Curves],
+    variable: str,
+    at: Mapping[str, Any] | None,
+    alpha: float,
+    ax: Axes | None,
+) -> Figure:
+    """Draw what `find` gives at each setting. Of several, each has a colour and two lines."""
+    single, varied = settings(at)
+    found = [find(single | setting) for setting in varied]
+    (figure, ax), about = canvas(ax), found[0].about
+    choices, several = about.get("choices"), len(found) > 1
+    series = [(j, k, last) for j, part in enumerate(found) for k, last in enumerate(part.fitted)]
+    largest = max(found[j].observed[last]["n"].max() for j, _, last in series)
+    place = partial(from_numbers, about=about) if about["kind"] == "date" else np.asarray
+    for number, (j, k, last) in enumerate(series):
+        curve, observed = found[j].fitted[last], found[j].observed[last]
+        apart, color = dodged(number, len(series)) * bool(choices), f"C{j if several else k}"
+        x, ends = place(curve.index + apart), (curve["ci_lower"], curve["ci_upper"])
+        hollow = several and last == spec.coding[0]
+        label = ", ".join(filter(None, [stated_values(varied[j]), literal(f"after {last}")]))
+        style = "_" if choices else "--" if hollow else "-"
+        ax.plot(x, curve["predicted"], style, color=color, markersize=14, label=label)
         if choices:
-            ax.vlines(x, *band, color=line.get_color())
+            ax.vlines(x, *ends, color=color, linestyle="--" if hollow else "-")
         else:
-            ax.fill_between(x, *band, color=line.get_color(), alpha=0.2, linewidth=0)
-        sizes = 8 + 40 * observed["n"] / largest
-        ax.scatter(
+            band(ax, x, *ends, color)
+        points = (
             place(observed["value"] + apart),
             observed["share"],
-            sizes,
-            color=line.get_color(),
-            zorder=3,
+            8 + 40 * observed["n"] / largest,
         )
+        ax.scatter(*points, facecolor="white" if hollow else color, edgecolor=color, zorder=3)
     if choices:
-        ax.set_xticks(range(len(choices)), [*map(literal, choices)])
-        ax.set_xlim(-0.5, len(choices) - 0.5)
+        level_ticks(ax, choices)
+    else:
+        rug(ax, values := place(np.concatenate([part.values for part in found])))
+        scale_ticks(ax, values)
+    held = {
+        name: value for name, value in (found[0].held | single).items() if name not in varied[0]
+    }
+    words = [f"at {stated_values(held)}"] * bool(held)
+    words += [f"averaged over {literal(', '.join(found[0].averaged))}"] * bool(found[0].averaged)
+    caption(ax, "; ".join(words))
     label = f"P({spec.response} = {spec.coding[1]}), with {100 * (1 - alpha):g}% interval"
     ax.set(xlabel=literal(variable), ylabel=literal(label), ylim=(-0.02, 1.02))
     ax.legend()

@@ -3,33 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
 import pandas as pd
 
 from binaryseq.basics import (
     Alternative,
-    Array,
     Method,
-    MissingDataWarning,
     Seed,
     check_count,
     check_option,
     simulations,
     unavailable,
-    warn,
 )
-from binaryseq.inference import (
-    Departures,
-    Plan,
-    PowerCurve,
-    Prediction,
-    Region,
-    Results,
-    StudyPower,
-)
+from binaryseq.inference import Departures, Plan, PowerCurve, StudyPower
 from binaryseq.inference.testing import (
     Coefficients,
     GoodnessOfFit,
@@ -39,10 +27,10 @@ from binaryseq.inference.testing import (
 )
 from binaryseq.report import Axes, Figure, Summary
 from binaryseq.sequential import goodness, groups, plots
-from binaryseq.sequential.core import Effects, Shifts, planned_study, predictions
+from binaryseq.sequential.core import lag_effects, planned_study
 from binaryseq.sequential.curves import effect_curves
 from binaryseq.sequential.diagnosis import SequentialDepartures
-from binaryseq.sequential.lags import lag_effects
+from binaryseq.sequential.fitted import Predictions
 from binaryseq.sequential.margins import At, MarginalEffects, marginal_effects
 from binaryseq.sequential.subjects import Adjustment, by_sequence
 from binaryseq.sequential.summary import describe, other_estimate
@@ -51,7 +39,7 @@ if TYPE_CHECKING:
     from binaryseq.sequential.model import SequentialLogit  # noqa: F401
 
 
-class SequentialResults(Results["SequentialLogit"]):
+class SequentialResults(Predictions["SequentialLogit"]):
     """What `SequentialLogit.fit` returns.
 
     The p-value of a dependence parameter is that of the default two-sided score test, and its
@@ -64,156 +52,6 @@ class SequentialResults(Results["SequentialLogit"]):
     >>> bool(res.pvalues["b"] == res.score_test().pvalue)
     True
     """
-
-    def predict(
-        self,
-        exog: Any = None,
-        *,
-        endog: Any = None,
-        groups: Any = None,
-        order: Any = None,
-        effects: Effects = "sequence",
-    ) -> pd.Series:
-        """Give each trial's probability of a 1, given the responses before it.
-
-        Parameters
-        ----------
-        exog : DataFrame or array_like, optional
-            New data; by default the model's own. For a formula, a frame with the covariates,
-            the response and the key columns. A row whose response is NaN gets a forecast.
-        endog, groups, order : array_like, optional
-            For new data, where the model was built from arrays.
-        effects : {"sequence", "typical"}
-            Use each sequence's own random effects and drift, or those of a typical one, which
-            are 0. A group whose label was in the fit has its fitted effects. Any other starts
-            from 0, and each trial has those that its earlier trials suggest; so does a drift.
-
-        Returns
-        -------
-        Series
-            Its name says which label it is the probability of.
-
-        Examples
-        --------
-        >>> from binaryseq import SequentialLogit
-        >>> res = SequentialLogit("0001111000011100000111110001").fit()
-        >>> res.predict(endog=[0, 1, None]).round(2).tolist()
-        [0.49, 0.25, 0.73]
-        """
-        found = self.get_prediction(exog, endog=endog, groups=groups, order=order, effects=effects)
-        return found.predicted
-
-    def get_prediction(
-        self,
-        exog: Any = None,
-        *,
-        endog: Any = None,
-        groups: Any = None,
-        order: Any = None,
-        effects: Effects = "sequence",
-    ) -> Prediction:
-        """Predict with standard errors and intervals, given the history.
-
-        Parameters
-        ----------
-        exog, endog, groups, order, effects : optional
-            As for `predict`.
-
-        Returns
-        -------
-        Prediction
-            A row for each trial.
-        """
-        data = self.model.parts.trials(exog, endog, groups, order)
-        predict = partial(predictions, self.model.parts.spec, data, self._effects, effects)
-        return Region(self._coefficients).prediction(predict)
-
-    @cached_property
-    def _shifts(self) -> Shifts:
-        parts, known = self.model.parts, self._coefficients.known
-        if not parts.spec.effects:
-            raise ValueError("this model has a common intercept, and so no random effects")
-        if parts.stored is None and ("effects",) in known:
-            return Shifts.restore(known["effects",])
-        return Shifts.of(parts, self._estimate.finite)
-
-    def _effects(self, params: Array) -> Shifts | None:
-        stored = self.model.parts.stored is not None
-        if stored and not np.array_equal(params, self._estimate.finite):
-            return Shifts.of(self.model.parts, params)
-        if stored or ("effects",) in self._coefficients.known:
-            return self._shifts
-        warn(
-            "These results were saved without their data or their sequences' intercepts, so every "
-            "sequence is predicted as a new one; fit and save again to keep the intercepts.",
-            MissingDataWarning,
-        )
-        return None
-
-    def _prepare_predictions(self) -> None:
-        if self.model.parts.spec.effects:
-            self._coefficients.known["effects",] = self._shifts.state()
-        if self._estimate.flat.size:
-            self.get_prediction().conf_int()
-
-    @property
-    def fittedvalues(self) -> pd.Series:
-        """The same as ``predict()``."""
-        return self.predict()
-
-    @property
-    def resid(self) -> pd.Series:
-        """The responses, as 0 and 1, less `fittedvalues`."""
-        return (self.model.endog - self.predict()).rename("resid")
-
-    @property
-    def random_effects(self) -> pd.Series | dict[Any, pd.Series]:
-        """The posterior modes of the random effects.
-
-        For the default intercepts, a value for each sequence. With random terms, as in
-        statsmodels' MixedLM, a dict with a Series for each outermost group.
-        """
-        spec, fitted = self.model.parts.spec, self._shifts
-        if spec.random:
-            return pd.Series(fitted.paths[0].mean[:, 0], fitted.labels[0])
-        return groups.effects_by_group(spec, fitted)
-
-    @property
-    def cov_re(self) -> pd.DataFrame:
-        """The covariance of the random effects. Inner ones have their grouping in their name."""
-        return groups.covariance_table(self.model.parts.spec, self._estimate.finite)
-
-    def group_estimates(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Give each group's own coefficients, shrunken towards the mean, with intervals.
-
-        Parameters
-        ----------
-        alpha : float
-            One less the level of the intervals.
-
-        Returns
-        -------
-        DataFrame
-            A row for each ``grouping``, ``group`` and ``effect``: the group's ``departure``, and
-            the ``estimate`` with its ``se``, ``ci_lower`` and ``ci_upper``. The estimate adds the
-            coefficient and the departures of outer groups.
-        """
-        return groups.group_estimates(self.model.parts.spec, self._shifts, self._estimate, alpha)
-
-    def drift_path(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Give the drifting intercept at each trial, from all the trials of its sequence.
-
-        Parameters
-        ----------
-        alpha : float
-            One less the level of the pointwise band.
-
-        Returns
-        -------
-        DataFrame
-            ``estimate``, ``se``, ``ci_lower`` and ``ci_upper``, random intercepts included.
-        """
-        return groups.drift_table(self.model.parts, self._estimate, alpha)
 
     @property
     def median_unbiased(self) -> pd.Series:
@@ -331,7 +169,7 @@ class SequentialResults(Results["SequentialLogit"]):
         request = Request("score", alternative, "auto", alpha, n_resamples, rng, n_jobs)
         plan = Plan(self._fitted, self.model.policy, hypothesis, params, request, n_simulations)
         build = partial(planned_study, self.model.parts)
-        return plan.power(build, self._departures.checks(), subjects=subjects, trials=trials)
+        return plan.power(build, self._checks, subjects=subjects, trials=trials)
 
     bootstrap = unavailable(
         "resampling rows would destroy the sequences; conf_int() and method='resample' simulate "
@@ -442,11 +280,9 @@ class SequentialResults(Results["SequentialLogit"]):
         ----------
         lags : int
             The autocorrelations to compare.
-        n_resamples : int, optional
-            The simulations, each of which is refitted. By default 999, or for large data as few
-            as 199 once the verdict is clear.
-        alpha, rng, n_jobs : optional
-            As for `score_test`.
+        alpha, n_resamples, rng, n_jobs : optional
+            As for `score_test`. Each simulation is refitted. By default there are 999, or for large
+            data as few as 199 once the verdict is clear.
 
         Returns
         -------
@@ -486,7 +322,7 @@ class SequentialResults(Results["SequentialLogit"]):
         return lag_effects(self.model.parts.spec, self._coefficients, lags, alpha)
 
     def plot_kernel(self, lags: int = 10, alpha: float = 0.05, ax: Axes | None = None) -> Figure:
-        """Draw `kernel`.
+        """Draw `kernel`, at the lags that the weights reach.
 
         Parameters
         ----------
@@ -503,7 +339,9 @@ class SequentialResults(Results["SequentialLogit"]):
         return plots.plot_kernel(self.kernel(lags, alpha), alpha, ax)
 
     def plot_sequence(self, sequence: Any = None, ax: Axes | None = None) -> Figure:
-        """Draw one sequence with its fitted probability.
+        """Draw one sequence with its fitted probability; past 200 trials, as running means.
+
+        Time is the column that ``order`` names, or an index of dates, or else the trial's number.
 
         Parameters
         ----------
@@ -517,8 +355,7 @@ class SequentialResults(Results["SequentialLogit"]):
         Figure
             That of the axes.
         """
-        parts = self.model.parts
-        return plots.plot_sequence(parts.spec, parts.data, self.predict(), sequence, ax)
+        return plots.plot_sequence(self.model.parts, self.predict(), sequence, ax)
 
     def plot_effect(
         self,
@@ -538,8 +375,8 @@ class SequentialResults(Results["SequentialLogit"]):
         variable : str
             The covariate on the horizontal axis.
         at : dict, optional
-            Values for other covariates. Those that interact with `variable` are otherwise at their
-            mean or first level.
+            Values for other covariates; a list gives a pair of curves for each. Those that interact
+            with `variable` are otherwise at their mean or first level, as the title says.
         alpha : float
             One less the level of the intervals.
         ax : Axes, optional
@@ -551,8 +388,8 @@ class SequentialResults(Results["SequentialLogit"]):
             That of the axes.
         """
         parts = self.model.parts
-        curves = effect_curves(parts, self._estimate, self._effects, variable, at or {}, alpha)
-        return plots.plot_effect(parts.spec, curves, variable, alpha, ax)
+        find = partial(effect_curves, parts, self._estimate, self._effects, variable, alpha=alpha)
+        return plots.plot_effect(parts.spec, find, variable, at, alpha, ax)
 
     def plot_random_effects(
         self,
@@ -604,7 +441,7 @@ class SequentialResults(Results["SequentialLogit"]):
         Figure
             That of the axes.
         """
-        return plots.plot_drift(self.model.parts.data, self.drift_path(alpha), sequence, alpha, ax)
+        return plots.plot_drift(self.model.parts, self.drift_path(alpha), sequence, alpha, ax)
 
     @property
     def _label(self) -> str:

@@ -2,4 +2,5 @@
 
 from occupancy.checks.goodness import Discrepancy, Fits, Subject, goodness_of_fit
 from occupancy.checks.independence import Visits, independence_test
+from occupancy.checks.residuals import SiteCounts, quantile_residuals
 from occupancy.checks.scores import clumping, heterogeneity

@@ -7,11 +7,20 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from binaryseq.basics import Alternative, Array, Seed
 from binaryseq.inference import ModelT, Plan, PowerCurve, Results, Study, StudyPower
 from binaryseq.inference.testing import GoodnessOfFit, HypothesisTest, Request, resampling
-from occupancy.checks import Discrepancy, Subject, Visits, goodness_of_fit, independence_test
+from occupancy.checks import (
+    Discrepancy,
+    SiteCounts,
+    Subject,
+    Visits,
+    goodness_of_fit,
+    independence_test,
+    quantile_residuals,
+)
 
 
 class OccupancyResultsBase(Results[ModelT]):
@@ -28,6 +37,50 @@ class OccupancyResultsBase(Results[ModelT]):
     @abstractmethod
     def _study(self, sites: int | None, visits: int | None) -> Study:
         """Give what `power` simulates."""
+
+    @abstractmethod
+    def _outcomes(self) -> tuple[pd.Series, Array]:
+        """Give what the model expects of each recorded result, and those results."""
+
+    @abstractmethod
+    def _site_counts(self) -> SiteCounts:
+        """Give what `quantile_residuals` ranks."""
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """Each visit's chance of a detection, psi times p, as unmarked's ``fitted``.
+
+        A row that holds a site's count has the expected count.
+        """
+        return self._outcomes()[0].rename("fitted")
+
+    @property
+    def resid(self) -> pd.Series:
+        """The results less `fittedvalues`; NaN where there was no visit."""
+        expected, observed = self._outcomes()
+        return (observed - expected).rename("resid")
+
+    def quantile_residuals(
+        self, *, n_simulations: int = 999, rng: Seed = None, n_jobs: int | None = None
+    ) -> pd.DataFrame:
+        """Give each site's randomised quantile residuals, which are standard normal under the fit.
+
+        Plot them against a covariate: a trend or a bend shows which formula lacks it.
+
+        Parameters
+        ----------
+        n_simulations : int
+            The surveys among which each site is ranked.
+        rng, n_jobs : optional
+            As for `score_test`. Try a few seeds, since ties are broken at random.
+
+        Returns
+        -------
+        DataFrame
+            A row for each site that was visited. ``occupancy`` is for whether it had a detection.
+            ``detection`` is for their number given at least one, and otherwise NaN.
+        """
+        return quantile_residuals(self._site_counts(), n_simulations, rng, n_jobs)
 
     def power(
         self,
@@ -80,7 +133,7 @@ class OccupancyResultsBase(Results[ModelT]):
         """
         request = Request("score", alternative, "auto", alpha, n_resamples, rng, n_jobs)
         plan = Plan(self._fitted, self.model.policy, hypothesis, params, request, n_simulations)
-        return plan.power(self._study, self._departures.checks(), sites=sites, visits=visits)
+        return plan.power(self._study, self._checks, sites=sites, visits=visits)
 
     def goodness_of_fit(
         self,
@@ -104,11 +157,9 @@ class OccupancyResultsBase(Results[ModelT]):
             detections that the next visit repeats, and "frequencies" at the sites' numbers of
             detections; "combined" sums those three. "auto" is MacKenzie and Bailey's with up to
             12 visits a site, and otherwise the combined one.
-        n_resamples : int, optional
-            The simulations, each of which is refitted. By default 999, or for large data as few
-            as 199 once the verdict is clear.
-        alpha, rng, n_jobs : optional
-            As for `score_test`.
+        alpha, n_resamples, rng, n_jobs : optional
+            As for `score_test`. Each simulation is refitted. By default there are 999, or for large
+            data as few as 199 once the verdict is clear.
 
         Returns
         -------

@@ -139,6 +139,10 @@ class Mixed(Hidden):
             # Sites where the species is hard to see can pass for empty ones, and the reverse.
             tries.append(common + 2 * likelihood.parameters.start)
         fit = likelihood.climb(constraint, tries)
+        if start is None and (steps := starts.sparse_steps(likelihood, tries[-1])):
+            rough = likelihood.under(self, 0.01, likelihood.design).climb(constraint, steps)
+            if rough.value > fit.value - 0.05:
+                fit = likelihood.climb(constraint, [fit.params, rough.params])
         rows = np.flatnonzero(allowed & (flat.value >= fit.value - 1e-9))
         return _moved(likelihood, fit, rows, edge, flat.converged) if len(rows) else fit
 

@@ -6,6 +6,8 @@ to see, or by a step in a covariate beyond which the species is absent. Each is 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import special
 
@@ -82,11 +84,11 @@ def _thorough(
     halves = (levels[2], "state", sites, seen), (levels[0], "covariates", visits, y > 0)
 
     def varied(count: int) -> list[Array]:
-        found = []
-        for base, block, half, hits in halves:
-            for step in _steps(half.covariates[:, half.used], hits[half.used], count // 8, rng):
-                found.append(base.copy())
-                found[-1][:, likelihood.parameters[block]] = step
+        found = [
+            start
+            for base, block, half, hits in halves
+            for start in _stepped(likelihood, base, block, half, hits, count // 8, rng)
+        ]
         scales = np.resize([0.7, 1.5, 3.0, 6.0], max(count - len(found) - 3, 0))
         noise = [rng.normal(0, scale, likelihood.k) for scale in scales]
         return found + [levels[j % 3] + part for j, part in enumerate(noise)]
@@ -95,6 +97,31 @@ def _thorough(
     if most <= 16 or (seen.sum() >= SPARSE and np.abs(fit.params).max() < FAR):
         return fit
     return likelihood.climb(constraint, [fit.params, *varied(min(most, 96))])
+
+
+def sparse_steps(likelihood: Batch, base: Array) -> list[Array]:
+    """Give starts like `base` with a step in occupancy, if the data are sparse."""
+    seen = likelihood.predictor.layout.sums(likelihood.y[0]) > 0
+    if likelihood.size > 1 or seen.sum() >= SPARSE:
+        return []
+    sites, rng = likelihood.latent.sites, np.random.default_rng(0)
+    return list(_stepped(likelihood, base, "state", sites, seen, 2, rng))
+
+
+def _stepped(
+    likelihood: Batch,
+    base: Array,
+    block: str,
+    half: Predictor,
+    hits: Array,
+    count: int,
+    rng: np.random.Generator,
+) -> Iterator[Array]:
+    """Put each of the `_steps` of one of the regressions into a copy of a start."""
+    for step in _steps(half.covariates[:, half.used], hits[half.used], count, rng):
+        start = base.copy()
+        start[:, likelihood.parameters[block]] = step
+        yield start
 
 
 def _steps(columns: Array, hits: Array, count: int, rng: np.random.Generator) -> list[Array]:

@@ -38,7 +38,7 @@ from occupancy.regression.core import (
     surely_where,
 )
 
-Rate: TypeAlias = Literal["psi", "conditional", "col", "ext", "p"]
+Rate: TypeAlias = Literal["psi", "conditional", "col", "ext", "p", "linear"]
 
 
 class DynamicParts(RegressionParts):
@@ -70,6 +70,10 @@ class DynamicParts(RegressionParts):
 
     def independent(self) -> Iterator[Independent]:
         return recurring(self.data.grid.sites[self.data.informed[0]])
+
+    def row_sites(self) -> Array:
+        grid = self.data.grid
+        return np.argsort(grid.by_site)[grid.rows[self.data.visits.row_codes]]
 
     def counted(self, which: str) -> Array:
         data, grid = self.data, self.data.grid
@@ -126,6 +130,7 @@ class DynamicParts(RegressionParts):
     def predictions(self, exog: Any, which: Any, estimate: Estimate) -> Prediction:
         check_option("which", which, Rate)
         spec, frame = self.spec, None if exog is None else as_frame(exog)
+        which = "psi" if which == "linear" else which
         if which == "p":
             return detection_chances(spec, self.data if frame is None else frame, estimate)
         if which in ("col", "ext"):

@@ -12,7 +12,17 @@ from binaryseq.basics import check_option
 from binaryseq.frames import Design, column, group_codes, quoted, sides
 from binaryseq.inference import Region
 from binaryseq.inference.testing import Coefficients
-from binaryseq.report import Axes, Figure, Summary, Table, canvas, literal
+from binaryseq.report import (
+    Axes,
+    Figure,
+    Summary,
+    Table,
+    band,
+    canvas,
+    interval_heads,
+    literal,
+    tick,
+)
 from occupancy.dynamic.parts import DynamicParts
 from occupancy.regression import Means, OccupancyResults
 from occupancy.regression.core import (
@@ -33,7 +43,7 @@ class DynamicResults(OccupancyResults):
     a season to the next; or "p". For "psi", a new row is projected to its season: with its own
     covariates throughout, or with those of its site's rows if it has the columns of ``site``.
 
-    The samples that are compared are by default the seasons.
+    "linear" is the logit of "psi". The samples that are compared are by default the seasons.
 
     Examples
     --------
@@ -154,8 +164,7 @@ class DynamicResults(OccupancyResults):
         )
         x, data = np.arange(len(projected)), self._parts.data
         (line,) = ax.plot(x, projected["predicted"], label="projected")
-        band = projected["ci_lower"], projected["ci_upper"]
-        ax.fill_between(x, *band, color=line.get_color(), alpha=0.2, linewidth=0)
+        band(ax, x, projected["ci_lower"], projected["ci_upper"], line.get_color())
         (points,) = ax.plot(x, given["predicted"], "o", label="given the histories")
         ax.vlines(x, given["ci_lower"], given["ci_upper"], color=points.get_color())
         seen, made = (
@@ -164,7 +173,7 @@ class DynamicResults(OccupancyResults):
         naive = np.where(made, seen / np.maximum(made, 1), np.nan)
         ax.plot(x, naive[x], "x", color="grey", label="naive")
         every = slice(None, None, len(x) // 12 + 1)
-        ax.set_xticks(x[every], list(map(literal, projected.index[every])))
+        ax.set_xticks(x[every], list(map(tick, projected.index[every])))
         ax.set(xlabel=literal(projected.index.name), ylim=(0, 1.03))
         ax.set_ylabel(f"occupancy, with {100 * (1 - alpha):g}% interval")
         ax.legend()
@@ -182,7 +191,7 @@ class DynamicResults(OccupancyResults):
             return Table.of(self.mean_occupancy(alpha=alpha)).rows
 
         rows = source.remember(by_season, "seasons", alpha)
-        ends = f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"
+        ends = interval_heads(alpha)
         header = [str(seasons.name), "occupancy", "std err", *ends]
         note = "Occupancy is projected by the model. col and ext lead from a season to the next."
         parts = [*summary.parts, Table(header, rows, "lrrrr")]

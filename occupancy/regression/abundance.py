@@ -37,14 +37,14 @@ from occupancy.regression.model import VisitModel
 from occupancy.regression.results import OccupancyResults
 
 Quantity: TypeAlias = Literal[
-    "psi", "lambda", "abundance", "r", "p", "conditional", "conditional_abundance"
+    "psi", "lambda", "abundance", "r", "p", "conditional", "conditional_abundance", "linear"
 ]
 
 
 class AbundanceSpec(Spec):
     """Its "link" is the cloglog, which log(lambda) is of psi."""
 
-    symbols = "lambda", "r"
+    symbols, summed = ("lambda", "r"), True
 
 
 class AbundanceParts(RegressionParts):
@@ -56,7 +56,7 @@ class AbundanceParts(RegressionParts):
     def predictions(self, exog: Any, which: Any, estimate: Estimate) -> Prediction:
         check_option("which", which, Quantity)
         spec, source = self.spec, self.data if exog is None else as_frame(exog)
-        if which in ("psi", "lambda", "abundance"):
+        if which in ("psi", "lambda", "abundance", "linear"):
             values = replace(state_values(spec, source, estimate), link="log")
             return replace(values.prediction(estimate), link="cloglog" if which == "psi" else "log")
         if which == "r":
@@ -99,7 +99,8 @@ class RoyleNicholsResults(OccupancyResults):
     In `predict`, ``which`` may be "psi", the chance of at least one animal; "lambda" or
     "abundance", their mean number; "r", the chance of detecting one of them; "p", that of detecting
     any at an occupied site; and, given a site's history, "conditional" for its occupancy and
-    "conditional_abundance" for its mean number. The means and comparisons are those of psi.
+    "conditional_abundance" for its mean number. "linear" is log(lambda). The means and comparisons
+    are those of psi.
 
     Examples
     --------

@@ -160,6 +160,8 @@ def average_predictions(
     >>> average_predictions(fits, {"x": [10]}).predicted.round(2).tolist()
     [0.75]
     """
+    if which == "linear":
+        raise ValueError("predictions are averaged as probabilities; pass which='psi'")
     fits = named(results)
     weights = compare(fits, criterion=criterion)["weight"].to_dict()
     weight = np.array([weights[name] for name in fits])

@@ -10,7 +10,7 @@ import pandas as pd
 
 from binaryseq.basics import Array
 from binaryseq.frames import caller_scope
-from binaryseq.inference import Model
+from binaryseq.inference import Model, as_asked
 from binaryseq.inference.fitting import Estimate
 from binaryseq.series import Gaps
 from occupancy.detection import Start
@@ -78,7 +78,7 @@ class VisitModel(Model[_Parts, _Results]):
             A value for each site or visit.
         """
         estimate = Estimate.exact(self.parts.vector(params))
-        return self.parts.predictions(exog, which, estimate).predicted
+        return as_asked(self.parts.predictions(exog, which, estimate), which).predicted
 
 
 class Occupancy(VisitModel[RegressionParts, OccupancyResults]):

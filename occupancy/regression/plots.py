@@ -9,11 +9,24 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import listing, show
-from binaryseq.frames import from_numbers
+from binaryseq.frames import as_days, as_numbers, from_numbers
 from binaryseq.inference import Prediction
-from binaryseq.report import Axes, Figure, canvas, literal
+from binaryseq.report import (
+    Axes,
+    Figure,
+    band,
+    canvas,
+    caption,
+    dodged,
+    level_ticks,
+    literal,
+    rug,
+    scale_ticks,
+    settings,
+    stated_values,
+)
 from occupancy.detection import OF_P, OF_PSI
-from occupancy.regression.core import Spec
+from occupancy.regression.core import RegressionParts
 
 QUANTITIES = {
     "psi": "occupancy",
@@ -26,15 +39,15 @@ QUANTITIES = {
 
 
 def plot_effect(
-    spec: Spec,
+    parts: RegressionParts,
     predict: Callable[..., Prediction],
     variable: str,
     which: str | None,
-    at: Mapping[str, Any],
+    at: Mapping[str, Any] | None,
     alpha: float,
     ax: Axes | None,
 ) -> Figure:
-    designs = spec.designs
+    spec, designs = parts.spec, parts.spec.designs
     which = which or next(
         (s for s, d in designs.items() if variable in d.variables), spec.symbols[1]
     )
@@ -45,35 +58,40 @@ def plot_effect(
         variables = term.design.variables | variables
     if which == "p" and spec.detection.dependence:
         variables = spec.detection.dependence.variables | variables
-    for name in (variable, *at):
+    for name in (variable, *(at or ())):
         if name not in variables:
             raise ValueError(
                 f"{show(name)} is not in the formula for {which}, which has [{listing(variables)}]"
             )
-    about = variables[variable]
-    grid = about.get("choices") or np.linspace(about["range"][0], about["range"][1], 100)
-    typical = {name: other["typical"] for name, other in variables.items()}
-    table = pd.DataFrame(typical | dict(at) | {variable: grid})
-    for name, other in variables.items():
-        if name not in at or name == variable:
-            table[name] = from_numbers(table[name], other)
-    frame = predict(table, which=which).summary_frame(alpha)
-
+    about, (single, varied) = variables[variable], settings(at)
+    choices = about.get("choices")
+    grid = choices or from_numbers(np.linspace(about["range"][0], about["range"][1], 100), about)
+    places = as_days(grid) if about["kind"] == "duration" else grid
+    typical = {name: from_numbers(other["typical"], other) for name, other in variables.items()}
+    held = {n: v for n, v in (typical | single).items() if n != variable and n not in varied[0]}
+    tables = (pd.DataFrame(held | setting | {variable: grid}) for setting in varied)
+    curves = [predict(table, which=which).summary_frame(alpha) for table in tables]
     figure, ax = canvas(ax)
-    if "choices" in about:
-        ax.plot(frame["predicted"], "o")
-        ax.vlines(frame.index, frame["ci_lower"], frame["ci_upper"])
-        ax.set_xticks(frame.index, list(map(literal, grid)))
-        ax.set_xlim(-0.5, len(grid) - 0.5)
-    else:
-        places = grid if about["kind"] == "duration" else table[variable]
-        (line,) = ax.plot(places, frame["predicted"])
-        band = frame["ci_lower"], frame["ci_upper"]
-        ax.fill_between(places, *band, color=line.get_color(), alpha=0.2, linewidth=0)
-    if about["kind"] == "date":
-        from matplotlib.dates import ConciseDateFormatter
-
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    for number, (setting, curve) in enumerate(zip(varied, curves, strict=True)):
+        x = curve.index + dodged(number, len(varied)) if choices else places
+        style, ends = "o" if choices else "-", (curve["ci_lower"], curve["ci_upper"])
+        (line,) = ax.plot(x, curve["predicted"], style, label=stated_values(setting))
+        if choices:
+            ax.vlines(x, *ends, color=line.get_color())
+        else:
+            band(ax, x, *ends, line.get_color())
+    if choices:
+        level_ticks(ax, choices)
+    elif parts.frame is not None and variable in parts.frame:
+        values = as_numbers(parts.frame[variable], "plot_effect")
+        values = values[(values >= about["range"][0]) & (values <= about["range"][1])]
+        rug(ax, values := from_numbers(values, about) if about["kind"] == "date" else values)
+        scale_ticks(ax, values)
+    elif about["kind"] in ("date", "integer"):  # a loaded model has no data for a rug
+        scale_ticks(ax, from_numbers(about["range"], about))
+    if varied[0]:
+        ax.legend()
+    caption(ax, f"at {stated_values(held)}" * bool(held))
     ax.set_xlabel(literal(variable) + " (days)" * (about["kind"] == "duration"))
     ax.set_ylabel(f"{QUANTITIES[which]}, with {100 * (1 - alpha):g}% interval")
     ax.set_ylim(0, None if which == "lambda" else 1.02)

@@ -11,11 +11,11 @@ import pandas as pd
 
 from binaryseq.basics import Array, Seed, check_count, listing, run, simulations
 from binaryseq.frames import as_frame, group_codes, key_columns, restore_index, sides
-from binaryseq.inference import Departures, Prediction, Region, Study
+from binaryseq.inference import Departures, Prediction, Region, Study, as_asked
 from binaryseq.inference.fitting import Estimate, Setting
 from binaryseq.inference.testing import Coefficients, HypothesisTest, Request
 from binaryseq.report import Axes, Figure, Summary, Table
-from occupancy.checks import Fits, Subject, Visits
+from occupancy.checks import Fits, SiteCounts, Subject, Visits
 from occupancy.common import OccupancyResultsBase
 from occupancy.detection import OF_P, OF_PSI, Detections
 from occupancy.regression import plots
@@ -64,12 +64,13 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         ----------
         exog : DataFrame, optional
             It needs only the columns that the prediction uses.
-        which : {"psi", "p", "conditional"}
+        which : {"psi", "p", "conditional", "linear"}
             "conditional" is each site's occupancy given its history, so new data must have a row
             for each visit. With weights, "p" is the long-run rate at the visit's covariates. After
             a fresh start it follows the history instead, or is that of a first visit if new data
-            have no response. "psi" and "p" are averaged over any random intercepts.
-            `RoyleNicholsResults` and `DynamicResults` list their own.
+            have no response. "psi" and "p" are averaged over any random intercepts. "linear" is
+            the linear predictor of psi, without them. `RoyleNicholsResults` and `DynamicResults`
+            list their own.
 
         Returns
         -------
@@ -92,7 +93,26 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
             A row for each site or visit.
         """
         predict = partial(self.model.parts.predictions, exog, which)
-        return Region(self._coefficients).prediction(predict, which == "psi" and self._skewed)
+        every = which in ("psi", "linear") and self._skewed
+        return as_asked(Region(self._coefficients).prediction(predict, every), which)
+
+    def _outcomes(self) -> tuple[pd.Series, Array]:
+        # The product is determined even where its two factors are not.
+        parts, point = self.model.parts, Estimate.exact(self._estimate.finite)
+        psi, p = (parts.predictions(None, which, point).predicted for which in ("psi", "p"))
+        return p * psi.to_numpy()[parts.row_sites()], self.model.endog
+
+    def _site_counts(self) -> SiteCounts:
+        data, likelihood = self.model.parts.data, self.model.parts.likelihood
+        visits, sites = data.visits, data.visits.places[data.used]
+
+        def count(x: Array) -> Array:
+            return visits.layout.sums((x > 0) & visits.used)[..., sites]
+
+        def draw(size: int, rng: np.random.Generator) -> Array:
+            return count(likelihood.simulate(self._fitted.point, size, rng))
+
+        return SiteCounts(visits.labels[data.used], count(visits.x), draw, likelihood.cost)
 
     @property
     def _skewed(self) -> bool:
@@ -391,7 +411,7 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         alpha: float = 0.05,
         ax: Axes | None = None,
     ) -> Figure:
-        """Draw psi, p or another of the model's rates against one covariate, with a band.
+        """Draw psi, p or another of the model's rates against one covariate, with a band and a rug.
 
         Parameters
         ----------
@@ -400,7 +420,8 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         which : str, optional
             Such as "psi" or "p"; by default the first whose formula has the variable.
         at : dict, optional
-            Values for other covariates, which are otherwise at their mean or first level.
+            Values for other covariates, which are otherwise at their mean or first level, as the
+            title says. A list gives a curve for each of its values.
         alpha : float
             One less the level of the intervals.
         ax : Axes, optional
@@ -411,17 +432,15 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         Figure
             That of the axes.
         """
-        spec = self.model.parts.spec
-        return plots.plot_effect(spec, self.get_prediction, variable, which, at or {}, alpha, ax)
+        parts = self.model.parts
+        return plots.plot_effect(parts, self.get_prediction, variable, which, at, alpha, ax)
 
     @property
     def _label(self) -> str:
         spec = self.model.parts.spec
         texts = {symbol: [sides(design.formula)[1]] for symbol, design in spec.designs.items()}
-        for block, term in spec.terms.items():
-            texts["psi" if block == OF_PSI else "p"][0] += (
-                f" + ({term.design.formula} | {term.name})"
-            )
+        for symbol, block in zip(spec.symbols, (OF_PSI, OF_P), strict=True):
+            texts[symbol][0] += spec.random_text(block)
         texts[spec.symbols[1]] += filter(None, [spec.detection.weights])
         texts[spec.symbols[1]] += [f"b {d.formula}" for d in [spec.detection.dependence] if d]
         label = " ".join(f"{symbol}({', '.join(text)})" for symbol, text in texts.items())

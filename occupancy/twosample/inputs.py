@@ -81,6 +81,10 @@ class Spec:
         return Parameters(dict(zip(SAMPLES, blocks, strict=True)))
 
     @property
+    def formula(self) -> str | None:
+        return self.rule and f"{self.response} ~ {self.factor}"
+
+    @property
     def nobs(self) -> int:
         return int(self.sites.sum())
 
@@ -108,6 +112,14 @@ class Data:
     time: Array | None = None  # its time, if an order was given
     y: Array | None = None  # 0, 1 or NaN
     widths: Array | None = None  # for histories, the length of each
+
+    @property
+    def result_index(self) -> pd.Index | None:
+        """The label of each recorded result: an input row, or a place in a history."""
+        if self.widths is None:
+            return self.index
+        cells = [(site, j) for site, width in enumerate(self.widths) for j in range(width)]
+        return pd.MultiIndex.from_tuples(cells, names=["site", "visit"])
 
     def by_site(self, purpose: str) -> tuple[Array, Array, Array]:
         """Give each site's sample, visits and detections."""

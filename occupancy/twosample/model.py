@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from binaryseq.basics import Array
 from binaryseq.frames import caller_scope
@@ -174,4 +175,7 @@ class TwoSampleOccupancy(Model[TwoSampleParts, TwoSampleResults]):
             A value for each sample or label.
         """
         positions, index = wanted_parameters(self.parts.spec, exog, which)
-        return pd.Series(self.parts.vector(params)[positions], index, name="predicted")
+        values = self.parts.vector(params)[positions]
+        if which == "linear":
+            return pd.Series(special.logit(values), index, name="linear")
+        return pd.Series(values, index, name="predicted")

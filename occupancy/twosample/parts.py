@@ -93,5 +93,8 @@ class TwoSampleParts(Parts[Spec, Data]):
     def linear(self, other: TwoSampleParts) -> list[Linear]:
         return [Linear.free(np.arange(4))]
 
+    def baseline(self) -> Array:
+        return np.c_[np.eye(2), -np.eye(2)]
+
     def fingerprint(self) -> list[Array]:
         return [self.spec.visits, self.spec.sites, self.spec.detected, self.spec.detections]

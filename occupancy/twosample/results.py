@@ -21,10 +21,10 @@ from binaryseq.basics import (
     simulations,
 )
 from binaryseq.frames import as_frame, completed, left_side, match
-from binaryseq.inference import Departures, Prediction, Study, from_probability
+from binaryseq.inference import Departures, Prediction, Study, as_asked, from_probability
 from binaryseq.inference.testing import Coefficients, HypothesisTest, Request
-from binaryseq.report import Axes, Figure, Summary, Table, canvas, literal
-from occupancy.checks import Subject, Visits
+from binaryseq.report import Axes, Figure, Summary, Table, canvas, level_ticks, literal
+from occupancy.checks import SiteCounts, Subject, Visits
 from occupancy.common import OccupancyResultsBase
 from occupancy.twosample.checks import subject, two_sample_departures
 from occupancy.twosample.groups import TwoGroups
@@ -37,7 +37,7 @@ from occupancy.twosample.totals import Totals
 if TYPE_CHECKING:
     from occupancy.twosample.model import TwoSampleOccupancy  # noqa: F401
 
-Probability: TypeAlias = Literal["psi", "p"]
+Probability: TypeAlias = Literal["psi", "p", "linear"]
 
 
 def wanted_parameters(spec: Spec, exog: Any, which: Probability) -> tuple[Array, pd.Index]:
@@ -175,8 +175,8 @@ class TwoSampleResults(OccupancyResultsBase["TwoSampleOccupancy"]):
         ----------
         exog : list or DataFrame, optional
             Samples' labels; by default the two samples.
-        which : {"psi", "p"}
-            Occupancy, or the probability of detection.
+        which : {"psi", "p", "linear"}
+            Occupancy, the probability of detection, or the logit of occupancy.
 
         Returns
         -------
@@ -202,9 +202,24 @@ class TwoSampleResults(OccupancyResultsBase["TwoSampleOccupancy"]):
         rows, estimate = self._rows[positions], self._estimate
         found = estimate.coefficients(rows)
         prediction = from_probability(*found, index, partial(self._limits, positions))
-        return replace(
-            prediction, freedom=estimate.least_freedom(rows), widening=estimate.widening(rows)
-        )
+        spread: dict[str, Any] = {
+            "freedom": estimate.least_freedom(rows),
+            "widening": estimate.widening(rows),
+        }
+        return as_asked(replace(prediction, **spread), which)
+
+    def _outcomes(self) -> tuple[pd.Series, Array]:
+        data, (psi, p) = self.model.parts.data, self._estimate.point.reshape(2, 2).T
+        sample, visits, counts = data.by_site("fittedvalues")
+        site, index = data.row_site if data.y is None else data.site, data.result_index
+        expected = (psi * p)[sample] * (visits if data.y is None else 1)
+        observed = np.r_[counts, np.nan][site] if data.y is None else data.y
+        return pd.Series(np.r_[expected, np.nan][site], index), observed
+
+    def _site_counts(self) -> SiteCounts:
+        parts, counts = self.model.parts, self.model.parts.data.by_site("quantile_residuals")[2]
+        draw = partial(parts.likelihood.draw_sites, self._estimate.point)
+        return SiteCounts(parts.data.labels, counts, draw, len(counts))
 
     def simulate(
         self, n_simulations: int = 1, *, rng: Seed = None, n_jobs: int | None = None
@@ -242,12 +257,8 @@ class TwoSampleResults(OccupancyResultsBase["TwoSampleOccupancy"]):
             seen = source.random((size, len(data.y))) < p[data.sample][data.site]
             return np.where(np.isnan(data.y), np.nan, seen & occupied[:, data.site])
 
-        index = data.index
-        if index is None:
+        if (index := data.result_index) is None:
             index = pd.MultiIndex.from_product([["detected", "detections"], spec.labels])
-        elif data.widths is not None:
-            cells = [(site, j) for site, width in enumerate(data.widths) for j in range(width)]
-            index = pd.MultiIndex.from_tuples(cells, names=["site", "visit"])
         return pd.DataFrame(simulations(draw, n_simulations, len(index), rng, n_jobs).T, index)
 
     def bootstrap(
@@ -309,8 +320,8 @@ class TwoSampleResults(OccupancyResultsBase["TwoSampleOccupancy"]):
             ax.vlines(np.arange(2) + shift, *ends[j::2].T, color=points.get_color())
         naive = spec.detected.sum(axis=1) / spec.sites.sum(axis=1)
         ax.plot(np.arange(2) - 0.16, naive, "x", color="grey", label="naive occupancy")
-        ax.set_xticks([0, 1], list(map(literal, spec.labels)))
-        ax.set(xlim=(-0.5, 1.5), ylim=(0, 1.03), xlabel=literal(spec.factor))
+        level_ticks(ax, spec.labels)
+        ax.set(ylim=(0, 1.03), xlabel=literal(spec.factor))
         ax.set_ylabel(f"probability, with {100 * (1 - alpha):g}% interval")
         ax.legend()
         return figure

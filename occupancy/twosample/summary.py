@@ -10,7 +10,7 @@ import numpy as np
 
 from binaryseq.basics import Array, InferenceWarning
 from binaryseq.inference.testing import Coefficients, Request
-from binaryseq.report import Summary, Table, number, probability
+from binaryseq.report import Summary, Table, interval_heads, number, probability
 from occupancy.twosample.inputs import Spec
 from occupancy.twosample.pairs import EQUAL
 from occupancy.twosample.rates import TESTS
@@ -34,7 +34,7 @@ def two_sample_summary(
         lower, upper, method = source.interval(contrast, alpha)
         rows.append([name, *map(number, (value, error, lower, upper))])
         methods |= {name: method} if method else {}
-    header = ["", "estimate", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    header = ["", "estimate", "std err", *interval_heads(alpha)]
     parts = [Table(header, rows, "lrrrr"), _samples(spec), facts]
     usual = min(methods.values(), key=len, default="")
     notes = [f"Intervals: {usual}."] * bool(usual)

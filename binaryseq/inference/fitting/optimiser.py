@@ -24,17 +24,17 @@ PATIENCE = 50
 # With more parameters than this, a single climb takes its steps by Cholesky's factor if it can.
 CROWD = 15
 
-_limits = ContextVar("limits", default=(MAX_ITERATIONS, 0.0))
+_most_steps = ContextVar("most_steps", default=MAX_ITERATIONS)
 
 
 @contextmanager
-def step_limit(steps: int | None = None, enough: float = 0.0) -> Iterator[None]:
-    """Give every climb inside the block this many steps, and end it at a gain below `enough`."""
-    token = _limits.set((steps or MAX_ITERATIONS, enough))
+def step_limit(steps: int | None) -> Iterator[None]:
+    """Give every climb inside the block this many steps; None is the default."""
+    token = _most_steps.set(steps or MAX_ITERATIONS)
     try:
         yield
     finally:
-        _limits.reset(token)
+        _most_steps.reset(token)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,14 +82,13 @@ def newton(
     climb ends once nothing is left to gain, at a large finite point. A gain below `enough`
     ends it sooner.
     """
-    x, (steps, rough) = np.array(start, dtype=float), _limits.get()
-    enough = max(enough, rough)
+    x = np.array(start, dtype=float)
     value, score, hessian = objective(x, rows)
     tolerance = PRECISION * max(nobs, 10)
     radius = np.full(len(x), 4.0)
     converged = np.zeros(len(x), dtype=bool)
     live = np.flatnonzero(np.isfinite(value))
-    for iteration in range(steps):
+    for iteration in range(_most_steps.get()):
         if not len(live):
             break
         state = score[live], hessian[live], radius[live]

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Alternative, Array, DataRemovedError, InfeasibleError, listing
-from binaryseq.inference.fitting.constraints import Constraint, parse
+from binaryseq.inference.fitting.constraints import Constraint, null_space, parse
 from binaryseq.inference.fitting.estimate import Estimate, Setting
 from binaryseq.inference.fitting.likelihood import Likelihood
 from binaryseq.inference.fitting.parameters import Parameters
@@ -39,6 +39,9 @@ class Description(Saved, Protocol):
 
     @property
     def response(self) -> str: ...
+
+    @property
+    def formula(self) -> str | None: ...
 
     @property
     def nobs(self) -> int: ...
@@ -164,6 +167,20 @@ class Parts(ABC, Generic[_Spec, _Data]):
     @abstractmethod
     def fingerprint(self) -> list[Array]:
         """Give arrays that are equal for models of the same responses."""
+
+    def baseline(self) -> Array:
+        """Give the rows, of the user's parameters, that are 0 if each regression is constant."""
+        free = np.isinf(self.parameters.bounds).all(axis=0) & ~self.scaling.collinear
+        rows = [np.empty((0, len(self.names)))]
+        for linear in self.linear(self):
+            if (kept := free[linear.positions]).any():
+                design = linear.design[:, kept]
+                sizes = np.maximum(np.abs(design).max(axis=0), 1e-300)
+                one = np.linalg.lstsq(design / sizes, np.ones(len(design)), rcond=None)[0].round(9)
+                level = one / sizes * np.allclose(design @ (one / sizes), 1.0)
+                own = np.eye(len(self.names))[linear.positions[kept]]
+                rows += [own[level == 0], null_space(level[None, level != 0]).T @ own[level != 0]]
+        return np.vstack(rows)
 
     def check_fittable(self) -> None:
         """Refuse data for which no estimate exists."""

@@ -39,4 +39,4 @@ from binaryseq.inference.testing.reference import (
     tails,
 )
 from binaryseq.inference.testing.statistics import Comparison
-from binaryseq.inference.testing.stopping import affordable, resampling, until_clear
+from binaryseq.inference.testing.stopping import REFIT_EFFORT, affordable, resampling, until_clear

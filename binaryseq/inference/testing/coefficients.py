@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from binaryseq.basics import Array, IntervalMethod, check_count, check_fraction, check_option
 from binaryseq.inference.fitting import Constraint
@@ -22,7 +23,7 @@ from binaryseq.inference.testing.intervals import (
 from binaryseq.inference.testing.procedure import Procedure
 from binaryseq.inference.testing.reference import rejects
 from binaryseq.inference.testing.stopping import STAGES
-from binaryseq.report import Table, number, probability
+from binaryseq.report import Table, interval_heads, number, probability
 
 _T = TypeVar("_T")
 
@@ -100,16 +101,25 @@ class Coefficients(Procedure):
         lower, upper = np.clip(ends, *self.fitted.parts.parameters.range_of(contrast)).tolist()
         return lower, upper, f"{how}, one end set by the p-value"
 
-    def table(self, names: list[str], alpha: float) -> tuple[Table, list[str]]:
-        """Tabulate the parameters, and say how each p-value and interval was obtained."""
-        rows, methods = [], dict[str, list[str]]()
-        for name, row in zip(names, np.eye(len(names)), strict=True):
+    def frame(self, names: list[str], alpha: float) -> pd.DataFrame:
+        """Tabulate the parameters, with how each p-value and interval was obtained."""
+        rows = []
+        for row in np.eye(len(names)):
             (pvalue, test), (*ends, how) = self.pvalue(row, 0.0, alpha), self.interval(row, alpha)
-            estimates = map(number, self.fitted.coefficient(row))
-            rows.append([name, *estimates, probability(pvalue), *map(number, ends)])
+            rows.append([*self.fitted.coefficient(row), pvalue, *ends, test, how])
+        columns = ["estimate", "se", "pvalue", "ci_lower", "ci_upper", "test", "interval"]
+        return pd.DataFrame(rows, names, columns)
+
+    def table(self, names: list[str], alpha: float) -> tuple[Table, list[str]]:
+        """Write `frame` as a table, with the methods in notes."""
+        rows, methods = [], dict[str, list[str]]()
+        for name, value, error, pvalue, *ends, test, how in self.frame(names, alpha).itertuples():
+            rows.append(
+                [name, number(value), number(error), probability(pvalue), *map(number, ends)]
+            )
             parts = [f"p-value: {test}"] * bool(test) + [f"interval: {how}"] * bool(how)
             methods.setdefault("; ".join(parts), []).append(name)
-        header = ["", "coef", "std err", "p-value", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        header = ["", "coef", "std err", "p-value", *interval_heads(alpha)]
         notes = [f"{', '.join(group)} - {how}." for how, group in methods.items() if how]
         return Table(header, rows, "lrrrrr"), notes
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -71,6 +71,11 @@ class Request:
             return "Wald test" if self.kind == "wald" else "Likelihood-ratio test"
         rule = ", modified rule" if self.rule == "modified" else ""
         return f"Score test ({self.information} information{rule})"
+
+    @property
+    def default(self) -> Request:
+        """The default score test, with the same options."""
+        return replace(self, kind="score", information="expected", rule="standard")
 
     def heading(self, null: str, df: int = 1, name: str | None = None) -> dict[str, Any]:
         """Give the fields of the `HypothesisTest` that do not depend on the data."""

@@ -27,12 +27,11 @@ from binaryseq.inference.testing.reference import Reference, replicate
 from binaryseq.inference.testing.statistics import Comparison
 from binaryseq.inference.testing.stopping import until_clear
 
-# The largest share of a crowded model's columns that are not indicators.
-GRADED = 0.2
-# The comparisons that it keeps. Each holds several square matrices.
+# The largest share of the rows that a level of a large factor has, and of a model's columns that
+# may be other than levels.
+RARE = 0.2
+# The comparisons that such a model keeps. Each holds several square matrices.
 KEPT = 16
-# The gain at which its restricted fits end. Estimates that run off to infinity never quite do.
-CLOSE = 1e-5
 
 
 class Fitted:
@@ -177,36 +176,41 @@ class Fitted:
         return self.coefficient(contrast)[1] > 0 and not bounded[contrast != 0].any()
 
     @cached_property
-    def crowded(self) -> bool:
-        """Whether the model is mostly the levels of large factors, which each move on their own.
+    def levels(self) -> Array:
+        """Mark the parameters that are levels of large factors, if the model is mostly those.
 
-        A fit under one more restriction then needs no search, and goes on from the estimate. That
-        fails for continuous covariates that separate the data, and for parameters with bounds.
+        Each moves on its own, so a fit that restricts only them needs no search, and goes on from
+        the estimate. That fails if other covariates separate the data, or there are bounds.
         """
-        parts = self.parts
+        parts, rare = self.parts, np.zeros(len(self.parts.names), dtype=bool)
         if parts.likelihood.k <= CROWD or parts.likelihood.bounds is not None:
-            return False
-        graded = np.zeros(len(parts.names), dtype=bool)
+            return rare
+        graded = rare.copy()
         for linear in parts.linear(parts):
             graded[linear.positions] = ~np.isin(linear.design, (0, 1)).all(axis=0)
-        steep = self.maximum.meets(np.eye(len(graded))[graded], self.maximum.flat)
-        return bool(graded.mean() <= GRADED and not steep.any())
+            rare[linear.positions] = linear.design.sum(axis=0) <= RARE * len(linear.design)
+        steep = self.maximum.meets(np.eye(len(graded))[graded], self.maximum.flat).any()
+        return rare & ~graded & (graded.mean() <= RARE and not steep)
+
+    def local(self, contrast: Array) -> bool:
+        """Whether a contrast is one of `levels` alone."""
+        return bool(self.levels.any()) and not contrast[~self.levels].any()
 
     def comparison(self, hypothesis: Constraint) -> Comparison:
         """Set the observed data against a hypothesis on the user's parameters."""
         if hypothesis.key not in self._comparisons:
-            working = self.parts.scaling.working(hypothesis)
-            if self.crowded and len(self._comparisons) >= KEPT:
+            local = len(hypothesis) == 1 and self.local(hypothesis.matrix[0])
+            if local and len(self._comparisons) >= KEPT:
                 self._comparisons.clear()
-            self._comparisons[hypothesis.key] = _Observed(self, working)
+            self._comparisons[hypothesis.key] = self.beside(hypothesis, self.fit if local else None)
         return self._comparisons[hypothesis.key]
 
     def near(self, hypothesis: Constraint) -> Comparison:
         """Do the same for a hypothesis close to the estimate, whose fit needs no wide search."""
         return _Observed(self, self.parts.scaling.working(hypothesis), self.fit.params[0])
 
-    def beside(self, hypothesis: Constraint, origin: Fit) -> Comparison:
-        """Do the same in a crowded model, whose fit then goes on from `origin`."""
+    def beside(self, hypothesis: Constraint, origin: Fit | None) -> Comparison:
+        """Do the same afresh. The fit of a `local` contrast may go on from an `origin`."""
         return _Observed(self, self.parts.scaling.working(hypothesis), origin=origin)
 
     def replicates(self, observed: Comparison, request: Request, reference: Reference) -> Array:
@@ -229,9 +233,8 @@ class Fitted:
             return draw()
         test = request.kind, request.information, request.rule, request.rng
         ending = (request.least or np.inf) < reference.total and (request.least, request.alpha)
-        if (
-            key := (observed, *test, ending, reference.noun, reference.total)
-        ) not in self._replicates:
+        key = observed, *test, ending, reference.noun, reference.total
+        if key not in self._replicates:
             self._replicates[key] = draw()
         return self._replicates[key]
 
@@ -257,8 +260,7 @@ class _Observed(Comparison):
     def restricted(self) -> Fit:
         if not len(self.hypothesis):
             return self._fitted.fit
-        if len(self.hypothesis) == 1 and self._fitted.crowded:
-            origin, maintained = self._origin or self._fitted.fit, self.setting.maintained
-            with step_limit(enough=CLOSE):
-                return self.likelihood.climb(self.null, [slid(origin, self.hypothesis, maintained)])
+        if self._origin is not None:
+            start = slid(self._origin, self.hypothesis, self.setting.maintained)
+            return self.likelihood.climb(self.null, [start])
         return self.likelihood.maximize(self.null, self.start)

@@ -118,15 +118,17 @@ class Inversion:
         self.point = float(contrast @ estimate.finite)
         self.unit = float(np.linalg.norm(contrast @ estimate.outward))
         self.range = fitted.parts.parameters.range_of(contrast)
-        self._tried: dict[float, Comparison] = {}
+        self.local, self._tried = fitted.local(contrast), dict[float, Comparison]()
 
     def at(self, value: float) -> Comparison:
         """Set the data against one value of the contrast."""
         null, tried = Constraint.single(self.contrast, value), self._tried
-        if not self.fitted.crowded:
+        if not self.local:
             return self.fitted.comparison(null)
         if value not in tried:
-            nearest = min([self.point, *tried], key=lambda other: abs(other - value))
+            # A fit further out may have sent another level to infinity, from where none returns.
+            between = (other for other in tried if (other - self.point) * (value - other) > 0)
+            nearest = min([self.point, *between], key=lambda other: abs(other - value))
             origin = tried[nearest].restricted if nearest in tried else self.fitted.fit
             tried[value] = self.fitted.beside(null, origin)
         return tried[value]
@@ -134,7 +136,7 @@ class Inversion:
     @property
     def _followed(self) -> bool:
         """Whether a profile goes from fit to fit, with no fresh searches."""
-        return self.fitted.parts.likelihood.costly or self.fitted.crowded
+        return self.fitted.parts.likelihood.costly or self.local
 
     def asymptotic(self, kind: Kind, cutoffs: Ends) -> Ends:
         """Find where the signed root reaches the cut-offs: with "lr", the profile likelihood."""
@@ -180,7 +182,7 @@ class Inversion:
         def root(value: float) -> float:
             observed = self.at(value)
             other = [likelihood.maximize(observed.null, found[-1]).params] if thorough else []
-            if self.fitted.crowded:
+            if self.local:
                 fit = observed.restricted
             else:
                 fit = likelihood.climb(observed.null, [found[-1], *other])
@@ -197,7 +199,7 @@ class Inversion:
             if np.isinf(end) or root(end) < cutoff:
                 return end, found[-1]
             first = abs(end - self.point)
-        with step_limit(EDGE_STEPS):
+        with step_limit(None if self.local else EDGE_STEPS):
             end = self.outward(
                 root, side, cutoff, tolerance if thorough else max(tolerance, ROUGH), first
             )
@@ -300,6 +302,8 @@ class Inversion:
         longest = side * (limit - start) if np.isfinite(limit) else far
         if longest <= 1e-12 * far:
             return limit
+        # A simulated curve has jumps. A smooth one may be walked from far out, as from infinity.
+        width = tolerance if tolerance > ROUGH else min(tolerance, 1e-4)
         accepted, rejected = 0.0, np.inf
         last, last_excess, distance = 0.0, inside, abs(step)
         for _ in range(80):
@@ -317,7 +321,7 @@ class Inversion:
             elif not accepted < guess < rejected or abs(now) > 0.8 * abs(last_excess):
                 guess = (accepted + rejected) / 2
             last, last_excess, distance = distance, now, guess
-            if rejected - accepted < tolerance * accepted:
+            if rejected - accepted < width * accepted:
                 break
         return float(start + side * distance)
 

@@ -54,8 +54,7 @@ class Procedure:
             return self._general(hypothesis, request, about)
         test, clusters = self._from_model(hypothesis, request, about), self.fitted.clusters
         if general and test.method == "resample" and self.policy.seconded(observed, request):
-            default = replace(request, kind="score", information="expected")
-            second = self._from_model(hypothesis, default, about).pvalue
+            second = self._from_model(hypothesis, request.default, about).pvalue
             test = _at_least(test, second, "the default score test's")
         if general and clusters and clusters.few and request.method == "auto":
             found = between_units(self.fitted.as_units, hypothesis, request)
@@ -105,7 +104,7 @@ class Procedure:
         On one side its root must stand out from the model's too, which have the skewness that t
         lacks.
         """
-        request, units = replace(request, kind="score", information="expected"), self.fitted.units
+        request, units = request.default, self.fitted.units
         found = between_units(self.fitted, hypothesis, request)
         if found is None or request.alternative == "two-sided" or not (units and units.skewed):
             return found and found[1]

@@ -18,8 +18,8 @@ STAGES = 199, 399, 999, 1999, 3999
 BUDGET = 50_000_000
 # A verdict is clear if the rest of the run has less than this chance of reversing it.
 REVERSAL = 0.005
-# The work of a row in a goodness-of-fit test, set so that it may take ten times that budget.
-CHECK_EFFORT = 3
+# The work of refitting a row; and less for goodness of fit, which may take far longer.
+REFIT_EFFORT, CHECK_EFFORT = 40, 3
 
 
 def affordable(work: float) -> int | None:
@@ -33,7 +33,10 @@ def clear(count: int, drawn: int, total: int, level: float) -> bool:
     """Say whether a tail with `count` of the `drawn` resamples settles the verdict of `total`."""
     most = np.floor(level * (total + 1) + 1e-9) - 1
     chance = stats.betabinom.cdf(most - count, total - drawn, count + 1, drawn - count + 1)
-    return bool((1 - chance if rejects((count + 1) / (drawn + 1), level) else chance) < REVERSAL)
+    # Small p-values are read at other levels too, so a rejection stops only at the least one.
+    if rejects((count + 1) / (drawn + 1), level):
+        return bool(count == 0 and 1 - chance < REVERSAL)
+    return bool(chance < REVERSAL)
 
 
 def until_clear(

@@ -3,9 +3,17 @@
 from binaryseq.sequential.core.effects import Shifts, own_slopes
 from binaryseq.sequential.core.formulas import require_nesting
 from binaryseq.sequential.core.inputs import Intercepts, Opening, Options, from_arrays, from_formula
+from binaryseq.sequential.core.lags import lag_effects
 from binaryseq.sequential.core.parts import SequentialParts
 from binaryseq.sequential.core.planned import planned_study
 from binaryseq.sequential.core.policy import RoughPolicy, SequentialPolicy
-from binaryseq.sequential.core.prediction import Effects, Source, logits, predictions, uncertainty
+from binaryseq.sequential.core.prediction import (
+    Effects,
+    Scale,
+    Source,
+    logits,
+    predictions,
+    uncertainty,
+)
 from binaryseq.sequential.core.spec import Effect, Spec
 from binaryseq.sequential.core.varying import varies, with_slopes

@@ -51,6 +51,8 @@ Opening: TypeAlias = Literal["fresh", "running"]
 
 # The most random effects that one trial may have.
 EFFECT_LIMIT = 12
+# In a wider model, the most trials times its random effects, drift and lapses.
+WIDE_LIMIT = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -218,6 +220,13 @@ def _check(spec: Spec, trials: Trials, options: Options) -> None:
     if len(spec.effects) > EFFECT_LIMIT:
         raise SizeLimitError(
             f"a model is limited to {EFFECT_LIMIT} random effects; got {len(spec.effects)}"
+        )
+    if spec.wide and len(trials.x) > (
+        most := WIDE_LIMIT // (len(spec.effects) + spec.drift + bool(spec.lapse))
+    ):
+        raise SizeLimitError(
+            f"with these random terms, drift or lapses, a model is limited to {most:,} trials; got "
+            f"{len(trials.x):,}"
         )
     if options.intercepts == "common" and any(e.name == "Intercept" for e in spec.effects):
         raise ValueError("intercepts='common' contradicts the random intercept in the formula")

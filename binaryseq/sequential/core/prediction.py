@@ -16,6 +16,7 @@ from binaryseq.sequential.core.spec import Spec
 from binaryseq.series import Trials
 
 Effects: TypeAlias = Literal["sequence", "typical"]
+Scale: TypeAlias = Literal["mean", "linear"]
 # From parameters to the effects of the model's own groups, if they are known.
 Source: TypeAlias = Callable[[Array], Shifts | None]
 
@@ -43,9 +44,10 @@ def uncertainty(estimate: Estimate, slope: Array, variance: Array) -> tuple[Arra
 
 
 def predictions(
-    spec: Spec, data: Trials, fitted: Source, effects: Effects, estimate: Estimate
+    spec: Spec, data: Trials, fitted: Source, effects: Effects, which: Scale, estimate: Estimate
 ) -> Prediction:
-    """Predict each trial of `data`."""
+    """Predict each trial of `data`. For the "linear" predictor, that is before any lapses."""
+    check_option("which", which, Scale)
     params, lapse = estimate.finite, spec.parameters["lapse"]
     (eta, variance, design), plain = logits(spec, data, fitted, effects, params)
     linear = plain.copy()
@@ -53,7 +55,7 @@ def predictions(
     limit = estimate.linear(linear)[0]
     limit[np.isnan(limit) & ~estimate.loose(plain)] = 0.0  # the tuning parameters make up for it
     eta = np.where(data.known, np.where(np.isfinite(limit), eta, limit), np.nan)
-    if spec.lapse:
+    if spec.lapse and which == "mean":
         eta, slope, in_rates = observed_logits(eta, params[lapse])
         design, variance = np.nan_to_num(design * slope[:, None]), variance * slope**2
         design[:, lapse] += np.nan_to_num(in_rates)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import Array
+from binaryseq.basics import Array, SizeLimitError
 from binaryseq.frames import (
     Design,
     column,
@@ -35,6 +35,9 @@ from occupancy.regression.core.random import SiteGroups, learn_terms, require_us
 from occupancy.regression.core.table import LinkName, VisitTable, site_values
 from occupancy.survey import as_detections, read_visits
 
+# The most visits, where each is evaluated at many values of a site's intercepts or abundance.
+SUMMED_LIMIT = 10_000_000
+
 
 @dataclass(frozen=True, eq=False)
 class Spec:
@@ -55,6 +58,8 @@ class Spec:
 
     # What the names of the parameters begin with: those of the sites, and those of the visits.
     symbols = "psi", "p"
+    # Whether even without random terms a site's state has many values to sum over.
+    summed = False
 
     @property
     def constant(self) -> bool:
@@ -64,6 +69,16 @@ class Spec:
     @property
     def response(self) -> str:
         return self.detection.response
+
+    @property
+    def formula(self) -> str:
+        """That of the sites' state, with any random term."""
+        return f"{self.detection.formula}{self.random_text(OF_PSI)}"
+
+    def random_text(self, block: str) -> str:
+        """Write a block's random term, if it has one, as it follows the other terms."""
+        term = self.terms.get(block)
+        return f" + ({term.design.formula} | {term.name})" if term else ""
 
     @property
     def regressions(self) -> dict[str, tuple[str, Design]]:
@@ -154,6 +169,11 @@ def read_regression(
     """Read the formulas of a site's state and of detection; `options` are `VisitTable.read`'s."""
     (text, of_psi), (detection, of_p) = map(split_bars, formulas)
     table = VisitTable.read(text, data, detection, scope, links, **options)
+    if (of_psi or of_p or kind.summed) and len(table.visits.x) > SUMMED_LIMIT:
+        raise SizeLimitError(
+            f"a model with random terms or abundance is limited to {SUMMED_LIMIT:,} visits; got "
+            f"{len(table.visits.x):,}"
+        )
     variables = site_values(table.by_site.variables, table.visits)
     labels = table.visits.labels
     unknown = missing_rows(variables, len(labels))

@@ -10,16 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import (
-    Array,
-    BoundaryWarning,
-    IdentificationWarning,
-    MissingDataWarning,
-    SeparationWarning,
-    check_option,
-    counted,
-    listing,
-)
+from binaryseq.basics import Array, check_option
 from binaryseq.frames import as_frame, constant_within
 from binaryseq.inference import Prediction
 from binaryseq.inference.fitting import (
@@ -32,8 +23,8 @@ from binaryseq.inference.fitting import (
     Scaling,
 )
 from binaryseq.inference.testing import UNITS
-from binaryseq.latent import SIGMA_LIMIT, EachSequence, Latent, series_likelihood
-from binaryseq.series import LINKS, Grouping, Level, Predictor, Resized, edge_notes
+from binaryseq.latent import EachSequence, Latent, series_likelihood
+from binaryseq.series import LINKS, Grouping, Level, Predictor, Resized
 from occupancy.common import recurring
 from occupancy.detection import (
     OF_P,
@@ -46,6 +37,7 @@ from occupancy.detection import (
     at_occupied_sites,
     site_predictor,
 )
+from occupancy.regression.core.findings import Findings
 from occupancy.regression.core.inputs import Data, Spec, new_histories
 from occupancy.regression.core.prediction import (
     REACH,
@@ -139,10 +131,11 @@ class RegressionParts(Parts[Spec, Data]):
         """Predict for the model's own data, or for new rows."""
         check_option("which", which, Target)
         spec, source = self.spec, self.data if exog is None else as_frame(exog)
+        if which == "linear":
+            return state_values(spec, source, estimate).prediction(estimate)
         if which == "psi":
-            return over_intercepts(
-                spec, OF_PSI, source, state_values(spec, source, estimate), estimate
-            )
+            values = state_values(spec, source, estimate)
+            return over_intercepts(spec, OF_PSI, source, values, estimate)
         if which == "p":
             return detection_chances(spec, source, estimate)
         data = source if isinstance(source, Data) else new_histories(spec, source)
@@ -196,73 +189,11 @@ class RegressionParts(Parts[Spec, Data]):
         return None if self.spec.detections else "there are no detections"
 
     def findings(self, estimate: Estimate) -> list[Finding]:
-        spec, visits, rows = self.spec, self.data.visits, np.eye(len(self.names))
-        values = pd.Series(estimate.coefficients(rows)[0], self.names)
-        lost = estimate.meets(rows, estimate.lost)
-        found: list[Finding] = [(MissingDataWarning, spec.left_out)] * bool(spec.left_out)
-        if lost.any():
-            found.append(self._unidentified(estimate, values.index[lost]))
-        elif visits.layout.sums(visits.used).max() == 1:
-            message = (
-                "Every site has a single visit, so only the shape of the logistic curve separates "
-                "occupancy from detection. Do not rely on the estimates."
-            )
-            found.append((IdentificationWarning, message))
+        return Findings(self, estimate).listed()
 
-        found += edge_notes(self.parameters, values.to_numpy()) + self._edges(values)
-        values = values[~lost & ~self.scaling.collinear & ~np.isfinite(values)]
-        for which in spec.designs:
-            if len(own := values[values.index.str.startswith(f"{which}:")]):
-                found.append(self._diverging(estimate, which, own))
-        notes = spec.unvisited, spec.detection.skipped, spec.counts
-        return found + [(None, note) for note in notes if note]
-
-    def _edges(self, values: pd.Series) -> list[Finding]:
-        """Name the standard deviations that lie at an end of their range."""
-        own = values.iloc[self.parameters.positions(OF_PSI, OF_P)]
-        none = (
-            "is 0: the groups differ no more than chance would have them. It has no standard error."
-        )
-        most = "is at its limit: nearly every group is all or nothing, so it may be far larger."
-        found: list[Finding] = [(None, f"{name} {none}") for name in own.index[own == 0]]
-        return found + [(BoundaryWarning, f"{n} {most}") for n in own.index[own == SIGMA_LIMIT]]
-
-    def _unidentified(self, estimate: Estimate, names: pd.Index) -> Finding:
-        visits = self.data.visits
-        psi = self.predictions(None, "psi", estimate)
-        sites = np.isnan(psi.logit[psi.index.get_indexer(visits.labels)]) & self.data.used
-        seen = visits.layout.sums(visits.used & (visits.x > 0))[visits.places]
-        few = "too few repeat visits (a single visit is not enough)"
-        return IdentificationWarning, (
-            f"{listing(names)} cannot be estimated: a group of {counted(int(sites.sum()), 'site')} "
-            f"({listing(visits.labels[sites], 4)}) has "
-            f"{few if seen[sites].any() else 'no detections'}, so low occupancy cannot be told "
-            "from low detection there. Any other estimates stand."
-        )
-
-    def _diverging(self, estimate: Estimate, which: str, values: pd.Series) -> Finding:
-        """Explain the infinite and missing `values` of one of the regressions."""
-        infinite, loose = (listing(values.index[part]) for part in (values.notna(), values.isna()))
-        if not infinite:
-            message = f"The likelihood is flat in {loose}, which has no estimate."
-            return IdentificationWarning, message
-        prediction, unit = self.predictions(None, which, estimate), "site"
-        if which == self.spec.symbols[1]:
-            logit, unit = (
-                prediction.logit[self.data.visits.used[self.data.visits.position]],
-                "visit",
-            )
-        else:
-            logit = prediction.logit[self.counted(which)]
-        counts = [int((logit == limit).sum()) for limit in (-np.inf, np.inf)]
-        ends = zip(("0", "infinite" if prediction.link == "log" else "1"), counts, strict=True)
-        where = " and ".join(f"{end} at {counted(n, unit)}" for end, n in ends if n)
-        cause = "Separation" if all(counts) else "Boundary estimate"
-        return SeparationWarning if all(counts) else BoundaryWarning, (
-            f"{cause}: {which} is fitted as {where or '0 or 1'}, so {infinite} is infinite"
-            f"{f' and {loose} undetermined' if loose else ''}. The other estimates and the "
-            "log-likelihood are the limits."
-        )
+    def row_sites(self) -> Array:
+        """Give each input row's place in a prediction of psi for the model's own sites."""
+        return self.data.visits.row_codes
 
     def counted(self, which: str) -> Array:
         """Mark the rows of a prediction for the model's own sites that are in the likelihood."""

@@ -8,6 +8,7 @@ from scipy import special
 from binaryseq.basics import Array, Kind
 from binaryseq.inference.fitting import Constraint
 from binaryseq.inference.testing import (
+    REFIT_EFFORT,
     Comparison,
     Fitted,
     Interval,
@@ -39,8 +40,6 @@ DEPENDENCE_REPEATS = Threshold(30, "repeat detections")
 
 # Two standard errors from the estimate, the likelihood must have fallen about as Wald's test takes.
 WALD_AGREEMENT = Threshold(100 / 3, "parts in Wald's root for each that the likelihood's is off")
-# The work of refitting one visit, in permuted trials.
-REFIT_EFFORT = 40
 
 
 class RegressionPolicy(Policy[RegressionParts]):
@@ -59,7 +58,7 @@ class RegressionPolicy(Policy[RegressionParts]):
             return None if request.kind == "lr" else "the estimate of an SD is far from normal"
         # The score test holds, and for the sites' regressions Wald errs on the safe side.
         safe = request.kind == "wald" and involves(parameters.positions(*parts.states))
-        usual = safe or (request.kind, request.information) == ("score", "expected")
+        usual = safe or request == request.default
         if usual and two_sided and not dependence:
             return None
         likelihood, (params,) = next(parts.likelihood.fixed(observed.restricted.params))
@@ -88,13 +87,11 @@ class RegressionPolicy(Policy[RegressionParts]):
 
     def seconded(self, observed: Comparison, request: Request) -> bool:
         # A sparse survey's restricted fit is often on a boundary, where resamples vary too little.
-        default = (request.kind, request.information) == ("score", "expected")
         dependence = observed.hypothesis.involves(self.parts.likelihood.parameters["dependence"])
-        return request.method == "auto" and not (default or dependence)
+        return request.method == "auto" and not (request == request.default or dependence)
 
     def notes(self, observed: Comparison, request: Request) -> list[str]:
-        expected = (request.kind, request.information) == ("score", "expected")
-        simulated = expected and self._simulates
+        simulated = request == request.default and self._simulates
         return ["In this model the expected information is simulated."] * simulated
 
     @property

@@ -19,7 +19,7 @@ from occupancy.detection import OF_P, Intercepts, Mixed, Occupied, at_occupied_s
 from occupancy.regression.core.inputs import Data, Spec, new_visits
 from occupancy.regression.core.table import complete
 
-Target: TypeAlias = Literal["psi", "p", "conditional"]
+Target: TypeAlias = Literal["psi", "p", "conditional", "linear"]
 Rows: TypeAlias = Data | pd.DataFrame
 
 # The cloglog comes as near to 1 as the logit does at a third of the distance.

@@ -7,11 +7,13 @@ import pandas as pd
 
 from binaryseq.basics import Array
 from binaryseq.inference.testing import Coefficients, wald_interval
-from binaryseq.sequential.core import Spec
+from binaryseq.sequential.core.spec import Spec
 from binaryseq.weights import Bound, scheme_derivatives
 
 
 def lag_effects(spec: Spec, source: Coefficients, lags: int, alpha: float) -> pd.DataFrame:
+    if not spec.schemes:
+        raise ValueError("with weights=None there is no history, and so no kernel")
     params = source.fitted.estimate.finite
     n, lags = spec.longest, min(lags, spec.longest - 1)
     impulses = np.zeros((lags, n))

@@ -1,0 +1,181 @@
+"""A layer of `SequentialResults`: fitted values, predictions and the groups' own effects."""
+
+from __future__ import annotations
+
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.basics import Array, MissingDataWarning, warn
+from binaryseq.inference import ModelT, Prediction, Region, Results, as_asked
+from binaryseq.sequential import groups
+from binaryseq.sequential.core import Effects, Scale, Shifts, predictions
+
+
+class Predictions(Results[ModelT]):
+    """What a fit says of single trials and groups."""
+
+    def predict(
+        self,
+        exog: Any = None,
+        *,
+        endog: Any = None,
+        groups: Any = None,
+        order: Any = None,
+        effects: Effects = "sequence",
+        which: Scale = "mean",
+    ) -> pd.Series:
+        """Give each trial's probability of a 1, given the responses before it.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, optional
+            New data; by default the model's own. For a formula, a frame with the covariates,
+            the response and the key columns. A row whose response is NaN gets a forecast.
+        endog, groups, order : array_like, optional
+            For new data, where the model was built from arrays.
+        effects : {"sequence", "typical"}
+            Use each sequence's own random effects and drift, or those of a typical one, which
+            are 0. A group whose label was in the fit has its fitted effects. Any other starts
+            from 0, and each trial has those that its earlier trials suggest; so does a drift.
+        which : {"mean", "linear"}
+            The probability, or the linear predictor: its logit, before any lapses.
+
+        Returns
+        -------
+        Series
+            Its name says which label it is the probability of.
+
+        Examples
+        --------
+        >>> from binaryseq import SequentialLogit
+        >>> res = SequentialLogit("0001111000011100000111110001").fit()
+        >>> res.predict(endog=[0, 1, None]).round(2).tolist()
+        [0.49, 0.25, 0.73]
+        """
+        keys = {"endog": endog, "groups": groups, "order": order}
+        return self.get_prediction(exog, effects=effects, which=which, **keys).predicted
+
+    def get_prediction(
+        self,
+        exog: Any = None,
+        *,
+        endog: Any = None,
+        groups: Any = None,
+        order: Any = None,
+        effects: Effects = "sequence",
+        which: Scale = "mean",
+    ) -> Prediction:
+        """Predict with standard errors and intervals, given the history.
+
+        Parameters
+        ----------
+        exog, endog, groups, order, effects, which : optional
+            As for `predict`.
+
+        Returns
+        -------
+        Prediction
+            A row for each trial.
+        """
+        data = self.model.parts.trials(exog, endog, groups, order)
+        predict = partial(predictions, self.model.parts.spec, data, self._effects, effects, which)
+        return as_asked(Region(self._coefficients).prediction(predict), which)
+
+    @cached_property
+    def _shifts(self) -> Shifts:
+        parts, known = self.model.parts, self._coefficients.known
+        if not parts.spec.effects:
+            raise ValueError("this model has a common intercept, and so no random effects")
+        if parts.stored is None and ("effects",) in known:
+            return Shifts.restore(known["effects",])
+        return Shifts.of(parts, self._estimate.finite)
+
+    def _effects(self, params: Array) -> Shifts | None:
+        stored = self.model.parts.stored is not None
+        if stored and not np.array_equal(params, self._estimate.finite):
+            return Shifts.of(self.model.parts, params)
+        if stored or ("effects",) in self._coefficients.known:
+            return self._shifts
+        warn(
+            "These results were saved without their data or their sequences' intercepts, so every "
+            "sequence is predicted as a new one; fit and save again to keep the intercepts.",
+            MissingDataWarning,
+        )
+        return None
+
+    def _prepare_predictions(self) -> None:
+        if self.model.parts.spec.effects:
+            self._coefficients.known["effects",] = self._shifts.state()
+        if self._estimate.flat.size:
+            self.get_prediction().conf_int()
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """The probabilities of ``predict()``. In statsmodels' Logit these are logits."""
+        return self.predict()
+
+    @property
+    def resid(self) -> pd.Series:
+        """The responses, as 0 and 1, less `fittedvalues`."""
+        return (self.model.endog - self.predict()).rename("resid")
+
+    @property
+    def resid_pearson(self) -> pd.Series:
+        """`resid` over each response's standard deviation; 0 where it is fitted with certainty."""
+        signs = 2 * self.model.endog - 1
+        found = self.get_prediction()
+        return pd.Series(
+            signs * np.exp(-signs * found.logit / 2), found.index, name="resid_pearson"
+        )
+
+    @property
+    def random_effects(self) -> pd.Series | dict[Any, pd.Series]:
+        """The posterior modes of the random effects.
+
+        For the default intercepts, a value for each sequence. With random terms, as in
+        statsmodels' MixedLM, a dict with a Series for each outermost group.
+        """
+        spec, fitted = self.model.parts.spec, self._shifts
+        if spec.random:
+            return pd.Series(fitted.paths[0].mean[:, 0], fitted.labels[0])
+        return groups.effects_by_group(spec, fitted)
+
+    @property
+    def cov_re(self) -> pd.DataFrame:
+        """The covariance of the random effects. Inner ones have their grouping in their name."""
+        return groups.covariance_table(self.model.parts.spec, self._estimate.finite)
+
+    def group_estimates(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Give each group's own coefficients, shrunken towards the mean, with intervals.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            A row for each ``grouping``, ``group`` and ``effect``: the group's ``departure``, and
+            the ``estimate`` with its ``se``, ``ci_lower`` and ``ci_upper``. The estimate adds the
+            coefficient and the departures of outer groups.
+        """
+        return groups.group_estimates(self.model.parts.spec, self._shifts, self._estimate, alpha)
+
+    def drift_path(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Give the drifting intercept at each trial, from all the trials of its sequence.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level of the pointwise band.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``se``, ``ci_lower`` and ``ci_upper``, random intercepts included.
+        """
+        return groups.drift_table(self.model.parts, self._estimate, alpha)

@@ -1,0 +1,107 @@
+"""What saves time gives the answers of the long way."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from binaryseq import Cumulative, Exponential, SequentialLogit
+from binaryseq.inference.testing import Request, fitted, intervals, stopping
+from occupancy import Occupancy, datasets
+from tests.data import trials
+
+
+def law_of_pvalues(least, total, level):
+    """Give each p-value of one tail with its chance, if the observed value is like any resample."""
+    ends = [stage for stage in stopping.STAGES if least <= stage < total] + [total]
+    going, drawn, found = {0: 1.0}, 0, []
+    for end in ends:
+        more, chances = np.arange(end - drawn + 1), np.zeros(end + 1)
+        for count, chance in going.items():
+            steps = stats.betabinom.pmf(more, end - drawn, count + 1, drawn - count + 1)
+            chances[count + more] += chance * steps
+        going, drawn = {}, end
+        for count in np.flatnonzero(chances):
+            if end == total or count > 0.3 * end or stopping.clear(count, end, total, level):
+                found.append(((count + 1) / (end + 1), chances[count]))
+            else:
+                going[count] = chances[count]
+    return np.array(found).T
+
+
+@pytest.mark.parametrize("level", [0.025, 0.05])
+def test_stopping_keeps_every_level(level):
+    pvalues, chances = law_of_pvalues(199, 999, level)
+    assert chances.sum() == pytest.approx(1)
+    assert chances[pvalues <= level + 1e-12].sum() == pytest.approx(level, rel=0.005)
+    for other in np.unique(pvalues):
+        assert chances[pvalues <= other].sum() <= other * 1.02 + 0.002
+
+
+@pytest.mark.parametrize(("chance", "drawn"), [(0.0, 199), (0.5, 199), (0.05, 999)])
+def test_only_a_close_call_takes_all_resamples(chance, drawn):
+    def draw(count, seed):
+        return np.arange(count) < chance * count
+
+    def pvalue(rows):
+        return (rows.sum() + 1) / (len(rows) + 1)
+
+    assert len(stopping.until_clear(draw, pvalue, Request(n_resamples=999, least=199))) == drawn
+    assert len(stopping.until_clear(draw, pvalue, Request(n_resamples=999))) == 999
+
+
+def test_costly_defaults_stop_and_numbers_that_were_asked_for_do_not(monkeypatch):
+    monkeypatch.setattr(stopping, "BUDGET", 1000)
+    model = SequentialLogit("0" * 30 + "01" * 10 + "1" * 30, weights=Cumulative())
+    res = SequentialLogit("0000011111" * 8).fit()
+    assert res.summary_frame().loc["b", "test"] == "score test, 399 permutations"
+    assert res.pvalues["b"] == 0.005
+    assert res.score_test().pvalue == 0.0002
+    assert res.summary_frame(0.004).loc["b", "pvalue"] <= 0.004
+    assert res.goodness_of_fit().source.startswith("199 ")
+    assert res.goodness_of_fit(n_resamples=250).source.startswith("250 ")
+    assert model.fit().pvalues.equals(model.fit().pvalues)
+
+
+@pytest.mark.parametrize("weights", [Cumulative(), Exponential()], ids=repr)
+def test_a_followed_profile_ends_where_a_searched_one_does(weights, monkeypatch):
+    data = trials(8, 40, b=0.4, decay=0.7)
+    model = SequentialLogit.from_formula("y ~ 1", data, weights=weights, groups="subject")
+    searched = model.fit(cov_type="nonrobust").conf_int(method="profile")
+    monkeypatch.setattr(intervals, "LARGE", 0)
+    assert_allclose(model.fit(cov_type="nonrobust").conf_int(method="profile"), searched, atol=2e-3)
+
+
+@pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
+@pytest.mark.parametrize("kind", ["sequences", "occupancy"])
+def test_the_levels_of_a_sparse_factor_need_no_search(kind, monkeypatch):
+    if kind == "sequences":
+        data = trials(1, 40).assign(level=np.arange(40) // 4)
+        model = SequentialLogit.from_formula("y ~ C(level)", data)
+    else:
+        data = datasets.unequal_cameras(15).data.query("visit <= 4").eval("level = site % 5")
+        model = Occupancy("y ~ C(level)", data, site="site")
+    levels = [name for name in model.exog_names if "level" in name]
+
+    def table(res):
+        return res.summary_frame(n_resamples=99).iloc[:, :5]
+
+    searched = table(res := model.fit())
+    assert np.isinf(res.params).any()
+    monkeypatch.setattr(fitted, "CROWD", 2)
+    res = model.fit()
+    assert res._fitted.levels.sum() == len(levels)
+    assert_allclose(table(res), searched, atol=0.01, rtol=0.01)
+
+
+def test_many_continuous_covariates_are_still_searched():
+    data = datasets.unequal_cameras(300).data
+    x = pd.DataFrame(np.random.default_rng(0).normal(size=(len(data), 16))).add_prefix("x")
+    assert not Occupancy("y ~ 1", data.join(x), "+".join(x), site="site").fit()._fitted.levels.any()
+
+
+def test_few_clusters_with_many_trials_get_the_interval_of_independent_units():
+    model = SequentialLogit.from_formula("y ~ 1", trials(8, 200), groups="subject")
+    clustered = model.fit(cov_type="cluster").t_test("b = 0").conf_int()
+    assert_allclose(clustered, model.fit().t_test("b = 0").conf_int())
