@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 
-from tests.benchmarks import cases
+from tests.benchmarks import cases, waits
 from tests.benchmarks.measure import in_python, in_r
 from tests.data import SHARED
 from tests.studies.common import table
@@ -39,7 +39,7 @@ ROWS = [
         "Common intercept, a million trials",
         (cases.sequential, 10_000, "common"),
         ("shift and smf.logit", None, cases.shift_and_logit, 10_000),
-        "no slower, 500 MB",
+        "3 times, 500 MB",
     ),
     *(
         (f"Urai, {name}", (cases.urai_fit, terms), ("lme4 glmer", terms, cases.urai), target)
@@ -49,7 +49,10 @@ ROWS = [
         )
         if SHARED.exists()
     ),
+    ("Two random effects, 100,000 trials", (cases.slopes, 1000), None, ""),
     ("Two random effects, a million trials", (cases.slopes, 10_000), None, "1 GB"),
+    ("Lapses, 10,000 trials", (cases.lapses, 100), None, ""),
+    ("Lapses, 100,000 trials", (cases.lapses, 1000), None, "linear"),
     ("Drift, 10,000 trials", (cases.drift, 10_000), None, ""),
     ("Drift, 100,000 trials", (cases.drift, 100_000), None, "12 times that of 10,000"),
     (
@@ -69,13 +72,13 @@ ROWS = [
         "Occupancy, 100,000 sites x 5",
         (cases.regression, 100_000),
         ("unmarked occu", "occu", cases.visits, 100_000),
-        "15 times, 500 MB",
+        "50 times, 500 MB",
     ),
     (
         "Two samples, fit and four tests",
         (cases.pair,),
         ("unmarked, two fits", "pair", cases.two_samples),
-        "4 times",
+        "10 times",
     ),
     *(
         row
@@ -95,6 +98,11 @@ ROWS = [
         )
     ),
     *(
+        (f"Wider: {name}, {plots:,} sites x 10", (cases.wider, kind, plots), None, target)
+        for name, kind in (("random p", "cameras"), ("a running start", "running"))
+        for plots, target in ((2000, ""), (20_000, "linear"))
+    ),
+    *(
         (
             f"A million camera records, {name}",
             (cases.cameras, file),
@@ -103,7 +111,7 @@ ROWS = [
         )
         for name, file in (("from_records", "records"), ("Camtrap DP", "observations"))
     ),
-    ("Exact power curve, 37 points", (cases.power_curve,), None, "10 s, 1 GB"),
+    ("Exact power curve, 37 points", (cases.power_curve,), None, "2.5 s, 1 GB"),
     ("Power, 500 sites x 10, 50,000 simulations", (cases.simulated_power, 50_000), None, "5 s"),
     (
         "Tenfold: summary, 10,000 trials, cumulative",
@@ -129,15 +137,19 @@ ROWS = [
     ),
     ("Tenfold: power, 500,000 simulations", (cases.simulated_power, 500_000), None, ""),
 ]
-FILES = {
-    "boat_race": ("cambridge_win ~ 1", None),
-    "fruend_plaid": ("response ~ 1", ["observer", "block"]),
-    "gvt_cornell": ("make ~ 1", "shooter"),
-    "kobe_2009": ("hit ~ 1", "game"),
-    "seattle_rain": ("wet ~ 1", None),
-    "snoqualmie_january": ("wet ~ 1", "year"),
-    "urai_motion_rt": ("response ~ stimulus", ["subject", "session"]),
-}
+CLUSTERED = {"cov_type": "cluster", "cov_kwds": {"groups": "subject"}}
+URAI = waits.file_summary, "urai_motion_rt", "last", CLUSTERED
+WAITS = [
+    *[("Summary of Urai, clustered by subject", URAI, "2 s")] * SHARED.exists(),
+    ("Paired two-sample summary, 267 plots", (waits.paired,), "1 s"),
+    ("Summary, 200 levels of five trials", (waits.sparse_factor, "sequences"), "20 s"),
+    ("Summary, 200 levels of three sites", (waits.sparse_factor, "occupancy"), "20 s"),
+    ("Occupancy summary, `Exponential()`, 60 sites x 30", (waits.fading_summary,), "8 s"),
+    ("Goodness of fit, 2,000 sites x 100 with weights", (waits.survey_goodness,), "30 s"),
+    ("Goodness of fit, 10,000 sequences of 10", (waits.panel_goodness,), "30 s"),
+    ("`required_trials(0, 0.3)`", (waits.required_trials,), "5 s"),
+]
+ROWS = [(name, call, None, target) for name, call, target in WAITS] + ROWS
 
 
 def duration(seconds):
@@ -164,6 +176,15 @@ def import_time():
     return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(3))
 
 
+def files(names, schemes):
+    """Tabulate the seconds of the public files' default summaries."""
+    rows = [
+        [name, *(f"{in_python(waits.file_summary, name, w, once=True)[0]:.1f}" for w in schemes)]
+        for name in names
+    ]
+    return table(["Data", *(f"`{cases.WEIGHTS.get(w)!r}`" for w in schemes)], rows)
+
+
 def main(text=""):
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     rows = [row(*entry) for entry in ROWS if text in entry[0]]
@@ -171,19 +192,8 @@ def main(text=""):
         rows.append(["Import, after statsmodels", duration(import_time()), "", "", "", "0.2 s"])
     print(table(["Task", "Time", "Peak memory", "Peer", "Speed-up", "Target"], rows))
     if SHARED.exists() and text in "Files":
-        schemes, folder = ("last", "cumulative"), SHARED / "data" / "sequences"
-        rows = [
-            [
-                name,
-                f"`{model[0]}`",
-                *(
-                    duration(in_python(cases.file_summary, folder / f"{name}.csv", *model, w)[0])
-                    for w in schemes
-                ),
-            ]
-            for name, model in FILES.items()
-        ]
-        print("", table(["Data", "Formula", "Last trial", "Cumulative"], rows), sep="\n")
+        print("", files(waits.SEQUENCES, list(cases.WEIGHTS)), sep="\n")
+        print("", files(waits.SURVEYS, [None, "last"]), sep="\n")
 
 
 if __name__ == "__main__":

@@ -112,6 +112,11 @@ def slopes(count):
     return lambda: fitted(SequentialLogit.from_formula("y ~ x + (1 + b | subject)", data).fit())
 
 
+def lapses(count):
+    data, keys = sequences(count, 100), {"groups": "subject", "lapse": True}
+    return lambda: fitted(SequentialLogit.from_formula("y ~ x", data, **keys).fit())
+
+
 def drift(n):
     rng = np.random.default_rng(0)
     y = rng.logistic(size=n) < signal.lfilter([0.1], [1, -0.99], rng.normal(size=n))
@@ -183,6 +188,8 @@ def monitored(kind, plots):
     world = {
         "colext": {"years": 10, "visits": 3, "persistence": 0.8, "trend": 0.97},
         "occuRN": {"visits": 10, "abundance": 1.5, "p": 0.2},
+        "cameras": {"visits": 10, "cameras": 1.0},
+        "running": {"visits": 10, "b": 1.0},
         "groups": {"visits": 5, "regions": plots // 10, "sd_psi": 1.0},
     }[kind]
     return survey(np.random.default_rng(0), plots, slope=0.5, wind=-0.4, **world).eval(
@@ -234,6 +241,8 @@ def wider(kind, plots):
     build = {
         "colext": lambda: DynamicOccupancy("y ~ x", data, "~ x", "~ x", season="year", **keys),
         "occuRN": lambda: RoyleNichols("y ~ x", data, **keys),
+        "cameras": lambda: Occupancy("y ~ x", data, "~ wind + (1 | site)", site="plot"),
+        "running": lambda: Occupancy("y ~ x", data, order="visit", weights=LastTrial(), **keys),
         "groups": lambda: Occupancy("y ~ x + (1 | region)", data, **keys),
     }[kind]
 

@@ -1,14 +1,13 @@
 """The examples in the README and the manual run, and print what they show."""
 
-import doctest
 import re
 import runpy
 import sys
 
-import pandas as pd
 import pytest
 
 import binaryseq
+from tests import manual
 from tests.data import ROOT, definitions, shared
 
 EXAMPLES = ROOT / "docs" / "examples"
@@ -21,17 +20,16 @@ pyplot = pytest.importorskip("matplotlib.pyplot")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.stem)
-def test_page(page, monkeypatch):
-    if page.stem == "hot-hand":
-        monkeypatch.chdir(shared("data/sequences"))
-    text = "\n".join(re.findall(r"```pycon\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
-    names = definitions(page) if page.stem == "architecture" else {}
-    examples = doctest.DocTestParser().get_doctest(text, names, page.name, str(page), 0)
-    with pd.option_context("display.width", 100, "display.max_columns", 20):
-        outcome = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(examples)
+def test_page(page, monkeypatch, tmp_path):
+    monkeypatch.chdir(shared("data/sequences") if page.stem == "hot-hand" else tmp_path)
+    outcome = manual.run(page, definitions(page) if page.stem == "architecture" else {})
     pyplot.close("all")
     assert outcome.attempted
     assert not outcome.failed
+    if page.stem.startswith("case-"):
+        shown = set(re.findall(r"\(figures/(.*?)\)", page.read_text("utf-8")))
+        assert shown == {path.name for path in tmp_path.iterdir()}
+        assert shown <= {path.name for path in ROOT.glob("docs/figures/*")}
 
 
 def test_quickstart(capsys):

@@ -14,7 +14,7 @@ parser = argparse.ArgumentParser(prog="python -m tests.studies", description=__d
 parser.add_argument("--jobs", type=int, default=-1, help="workers; by default one for each core")
 parser.add_argument("--only", help="run the cells with this text in their line, and write nothing")
 parser.add_argument("--keep", action="store_true", help="keep the file's cells of unchanged code")
-parser.add_argument("--finished", action="store_true", help="run no cell; write the finished ones")
+parser.add_argument("--finished", action="store_true", help="run no cell; add the finished ones")
 parser.add_argument("--report", action="store_true", help="only write the manual from the file")
 options = parser.parse_args()
 
@@ -22,9 +22,10 @@ if not options.report:
     wanted = [(s, c) for s, c in rule.CASES if (options.only or "") in f"{s}: {c.name}"]
     if not wanted:
         parser.error(f"no cell has {options.only!r} in its line")
-    kept = filter(rule.current, report.load()["cells"]) if options.keep else []
-    lines = {line["cell"]: line for line in kept}
-    wanted = [(s, c) for s, c in wanted if c.name not in lines]
+    lines = {line["cell"]: line for line in report.load()["cells"] if not options.only}
+    if options.keep:
+        current = {name for name, line in lines.items() if rule.current(line)}
+        wanted = [(s, c) for s, c in wanted if c.name not in current]
     if options.finished:
         wanted = [pair for pair in wanted if rule.finished(*pair)]
     workers = Parallel(options.jobs, batch_size=1, return_as="generator_unordered")
@@ -38,4 +39,5 @@ if not options.report:
 results = report.load()
 report.write(results)
 failed = [report.described(line) for line in results["cells"] if rule.failures(line)]
-sys.exit("\n".join([*failed, *(f"not run: {name}" for name in results["not run"])]) or None)
+left = [f"{key}: {name}" for key in ("not run", "from earlier code") for name in results[key]]
+sys.exit("\n".join(failed + left) or None)

@@ -49,7 +49,8 @@ def save(lines, starts):
     """Write the file, from the lines of the cells by their names."""
     names = [case.name for _, case in rule.CASES]
     cells, missing = [lines[n] for n in names if n in lines], [n for n in names if n not in lines]
-    parts = {"cells": cells, "not run": missing, "starts": starts}
+    earlier = [line["cell"] for line in cells if not rule.current(line)]
+    parts = {"cells": cells, "not run": missing, "from earlier code": earlier, "starts": starts}
     lists = (
         f'"{key}": [\n' + ",\n".join(map(json.dumps, rows)) + "\n]" for key, rows in parts.items()
     )
@@ -130,13 +131,14 @@ def blocks(results):
         sum(line["datasets"] for line in cells),
         sum(bool(rule.failures(c)) for c in cells),
     )
-    rest = f" Another {len(results['not run'])} have not been run; the file names them."
+    missing, earlier = (len(results[key]) for key in ("not run", "from earlier code"))
+    rest = f" Another {missing} have not been run." * bool(missing)
+    rest += f" {earlier} were run before the library last changed." * bool(earlier)
+    rest += " The file names them." * bool(rest)
     return {
         "headlines": table(["Case", "Textbook", "Default"], headlines),
         "totals": f"The file has {len(cells)} cells, with {total:,} data sets. Of those, "
-        f"{len(again)} were rerun, and {failed or 'none'} broke the rule."
-        + rest
-        * bool(results["not run"]),
+        f"{len(again)} were rerun, and {failed or 'none'} broke the rule.{rest}",
         "reruns": table(["Cell", "Figure", "First run", "Rerun"], reruns),
         "designs": table(
             ["Design", "Cells", *columns],
