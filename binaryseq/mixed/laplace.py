@@ -16,7 +16,7 @@ from binaryseq.latent import SIGMA_LIMIT, Batch, Logits, Own
 from binaryseq.mixed.chart import Chart
 from binaryseq.mixed.covariance import SINGULAR, Covariance
 from binaryseq.mixed.differenced import STEP, Differenced, Scores
-from binaryseq.mixed.drift import drift_blocks, wandering
+from binaryseq.mixed.drift import RHO, drift_blocks, wandering
 from binaryseq.mixed.link import Response, lapse_block, lapsed, response_at
 from binaryseq.mixed.slopes import Slopes
 from binaryseq.mixed.system import Solution, System
@@ -157,6 +157,18 @@ class Laplace(Differenced):
         elif likelihood.predictor.memory > 3:  # as can dependence and differing rates
             other[:, parameters["dependence"]], other[:, parameters["sigma"]] = 0.0, 0.7
         return [plain, other][: 1 + (not np.array_equal(plain, other))]
+
+    def search(self, likelihood: Batch, constraint: Constraint, start: Array | None) -> Fit:
+        fit, parameters = super().search(likelihood, constraint, start), likelihood.parameters
+        drift, rho = parameters["drift"], parameters["rho"]
+        if start is not None or fit.params[:, drift].all() or constraint.involves(drift):
+            return fit
+        # At a drift of 0 nothing moves rho, so a climb that lands there can miss a fast drift.
+        again = fit.params.copy()
+        again[:, drift], again[:, rho] = parameters.start[drift], RHO[0]
+        other = likelihood.climb(constraint, [again])
+        rows = np.flatnonzero(other.value > fit.value + 1e-6)
+        return fit.replacing(rows, other[rows])
 
     def climb(self, likelihood: Batch, constraint: Constraint, starts: list[Array]) -> Fit:
         return Chart(likelihood, self.covariance, constraint).climb(starts)

@@ -100,11 +100,16 @@ def test_a_wider_model_past_its_limit_is_refused_when_it_is_built(monkeypatch):
             model("y ~ 1", visits, detection, site="site")
 
 
-def test_with_random_p_a_step_in_occupancy_is_found():
-    assert modes.shortfalls("Random p, 50 sites x 6", 5).max() < modes.NEGLIGIBLE
+@pytest.mark.parametrize(
+    ("name", "number"),
+    [("Random p, 50 sites x 6", 4), ("Drift, 240 trials", 45)],
+    ids=["a step in occupancy", "a fast drift"],
+)
+def test_a_second_mode_is_found(name, number):
+    assert modes.shortfalls(name, [number])[0] < modes.NEGLIGIBLE
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", modes.MODELS)
 def test_more_starts_find_no_higher_maximum(name):
-    assert modes.shortfalls(name, 100).max() < modes.NEGLIGIBLE
+    assert modes.shortfalls(name, range(100)).max() < modes.NEGLIGIBLE

@@ -56,10 +56,10 @@ MODELS = {
 }
 
 
-def shortfalls(name, count, starts=12):
-    """Give, for each data set, how far the fit lies below the best of so many random starts."""
+def shortfalls(name, numbers, starts=12):
+    """Give, for each numbered data set, how far the fit lies below the best of many starts."""
     found = []
-    for number in range(count):
+    for number in numbers:
         rng = np.random.default_rng([number, len(name)])
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", InferenceWarning)
@@ -76,6 +76,6 @@ def shortfalls(name, count, starts=12):
 if __name__ == "__main__":
     total, rows = int(sys.argv[1]) if sys.argv[1:] else 100, []
     for name in MODELS:
-        found = shortfalls(name, total)
+        found = shortfalls(name, range(total))
         rows.append([name, f"{np.sum(found > NEGLIGIBLE)} of {total}", f"{max(*found, 0):.2f}"])
     print(table(["Model", "Fits that fell short", "Largest shortfall"], rows))
