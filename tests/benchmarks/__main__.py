@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 
 from tests.benchmarks import cases, waits
 from tests.benchmarks.measure import in_python, in_r
@@ -160,7 +161,9 @@ def row(name, call, peer, target):
     seconds, peak, value = in_python(*call)
     beside = ratio = ""
     if peer and (not peer[1] or shutil.which("Rscript")):
-        theirs, their_peak, their_value = in_r(*peer[1:]) if peer[1] else in_python(*peer[2:])
+        once = peer[2] is cases.mannwhitneyu  # SciPy keeps its table for a second call
+        found = in_r(*peer[1:]) if peer[1] else in_python(*peer[2:], once=once)
+        theirs, their_peak, their_value = found
         # Both must have solved the same problem, up to Laplace's or the permutations' error.
         same = value is None or abs(value - their_value) < 0.01 + 1e-4 * abs(value)
         assert same, (name, value, their_value)
@@ -173,7 +176,10 @@ def row(name, call, peer, target):
 
 def import_time():
     code = "import time, statsmodels.api; t = time.time(); import occupancy; print(time.time() - t)"
-    return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(3))
+    with tempfile.TemporaryDirectory() as folder:  # compiled, as in an installed copy
+        env = os.environ | {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
+        command = [sys.executable, "-c", code]
+        return min(float(subprocess.check_output(command, env=env)) for _ in range(3))
 
 
 def files(names, schemes):
