@@ -153,6 +153,7 @@ def test_a_long_memory_is_tested_on_the_mean_of_the_subjects():
     ids=lambda cell: cell.design,
 )
 @pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
+@pytest.mark.slow
 def test_the_level_holds_where_the_models_own_does_not(cell):
     found = rates(subjects.case(cell), 120)
     assert (

@@ -187,6 +187,7 @@ def test_bad_input(action, message):
         action()
 
 
+@pytest.mark.slow
 def test_the_default_holds_where_chi_square_rejects_half_the_time():
     found = common.rates(two_sample.case(two_sample.Cell(0.95, 0.7, 0.7, 20, 20, 6)), 500)
     assert found["textbook"] == pytest.approx(0.46, abs=0.05)

@@ -129,6 +129,7 @@ def test_a_small_survey_reports_the_score_test_and_a_large_one_wald():
     assert_allclose(large.conf_int(), large.conf_int(method="wald"))
 
 
+@pytest.mark.slow
 def test_a_step_that_fits_by_chance_does_not_exclude_the_true_slope():
     # The profile likelihood alone misses in about half of the surveys with an infinite estimate.
     cell, rng, missed = regression.Cell("slope", 0.6, 0.5, 25, 4), np.random.default_rng(0), []

@@ -95,6 +95,7 @@ def test_derivatives(patchy, weights):
 @pytest.mark.parametrize(
     ("world", "missed"), [("LastTrial()", 0), ("LastTrial()", 0.2), ("Exponential(0.5)", 0.2)]
 )
+@pytest.mark.slow
 def test_a_steady_process_gives_the_true_occupancy_and_rate(world, missed):
     data, rate = starts.survey(world, 14, missed, 6000, np.random.default_rng(0))
     running, fresh = (build(data, starts.WORLDS[world][0], start=s).fit() for s in (None, "fresh"))

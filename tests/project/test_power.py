@@ -100,6 +100,7 @@ def test_a_trend_over_calendar_years_turns_about_the_first():
     assert "Within the values of plot, states hang together" in found[0].notes[1]
 
 
+@pytest.mark.slow
 def test_random_slopes_against_the_t_test_of_the_subjects_own():
     res = SequentialLogit.from_formula(
         "y ~ x + (1 + x | subject)", experiment(), weights=None, **KEYS
@@ -175,6 +176,7 @@ def test_twice_the_sites_have_twice_the_likelihood(build):
     assert found == 1
 
 
+@pytest.mark.slow
 def test_an_sd_of_b_leaves_the_power_that_the_world_has():
     cell, rng = subjects.Cell("equal", 12, 60, 0.5, 0.6), np.random.default_rng(0)
     real = np.mean([subjects.fits(cell, 0.5, rng)[0].score_test().reject for _ in range(120)])
