@@ -126,6 +126,7 @@ class SequentialDepartures(Departures):
             differ = "subjects differ" + " strongly" * bool(2 * sd * wider.sizes[0] >= STRONG)
             small = not clear and abs(found.estimate) < sd / 2
             verdict = f"The mean {name} is near 0, but {differ}" if small else f"The {differ}"
+            verdict = verdict if sd > 0 else "The subjects may not differ after all"
             words = (
                 f"{verdict}: in a model that gives each its own, {name} has a mean of "
                 f"{found.figures(alpha)} and an SD of {sd:.2g}."

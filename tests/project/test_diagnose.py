@@ -288,6 +288,15 @@ def test_with_clumps_the_interval_of_psi_covers_the_profile_likelihoods():
     )
 
 
+def test_subjects_are_not_said_to_differ_if_the_wider_model_finds_no_sd():
+    shots, weights = public("sequences/gvt_cornell"), Exponential(0.9)
+    res = SequentialLogit.from_formula("make ~ 1", shots, groups="shooter", weights=weights).fit()
+    check = res.diagnose(n_resamples=39).loc["variation"]
+    assert check["failed"]
+    assert check["note"].startswith("The subjects may not differ after all")
+    assert "an SD of 0." in check["note"]
+
+
 def test_the_public_data():
     urai = SequentialLogit.from_formula(
         "response ~ stimulus", public("sequences/urai_motion_rt"), **KEYS
