@@ -18,7 +18,7 @@ from scipy import special
 
 from binaryseq.basics import Array
 from binaryseq.frames import constant_within
-from binaryseq.inference.fitting import Block, Constraint, Fit
+from binaryseq.inference.fitting import Block, Constraint, Fit, null_space
 from binaryseq.latent import (
     FAR,
     Batch,
@@ -251,6 +251,13 @@ class Seasons(Hidden):
         # Slopes vanish on a boundary, so the columns are those at even chances.
         logit, slope = self.projected({n: np.array([v, 0 * v]) for n, v in own.items()})
         return logit[0][self._places], slope[1][(..., *self._places)]
+
+    def undetermined(self, likelihood: Batch, params: Array, flat: Array, free: Array) -> Array:
+        # More colonisation and more extinction can leave occupancy as it is, but not the histories.
+        lost = super().undetermined(likelihood, params, flat, free)
+        of_p, of_psi = np.split(lost, [likelihood.predictor.width])
+        moves = np.vstack([of_p, self.occupancy(likelihood.own(params))[1].T @ of_psi])
+        return lost @ null_space(null_space(moves, 1e-4).T)
 
     def by_site(self, likelihood: Batch, params: Array) -> Iterable[tuple[Detections, Array]]:
         used = likelihood.predictor.layout.sums(likelihood.predictor.used) > 0

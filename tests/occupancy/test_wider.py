@@ -426,6 +426,32 @@ def test_a_group_without_detections_is_not_identified(model):
     assert np.isfinite(res.bse.iloc[1])
 
 
+@pytest.mark.parametrize("seasons", [2, 4])
+def test_sites_that_never_change_have_no_colonisation_or_extinction(seasons):
+    counts = [(site, year, site < 12) for site in range(30) for year in range(seasons)]
+    rows = [(site, year, held * y) for site, year, held in counts for y in (1, 0, 1, 1)]
+    data = pd.DataFrame(rows, columns=["plot", "year", "y"])
+    with pytest.warns(BoundaryWarning):
+        res = DynamicOccupancy("y ~ 1", data, site="plot", season="year").fit()
+    for name, chances in (("col", 18), ("ext", 12)):
+        assert (res.predict(which=name) == 0).all()
+        # The profile likelihood of no change in so many chances, but for those that go unseen.
+        upper = 1 - np.exp(-stats.chi2.isf(0.05, 1) / 2 / (chances * (seasons - 1)))
+        ends = res.conf_int(method="profile").loc[f"{name}:Intercept"]
+        assert_allclose(expit(ends), [0, upper], rtol=0.02)
+
+
+def test_infinite_abundance_leaves_p_the_rate_of_detection():
+    for hits in (1, 2, 3):
+        data = to_long(np.tile(np.arange(4) < hits, (30, 1)) * 1)
+        with pytest.warns(BoundaryWarning):
+            res = RoyleNichols("y ~ 1", data, site="site").fit()
+        assert np.isinf(res.params).all()
+        found = res.get_prediction(which="p")
+        assert_allclose(found.predicted, hits / 4, atol=1e-3)
+        assert_allclose(found.logit_se, 1 / np.sqrt(120 * hits / 4 * (1 - hits / 4)), rtol=0.01)
+
+
 @pytest.mark.parametrize(
     ("psi", "p", "message"),
     [
