@@ -7,6 +7,7 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
+from binaryseq.basics.dataset import generator
 from binaryseq.basics.exceptions import SizeLimitError
 from binaryseq.basics.options import Array, Seed, check_count
 from binaryseq.basics.progress import progress_bar
@@ -24,8 +25,7 @@ LIMIT = 100_000_000
 
 def entropy(rng: Seed) -> list[int]:
     """Turn any seed into integers that can be used again. ``None`` is a fixed seed."""
-    generator = np.random.default_rng(0 if rng is None else rng)
-    return [int(word) for word in generator.integers(2**32, size=4)]
+    return [int(word) for word in generator(rng).integers(2**32, size=4)]
 
 
 def run(task: Task[T], total: int, cost: int, rng: Seed, n_jobs: int | None, label: str) -> list[T]:

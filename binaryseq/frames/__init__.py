@@ -6,6 +6,7 @@ from binaryseq.frames.columns import (
     as_numbers,
     column,
     column_names,
+    constant_of,
     constant_within,
     covariate_matrix,
     group_codes,

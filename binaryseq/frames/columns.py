@@ -206,16 +206,21 @@ def covariate_matrix(exog: Any, frame: pd.DataFrame, role: str) -> tuple[Array, 
     return matrix, names
 
 
+def constant_of(matrix: Array) -> Array | None:
+    """Give the combination of the columns that is 1 in every row, if there is one."""
+    sizes = np.maximum(np.abs(matrix).max(axis=0), 1e-300)
+    weights = np.linalg.lstsq(matrix / sizes, np.ones(len(matrix)), rcond=None)[0]
+    if np.abs(matrix / sizes @ weights - 1).max() > 1e-11:
+        return None
+    return np.where(np.abs(weights) > 1e-9, weights, 0.0) / sizes
+
+
 def needs_intercept(matrix: Array) -> bool:
     """Whether no combination of the columns is constant, over the complete rows."""
     if matrix.size and (matrix[:, 0] == 1).all():
         return False
     complete = matrix[~np.isnan(matrix).any(axis=1)]
-    if not complete.size:
-        return True
-    complete = complete / np.maximum(np.abs(complete).max(axis=0), 1e-300)
-    weights = np.linalg.lstsq(complete, np.ones(len(complete)), rcond=None)[0]
-    return bool(np.abs(complete @ weights - 1).max() > 1e-11)
+    return not complete.size or constant_of(complete) is None
 
 
 def require_finite(matrix: Array, names: Sequence[str], index: pd.Index) -> None:

@@ -50,7 +50,8 @@ class Baseline(Tests[ModelT]):
             return np.nan
         kind: Kind = "lr" if self._fitted.clusters is None else "score"
         least = affordable(REFIT_EFFORT * self.model.parts.likelihood.cost)
-        return self._run(null, Request(kind, n_resamples=999, least=least)).pvalue
+        request = Request(kind, n_resamples=999, least=least)
+        return self._coefficients.remember(lambda: self._run(null, request).pvalue, "baseline")
 
     @property
     def prsquared(self) -> float:

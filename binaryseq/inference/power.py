@@ -22,6 +22,7 @@ from binaryseq.basics import (
     listing,
     run,
 )
+from binaryseq.frames import constant_of
 from binaryseq.inference.diagnosis import Check
 from binaryseq.inference.fitting import Parts
 from binaryseq.inference.testing import Fitted, Policy, Procedure, Request
@@ -261,8 +262,7 @@ def _pivoted(parts: Parts[Any, Any], old: Array, new: Array, given: Array) -> Ar
             continue
         low, high = design.min(axis=0), design.max(axis=0)
         shift = (np.clip(0.0, low, high) * (low < high)) @ (new - old)[places]
-        constant = np.linalg.lstsq(design[:, free], np.ones(len(design)), rcond=None)[0]
-        if np.allclose(design[:, free] @ constant, 1.0):
+        if (constant := constant_of(design[:, free])) is not None:
             new[places[free]] -= shift * constant
     return new
 

@@ -33,6 +33,14 @@ class Marginal(NamedTuple):
     information: Weigher
 
 
+def normalised(joint: Array) -> tuple[Array, Array]:
+    """Turn logarithms at the nodes, on the second axis, into the log of their sum and weights."""
+    top = joint.max(axis=1)
+    weights = np.exp(joint - top[:, None])
+    mass = weights.sum(axis=1)
+    return top + np.log(mass), weights / mass[:, None]
+
+
 def louis(complete: Weigher, departures: Array, weights: Array) -> Weigher:
     """Take the scores' covariance from the mean `complete` information.
 

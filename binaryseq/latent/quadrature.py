@@ -11,6 +11,7 @@ from functools import cache
 import numpy as np
 
 from binaryseq.basics import Array
+from binaryseq.latent.marginal import normalised
 from binaryseq.series import log_product
 
 # Past this the rules lose accuracy, and nearly every sequence is constant anyway.
@@ -80,12 +81,9 @@ class Posterior:
         totals = np.exp(shift)[:, :, None] * odds[:, None, :]
         totals += 1.0
         joint = shift * ones[:, None] - log_product(totals) - nodes**2 / 2 + log_weights
-        top = joint.max(axis=1)
-        weights = np.exp(joint - top[:, None])
-        mass = weights.sum(axis=1)
-        linear = (y * eta - np.maximum(eta - CLIP, 0.0)).sum(axis=1)
-        value = top + np.log(mass * spread) + linear
-        return cls(value, nodes, weights / mass[:, None], np.reciprocal(totals, out=totals))
+        value, weights = normalised(joint)
+        value += np.log(spread) + (y * eta - np.maximum(eta - CLIP, 0.0)).sum(axis=1)
+        return cls(value, nodes, weights, np.reciprocal(totals, out=totals))
 
     def moments(self, scale: Array | float = 1.0) -> tuple[Array, Array]:
         """Give, times `scale`, each trial's mean chance of a 0 and E[p (1 - p) u^j] for j < 3."""

@@ -36,7 +36,7 @@ class Covariance:
         return first, second
 
     def correlations(self, values: Array) -> Array:
-        matrix, (first, second) = np.tile(np.eye(self.size), (len(values), 1, 1)), self.pairs
+        matrix, (first, second) = np.eye(self.size)[None].repeat(len(values), axis=0), self.pairs
         matrix[:, first, second] = matrix[:, second, first] = values
         return matrix
 

@@ -33,9 +33,8 @@ class Banded:
 
     def __init__(self, layout: Layout, own: Own, weights: Array) -> None:
         self.sigma, self.rho = sigma, rho = own["drift"], own["rho"]
-        self.step, self.linked = sigma**2 * (1 - rho**2), np.ones(layout.total)
-        self.linked[layout.starts - 1] = 0.0  # whether the next trial is of the same sequence
-        self.ends = self.linked + np.roll(self.linked, 1) - 1
+        self.step, self.linked = sigma**2 * (1 - rho**2), layout.linked
+        self.ends = self.linked + np.append(0.0, self.linked[:-1]) - 1
         plain, self._off = 1 + rho**2 * self.ends, -rho * self.linked + np.zeros(weights.shape)
         for tried in (weights, np.abs(weights)):  # with lapses, far from a mode, the first may fail
             self._main = (plain + self.step * tried).ravel()
@@ -71,8 +70,9 @@ class Banded:
         """
         rho, step = self.rho, self.step
         square = self.diagonal + step * (left * right).sum(axis=1)
-        across = (left * np.roll(right, -1, -1) + right * np.roll(left, -1, -1)).sum(axis=1)
-        neighbours = rho * np.roll(self.diagonal, -1, -1) / self.pivots + step * across / 2
+        neighbours = np.zeros(square.shape)
+        across = (left[..., :-1] * right[..., 1:] + right[..., :-1] * left[..., 1:]).sum(axis=1)
+        neighbours[:, :-1] = rho * self.diagonal[:, 1:] / self.pivots[:, :-1] + step * across / 2
         in_rho = self.linked * neighbours - rho * self.ends * square
         in_rho -= (1 - self.linked) * rho / (1 - rho**2) + 2 * rho * self.sigma**2 * in_step
         return np.stack([2 * self.sigma * (1 - rho**2) * in_step, in_rho], axis=1)

@@ -14,6 +14,7 @@ import numpy as np
 
 from binaryseq.basics import Array
 from binaryseq.frames import constant_within
+from binaryseq.inference.fitting import inverted
 
 
 class Sums:
@@ -27,13 +28,13 @@ class Sums:
         self._firsts = np.searchsorted(self._runs[self._order], np.arange(self.count))
 
     def __call__(self, values: Array) -> Array:
-        by_run = np.add.reduceat(values, self._starts, axis=-1)[..., self._order]
+        by_run = np.add.reduceat(values, self._starts, axis=-1).take(self._order, axis=-1)
         whole = len(self._runs) == self.count
         return by_run if whole else np.add.reduceat(by_run, self._firsts, axis=-1)
 
     def spread(self, values: Array) -> Array:
         """Give each place the value of its code."""
-        return values[..., self._runs].repeat(self._lengths, axis=-1)
+        return values.take(self._runs, axis=-1).repeat(self._lengths, axis=-1)
 
     def rows(self, values: Array) -> Array:
         """Sum along the second axis instead."""
@@ -62,7 +63,7 @@ class Elimination:
         for own, parent in zip(tree.own[::-1], [*tree.parents[::-1], None], strict=True):
             sigma, outer = prior[:, None, own, own], slice(own.start)
             ratio = np.eye(own.stop - own.start) + sigma @ data[..., own, own]
-            covariance = _inverse(ratio) @ sigma
+            covariance = inverted(ratio) @ sigma
             gain = covariance @ data[..., own, outer]
             found = data, ratio, covariance, gain
             for parts, part in zip(
@@ -128,7 +129,3 @@ class Elimination:
             if level:
                 scores, others = map(tree.parents[level - 1].rows, (scores, others))
         return self.to_units(slopes)
-
-
-def _inverse(matrices: Array) -> Array:
-    return 1 / matrices if matrices.shape[-1] == 1 else np.linalg.inv(matrices)

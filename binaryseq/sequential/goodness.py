@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import Array, Seed, run
+from binaryseq.basics import Array
 from binaryseq.inference.testing import (
     Fitted,
     GoodnessOfFit,
@@ -13,8 +13,8 @@ from binaryseq.inference.testing import (
     Request,
     first_among,
     from_tails,
+    simulated_rows,
     tails,
-    until_clear,
 )
 from binaryseq.latent import Batch
 from binaryseq.series import Layout
@@ -64,11 +64,11 @@ def check(likelihood: Batch, fitted: Fitted, lags: int, request: Request) -> Goo
         batch = likelihood.resample(truth, len(items), rng)
         return features(batch, batch.maximize(null, start[0]).params) if batch.size else seen[:0]
 
-    def draw(count: int, rng: Seed) -> Array:
-        return np.concatenate(run(task, count, likelihood.cost, rng, request.n_jobs, "Resampling"))
+    def tail(rows: Array) -> float:
+        return first_among(_distances(seen, rows)[0])
 
     seen = features(likelihood, start)
-    simulated = until_clear(draw, lambda rows: first_among(_distances(seen, rows)[0]), request)
+    simulated = simulated_rows(task, likelihood.cost, tail, request)
     everything, (distances, df) = np.vstack([seen, simulated]), _distances(seen, simulated)
 
     # A value outside these two order statistics is one whose p-value rejects.

@@ -15,6 +15,8 @@ from binaryseq.frames import order_values
 Gaps: TypeAlias = Literal["ignore", "missing"]
 
 GAP_LIMIT = 10_000_000
+# From so many sums of sequences of one length on, a product with ones is much the faster way.
+MANY_SUMS = 200
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,11 @@ class Layout:
         return np.repeat(np.arange(len(self.lengths)), self.lengths)
 
     @cached_property
+    def linked(self) -> Array:
+        """1 at each position whose sequence goes on, and 0 at the last of each."""
+        return np.append(np.diff(self.owner) == 0, False) * 1.0
+
+    @cached_property
     def rectangles(self) -> list[Rectangle]:
         found = np.unique(self.lengths, return_index=True, return_counts=True)
         return [
@@ -70,8 +77,8 @@ class Layout:
     def sums(self, values: Array) -> Array:
         """Sum the last axis within each sequence."""
         count, length = len(self.lengths), self.longest
-        if count > 500 and length <= 16 and count * length == self.total:  # much faster there
-            return values.reshape(*values.shape[:-1], count, length) @ np.ones(length)
+        if values.size >= MANY_SUMS * length and count * length == self.total:
+            return (values.reshape(-1, length) @ np.ones(length)).reshape(*values.shape[:-1], count)
         return np.add.reduceat(values, self.starts, axis=-1, dtype=float)
 
     def varies(self, x: Array, used: Array) -> Array:

@@ -172,6 +172,10 @@ class History(Term):
         That is 1 for the last trial, about 19 for a decay of 0.9, and of the order of the length
         for cumulative weights. Parameters to be estimated are tried at both ends of their grids.
         """
+        return self._memory
+
+    @cached_property
+    def _memory(self) -> float:
         n, longest = self.layout.longest, 1.0
         draws = int(np.clip(400_000 // n, 2, 200))
         probe = np.random.default_rng(0).integers(2, size=(draws, n)) - 0.5

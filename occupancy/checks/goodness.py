@@ -9,13 +9,13 @@ from typing import Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import Array, Seed, SizeLimitError, check_option, run
+from binaryseq.basics import Array, SizeLimitError, check_option
 from binaryseq.inference.testing import (
     GoodnessOfFit,
     NullDistribution,
     Request,
     first_among,
-    until_clear,
+    simulated_rows,
 )
 from occupancy.checks.discrepancies import Frequencies, Histories, compact, dispersion
 from occupancy.detection import Detections
@@ -93,12 +93,12 @@ def goodness_of_fit(subject: Subject, wanted: Discrepancy, request: Request) -> 
             [dispersion(batch, fits).sum(axis=1), excess, cells.pearson(batch, fits)]
         )
 
-    def task(items: range, rng: np.random.Generator) -> list[Array]:
-        return [measure(*fits) for fits in subject.refitted(likelihood, items, rng)]
+    def task(items: range, rng: np.random.Generator) -> Array:
+        refits = subject.refitted(likelihood, items, rng)
+        return np.vstack([seen[:0], *(measure(*fits) for fits in refits)])
 
-    def draw(count: int, rng: Seed) -> Array:
-        parts = run(task, count, likelihood.cost, rng, request.n_jobs, "Resampling")
-        return np.vstack([seen[:0], *(part for some in parts for part in some)])
+    def tail(rows: Array) -> float:
+        return first_among(scored(rows)[name])
 
     def scored(simulated: Array) -> dict[str, Array]:
         # The observed data come first. They help to set the scale, and so rank like any other.
@@ -111,7 +111,7 @@ def goodness_of_fit(subject: Subject, wanted: Discrepancy, request: Request) -> 
         return found if whole else found | {"combined": np.sum(list(found.values()), axis=0)}
 
     seen = measure(likelihood, params)
-    simulated = until_clear(draw, lambda rows: first_among(scored(rows)[name]), request)
+    simulated = simulated_rows(task, likelihood.cost, tail, request)
     found = scored(simulated)
     columns = ["statistic", "pvalue", "c_hat"]
     statistics = pd.DataFrame(map(_verdict, found.values()), list(found), columns)

@@ -16,7 +16,7 @@ from scipy import sparse, special
 
 from binaryseq.basics import Array
 from binaryseq.inference.fitting import Block, Constraint, Fit
-from binaryseq.latent import Batch, EachSequence, Logits, Marginal, Own, over_nodes
+from binaryseq.latent import Batch, EachSequence, Logits, Marginal, Own, normalised, over_nodes
 from binaryseq.series import Layout, Predictor, Process, curvature
 from occupancy.detection import starts
 from occupancy.detection.hidden import Hidden, some_sites
@@ -46,10 +46,8 @@ class _Posterior:
         self.odds = 1 / np.expm1(self.exposure)  # against a hit
         joint = self.numbers * (np.log(mean) - self.missed)[:, None] - _log_factorial(self.numbers)
         joint -= self.over_hits(np.ones((1, len(hits))), np.log1p(self.odds))[0]
-        top = joint.max(axis=1)
-        weights = np.exp(joint - top[:, None])
-        mass = weights.sum(axis=1)
-        self.value, self.weights = top + np.log(mass * stride) - mean, weights / mass[:, None]
+        value, self.weights = normalised(joint)
+        self.value = value + np.log(stride) - mean
 
     def _nodes(self, mu: Array, rate: Array) -> tuple[Array, Array]:
         """Cover all but 1e-9 of each posterior; a wide one loses nothing by skipping numbers.

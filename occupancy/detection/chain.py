@@ -2,7 +2,8 @@
 
 Bit i of a state is the result of the i-th latest unseen visit. A site's visits are cut into
 stretches within which the state is constant. The first stretch opens with a draw from the steady
-state, and each later one with a missed visit. Arrays are (size, [k,] states, cells or stretches).
+state, and each later one with a missed visit. Arrays are (size, [k,] states, cells or stretches),
+with the stretches in `Cells.order`.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from scipy import special
 
 from binaryseq.basics import Array
 from binaryseq.frames import members_of
+from binaryseq.inference.fitting import inverted
 from binaryseq.series import LOGIT
 
 # The logit of an unseen visit is held within this, so that every state stays possible.
@@ -39,10 +41,24 @@ class Cells:
         return np.flatnonzero(np.diff(self.site[self.heads], prepend=-1))
 
     @cached_property
-    def steps(self) -> list[Array]:
+    def _ranks(self) -> list[Array]:
+        return members_of(np.arange(len(self.heads)) - self.firsts[self.site[self.heads]])
+
+    @cached_property
+    def order(self) -> Array:
         """The sites' first stretches, then their second ones, and so on."""
-        rank = np.arange(len(self.heads)) - self.firsts[self.site[self.heads]]
-        return members_of(rank)
+        return np.concatenate(self._ranks)
+
+    @cached_property
+    def place(self) -> Array:
+        """Where each stretch lies in that order."""
+        return np.argsort(self.order)
+
+    @cached_property
+    def steps(self) -> list[tuple[slice, Array]]:
+        """Where the stretches of each rank lie in it, and where those before them do."""
+        places = ((self.place[at], self.place[at - 1]) for at in self._ranks)
+        return [(slice(own[0], own[-1] + 1), earlier) for own, earlier in places]
 
 
 def _pushed(miss: Array, hit: Array) -> Array:
@@ -56,7 +72,7 @@ def _pushed(miss: Array, hit: Array) -> Array:
 def _ahead(values: Array) -> tuple[Array, Array]:
     """Give the values at the state after a miss, and at the state after a hit."""
     after = 2 * np.arange(values.shape[-2]) % values.shape[-2]
-    return values[..., after, :], values[..., after + 1, :]
+    return values.take(after, axis=-2), values.take(after + 1, axis=-2)
 
 
 def steady_state(eta: Array) -> tuple[Array, Array]:
@@ -76,7 +92,7 @@ def steady_state(eta: Array) -> tuple[Array, Array]:
     leaving = -system.sum(axis=-1)
     constant = leaving.mean(axis=-1, keepdims=True)
     system[..., states, states] = leaving + 1e-13 * constant
-    inverse = np.linalg.inv(system + constant[..., None])
+    inverse = inverted(system + constant[..., None])
     steady = np.maximum(inverse.sum(axis=-2) * constant, 1e-100)
     steady /= steady.sum(axis=-1, keepdims=True)
     return np.broadcast_to(steady.swapaxes(-1, -2), shape), inverse
@@ -92,22 +108,24 @@ class Chain:
 
     def __init__(self, cells: Cells, design: Array, eta: Array, y: Array) -> None:
         self.cells, self.design, heads = cells, design, cells.heads
+        order, opens = cells.order, heads[cells.order]
         values, residual, variance = LOGIT.trials(eta, y)
         self.residual, self.variance = residual * cells.seen, variance * cells.seen
-        logs = np.add.reduceat(values * cells.seen, heads, axis=-1)
+        logs = np.add.reduceat(values * cells.seen, heads, axis=-1).take(order, axis=-1)
         top = logs.max(axis=1)
         self.fit = np.exp(np.maximum(logs - top[:, None], -100.0))
-        self.scores = np.add.reduceat(design * self.residual[:, None], heads, axis=-1)
-        self.opening, opening_eta = design[..., heads], np.clip(eta[..., heads], -CERTAIN, CERTAIN)
+        scores = np.add.reduceat(design * self.residual[:, None], heads, axis=-1)
+        self.scores, self.opening = scores.take(order, axis=-1), design.take(opens, axis=-1)
+        opening_eta = np.clip(eta.take(opens, axis=-1), -CERTAIN, CERTAIN)
         self.p, self.q = special.expit(opening_eta), special.expit(-opening_eta)
 
         # The chances of the states, with their slopes: before each head, after it, and at the end.
         self.before, self.after, end = np.empty((3, *logs.shape))
         self.before_slope, self.after_slope, end_slope = np.empty((3, *self.scores.shape))
-        for rank, at in enumerate(cells.steps):
+        for rank, (at, earlier) in enumerate(cells.steps):
             p, q = self.p[..., at], self.q[..., at]
             if rank:
-                before, slope = end[..., at - 1], end_slope[..., at - 1]
+                before, slope = end.take(earlier, axis=-1), end_slope.take(earlier, axis=-1)
             else:
                 before, self.inverse = steady_state(opening_eta[..., at])
             shift = (before * p * q)[:, None] * self.opening[..., at]
@@ -125,30 +143,32 @@ class Chain:
             end_slope[..., at] = grown * fit[:, None]
             self.before[..., at], self.before_slope[..., at] = before, slope
             self.after[..., at], self.after_slope[..., at] = after, after_slope
-        self.value = np.add.reduceat(top, cells.firsts, axis=-1)
-        self.slopes = end_slope[..., np.r_[cells.firsts[1:], len(heads)] - 1].sum(axis=2)
+        self.value = np.add.reduceat(top.take(cells.place, axis=-1), cells.firsts, axis=-1)
+        lasts = cells.place[np.append(cells.firsts[1:], len(heads)) - 1]
+        self.slopes = end_slope.take(lasts, axis=-1).sum(axis=2)
 
     def weighed(self, weights: Array) -> tuple[Array, Array]:
         """Sum minus the sites' Hessians with these weights; also give each cell's residual."""
         cells = self.cells
+        opens, firsts = cells.heads[cells.order], cells.steps[0][0]
         # The slope of the likelihood in each state's chance after a head, and in a hit at it.
         worth, gain = self.fit.copy(), np.empty(self.fit.shape)
-        for at in cells.steps[:0:-1]:
+        for at, earlier in cells.steps[:0:-1]:
             miss, hit = _ahead(worth[..., at])
-            worth[..., at - 1] *= self.q[..., at] * miss + self.p[..., at] * hit
+            worth[..., earlier] *= self.q[..., at] * miss + self.p[..., at] * hit
             gain[..., at] = hit - miss
-        lasting = self.inverse @ worth[..., cells.firsts].swapaxes(1, 2)[..., None]
+        lasting = self.inverse @ worth[..., firsts].swapaxes(1, 2)[..., None]
         miss, hit = _ahead(lasting[..., 0].swapaxes(1, 2))
-        gain[..., cells.firsts] = hit - miss
+        gain[..., firsts] = hit - miss
 
-        by_stretch = weights[:, None, cells.site[cells.heads]]
+        by_stretch = weights.take(cells.site[opens], axis=-1)[:, None]
         worth *= by_stretch
         gain *= by_stretch * self.p * self.q
         posterior = worth * self.after
-        by_cell = posterior[..., np.cumsum(~cells.seen) - 1]
+        by_cell = posterior.take(cells.place[np.cumsum(~cells.seen) - 1], axis=-1)
         residuals, variance = by_cell * self.residual, by_cell * self.variance
-        residuals[..., cells.heads] = gain * self.before
-        variance[..., cells.heads] = gain * self.before * (self.p - self.q)
+        residuals[..., opens] = gain * self.before
+        variance[..., opens] = gain * self.before * (self.p - self.q)
         cross = _outer(self.after_slope, self.scores, worth)
         cross += _outer(self.before_slope, self.opening, gain)
         information = _outer(self.design, self.design, variance) - cross - cross.swapaxes(1, 2)

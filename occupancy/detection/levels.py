@@ -37,6 +37,7 @@ class Piece:
     owners: Array  # the site of each column
     by_site: Nesting | None
     by_group: list[Nesting]  # outermost first
+    widest: float  # see `OverNodes`
 
     def integral(self, logits: Logits) -> Integral:
         """Integrate the piece's part of all the sites' `logits`."""
@@ -59,7 +60,8 @@ class _Visits:
         logits, owners = self.logits, self.piece.owners
         design = logits.design if full else logits.design[:, :0]
         arrays = design, logits.eta, logits.own[term.block]
-        design, eta = _shifted(*arrays, term.kinds[:, owners], u[:, term.codes[owners]], full)
+        by_visit = term.kinds.take(owners, axis=1), u.take(term.codes[owners], axis=1)
+        design, eta = _shifted(*arrays, *by_visit, full)
         moved = logits._replace(design=design, eta=eta, y=repeated(logits.y, len(u)))
         return _Visits(self.piece, moved)
 
@@ -81,7 +83,7 @@ class _Visits:
         self, within: Callable[[Array, bool], Integral], nesting: Nesting, rows: int, full: bool
     ) -> OverNodes:
         sd = repeated(self.logits.own[nesting.term.block], rows) @ nesting.term.by_group
-        return OverNodes(within, nesting, sd, full, len(self.logits.eta))
+        return OverNodes(within, nesting, sd, full, len(self.logits.eta), self.piece.widest)
 
     @cached_property
     def given(self) -> tuple[Integral, Marginal, Array]:
@@ -103,7 +105,7 @@ def _shifted(
     wider = np.empty((len(design), rows // len(design), (k + len(kinds)) * full, u.shape[1]))
     if full:
         wider[:, :, :k] = design[:, None]
-        wider[:, :, k:] = kinds * u.reshape(len(design), -1, 1, u.shape[1])
+        np.multiply(kinds, u.reshape(len(design), -1, 1, u.shape[1]), out=wider[:, :, k:])
     return wider.reshape(rows, *wider.shape[2:]), eta.reshape(u.shape)
 
 
@@ -140,7 +142,8 @@ def _integral(visits: _Visits, x: Array, eta: Array, levels: list[Nesting], full
         if term.block == OF_P:
             moved = visits.shifted(term, u, full), x[:, : x.shape[1] * full], repeated(eta, len(u))
         else:
-            moved = visits, *_shifted(x, eta, own[OF_PSI], term.kinds, u[:, term.codes], full)
+            by_site = u.take(term.codes, axis=1)
+            moved = visits, *_shifted(x, eta, own[OF_PSI], term.kinds, by_site, full)
         return _integral(*moved, levels[1:], full)
 
     return visits.over(within, levels[0], len(eta), full)

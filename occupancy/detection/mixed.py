@@ -12,7 +12,7 @@ import numpy as np
 
 from binaryseq.basics import Array
 from binaryseq.frames import members_of
-from binaryseq.inference.fitting import Block, Constraint, Fit, null_space
+from binaryseq.inference.fitting import Block, Constraint, Fit, feasible, newton, null_space
 from binaryseq.latent import SECOND_START, SIGMA_LIMIT, Batch, Logits, Marginal, Own
 from binaryseq.mixed import VANISHING
 from binaryseq.series import BLOCK, Predictor, Process
@@ -21,6 +21,12 @@ from occupancy.detection.hidden import Detections, Hidden, emptied
 from occupancy.detection.levels import OF_P, OF_PSI, Piece
 from occupancy.detection.nodes import Intercepts, Nesting
 from occupancy.detection.occupied import NEAR, Occupied
+
+# The posterior SDs whose quadrature rules are long enough to find a mode, and to simulate the
+# information. Longer ones are needed only for the last digits.
+SCOUTING, SIMULATING = 0.45, 1.1
+# Scouts that end within this of each other have found the same mode.
+SAME_MODE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +39,7 @@ class Mixed(Hidden):
     occupied: Occupied
     predictor: Predictor
     terms: tuple[Intercepts, ...]
+    widest: float = np.inf
 
     effort = 2000
 
@@ -79,7 +86,7 @@ class Mixed(Hidden):
         levels = [Nesting.of(*pair) for pair in itertools.zip_longest(terms, terms[1:])]
         where = slice(units.min(), units.max() + 1), sequences, columns
         owners = part.occupied.within.owners(layout)
-        return Piece(*where, predictor, part.occupied, owners, by_site, levels)
+        return Piece(*where, predictor, part.occupied, owners, by_site, levels, self.widest)
 
     def integrate(self, logits: Logits) -> Iterator[Marginal]:
         for piece in self._pieces:
@@ -110,9 +117,31 @@ class Mixed(Hidden):
     def _rest(self, likelihood: Batch) -> Array:
         return np.flatnonzero(~likelihood.parameters.even)
 
+    def information(self, likelihood: Batch, fit: Fit) -> Array:
+        return Hidden.information(replace(self, widest=SIMULATING), likelihood, fit)
+
+    @cached_property
+    def _scout(self) -> Mixed:
+        return replace(self, widest=SCOUTING)
+
+    def _modes(self, likelihood: Batch, constraint: Constraint, starts: list[Array]) -> list[Array]:
+        """Take one data set's starts, with short rules, to the modes that could be its highest."""
+        scout = likelihood.under(self._scout, 0.0, likelihood.design)
+        points = feasible(_opened(likelihood, np.vstack(starts)), constraint, likelihood.bounds)
+        how = np.zeros(len(points), dtype=int), constraint, likelihood.bounds, likelihood.nobs
+        ends = likelihood.canonical(newton(scout.evaluate, points, *how, enough=1e-3))
+        kept: list[int] = []
+        for j in np.argsort(-ends.value):
+            if all(np.abs(ends.params[j] - ends.params[i]).max() > SAME_MODE for i in kept):
+                kept.append(j)
+        if len(kept) > 1:  # the short rule's error shows how much more a mode may gain
+            values = np.array([likelihood.values(ends.params[j]).sum() for j in kept])
+            hopes = values + 0.1 + 2 * np.abs(values - ends.value[kept])
+            kept = [j for j, hope in zip(kept, hopes, strict=True) if not hope < values.max()]
+        return list(ends.params[kept])
+
     def climb(self, likelihood: Batch, constraint: Constraint, starts: list[Array]) -> Fit:
-        even = likelihood.parameters.even
-        starts = [np.where(even, np.maximum(np.abs(start), 0.2), start) for start in starts]
+        even, starts = likelihood.parameters.even, [_opened(likelihood, s) for s in starts]
         fit = likelihood.canonical(super().climb(likelihood, constraint, starts))
         vanished = even & (fit.params < VANISHING)
         if not len(rows := np.flatnonzero(vanished.any(axis=1))):
@@ -138,11 +167,10 @@ class Mixed(Hidden):
         elif OF_P in self.blocks and likelihood.nobs <= SECOND_START:
             # Sites where the species is hard to see can pass for empty ones, and the reverse.
             tries.append(common + 2 * likelihood.parameters.start)
+        if start is None and likelihood.size == 1:
+            tries += starts.sparse_steps(likelihood, tries[-1])
+            tries = self._modes(likelihood, constraint, tries)
         fit = likelihood.climb(constraint, tries)
-        if start is None and (steps := starts.sparse_steps(likelihood, tries[-1])):
-            rough = likelihood.under(self, 0.01, likelihood.design).climb(constraint, steps)
-            if rough.value > fit.value - 0.05:
-                fit = likelihood.climb(constraint, [fit.params, rough.params])
         rows = np.flatnonzero(allowed & (flat.value >= fit.value - 1e-9))
         return _moved(likelihood, fit, rows, edge, flat.converged) if len(rows) else fit
 
@@ -163,6 +191,11 @@ class Mixed(Hidden):
             process = replace(process, shift=drawn[OF_P][:, layout.owner])
         x = self.occupied.within.simulate(process, own, size, rng)
         return emptied(x, empty, process.predictor)
+
+
+def _opened(likelihood: Batch, start: Array) -> Array:
+    """Move the standard deviations off 0, where they have no slope."""
+    return np.where(likelihood.parameters.even, np.maximum(np.abs(start), 0.2), start)
 
 
 def _moved(likelihood: Batch, fit: Fit, rows: Array, params: Array, converged: Array) -> Fit:

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from binaryseq.basics import Array
 from binaryseq.frames import constant_within
-from binaryseq.latent import Marginal, Own, over_nodes, rule
+from binaryseq.latent import Marginal, Own, normalised, over_nodes, rule
 from occupancy.detection.hidden import copies_apart
 
 # How far apart, in posterior standard deviations, the points lie that measure a peak.
@@ -94,7 +94,7 @@ class OverNodes:
 
     ``within(u, full)`` is that of their units, when the standardised intercepts are `u`, which has
     several rows for each of ours. Unless `full`, only its value is wanted. Residuals are summed to
-    `residual_rows`.
+    `residual_rows`. No rule is longer than that for a posterior SD of `widest`.
     """
 
     def __init__(
@@ -104,22 +104,20 @@ class OverNodes:
         sd: Array,
         full: bool,
         residual_rows: int,
+        widest: float,
     ) -> None:
         self.within, self.nesting, self.sd, self.residual_rows = within, nesting, sd, residual_rows
         mode, spread = self._peak()
         width = np.abs(sd * spread).max()
         # Where psi or p nears 1 the likelihood levels off, so a sharp peak can have a long tail.
         for _ in range(4):
-            base, log_weights = rule(width)
+            base, log_weights = rule(min(width, widest))
             self.u = mode[:, None] + spread[:, None] * base[:, None]
             self.inner, joint = self._heights(self.u, full)
-            joint += log_weights[:, None]
-            top = joint.max(axis=1)
-            weights = np.exp(joint - top[:, None])
-            mass = weights.sum(axis=1)
-            self.value, self.weights = top + np.log(mass * spread), weights / mass[:, None]
+            value, self.weights = normalised(joint + log_weights[:, None])
+            self.value = value + np.log(spread)
             normal = np.exp(log_weights[0] - base[0] ** 2 / 2)
-            if not self.weights[:, [0, -1]].max() > max(TAIL, 3 * normal):
+            if width >= widest or not self.weights[:, [0, -1]].max() > max(TAIL, 3 * normal):
                 break
             width *= 2
 

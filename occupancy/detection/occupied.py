@@ -17,7 +17,7 @@ from scipy import special
 
 from binaryseq.basics import Array
 from binaryseq.inference.fitting import Block, Constraint, Fit, null_space
-from binaryseq.latent import Batch, Latent, Logits, Marginal, Own, louis
+from binaryseq.latent import Batch, Latent, Logits, Marginal, Own
 from binaryseq.series import Covariates, Logit, Predictor, Process, Restated, curvature
 from occupancy.detection import starts
 from occupancy.detection.hidden import Hidden, Step, emptied, nothing_seen, some_sites
@@ -47,19 +47,19 @@ class Sites(NamedTuple):
     ) -> tuple[Array, Array]:
         """Weigh the visits' own information by `occupied`, or leave it out, and v v' by `doubt`."""
         (size, k, sites), rows, width = self.given.score.shape, len(doubt), self.x.shape[-2]
-
-        def complete(weights: Array) -> tuple[Array, Array]:
-            total, residuals = np.zeros((rows, k + width, k + width)), np.zeros(0)
-            if occupied is not None:
-                by_site = (weights * occupied).reshape(size, -1, sites).sum(axis=1)
-                total[:: rows // size, :k, :k], residuals = self.given.information(by_site)
-            spread = self.logits.chain(self.step.excess, self.step.spread)[1]
-            total[:, k:, k:] = curvature(self.x, weights * spread)
-            return total, residuals
-
-        v = np.empty((rows, k + width, sites))
-        v[:, :k], v[:, k:] = repeated(self.given.score, rows), self.logits.columns(self.x)
-        return louis(complete, v[..., None], doubt[..., None])(weights)
+        total, residuals = np.zeros((rows, k + width, k + width)), np.zeros(0)
+        if occupied is not None:
+            by_site = (weights * occupied).reshape(size, -1, sites).sum(axis=1)
+            total[:: rows // size, :k, :k], residuals = self.given.information(by_site)
+        # Block by block, so that a wide x is multiplied out only once.
+        g, doubt = repeated(self.given.score, rows), weights * doubt
+        spread = weights * self.step.spread - doubt
+        spread = self.logits.chain(weights * self.step.excess, spread)[1]
+        total[:, k:, k:] = curvature(self.x, spread)
+        total[:, :k, :k] -= curvature(g, doubt)
+        cross = self.logits.columns(self.x) @ (g * doubt[:, None]).swapaxes(1, 2)
+        total[:, k:, :k], total[:, :k, k:] = -cross, -cross.swapaxes(1, 2)
+        return total, residuals
 
     def marginal(self) -> Marginal:
         step, given, (_, k, sites) = self.step, self.given, self.given.score.shape

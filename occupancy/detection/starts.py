@@ -100,9 +100,9 @@ def _thorough(
 
 
 def sparse_steps(likelihood: Batch, base: Array) -> list[Array]:
-    """Give starts like `base` with a step in occupancy, if the data are sparse."""
+    """Give starts like `base` with a step in occupancy, if the one data set is sparse."""
     seen = likelihood.predictor.layout.sums(likelihood.y[0]) > 0
-    if likelihood.size > 1 or seen.sum() >= SPARSE:
+    if seen.sum() >= SPARSE:
         return []
     sites, rng = likelihood.latent.sites, np.random.default_rng(0)
     return list(_stepped(likelihood, base, "state", sites, seen, 2, rng))

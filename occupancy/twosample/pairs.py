@@ -16,6 +16,8 @@ from occupancy.twosample.totals import Totals
 
 EQUAL = Constraint(np.array([[1.0, 0.0, -1.0, 0.0]]), np.zeros(1))
 UNRESTRICTED = Constraint.none(4)
+# From so many data sets on, closed forms solve faster than LAPACK does.
+MANY = 100
 
 
 class Samples:
@@ -155,7 +157,7 @@ class Pairs(Likelihood):
         """Invert each sample's block of two by two."""
         flat = information.reshape(-1, 16, 1)
         of_psi, cross, of_p = flat[:, 0::10], flat[:, 1::10], flat[:, 5::10]
-        if self.size < 100 or not (determinant := of_psi * of_p - cross * cross).all():
+        if self.size < MANY or not (determinant := of_psi * of_p - cross * cross).all():
             return super().solve(information, right)
         found, psi, p = np.empty(right.shape), right[:, ::2], right[:, 1::2]
         found[:, ::2] = (of_p * psi - cross * p) / determinant

@@ -69,7 +69,9 @@ def shortfalls(name, numbers, starts=12):
         lower, upper = likelihood.parameters.bounds
         spread = rng.uniform(np.maximum(lower, 0), np.minimum(upper, 2.5), (starts, likelihood.k))
         points = np.where(np.isinf(upper), rng.normal(0, 1.5, spread.shape), spread)
-        found.append(likelihood.climb(Constraint.none(likelihood.k), list(points)).value[0] - llf)
+        # A few at a time, so that none is stopped for lagging behind.
+        fits = (likelihood.climb(Constraint.none(likelihood.k), [*p]) for p in np.split(points, 2))
+        found.append(max(fit.value[0] for fit in fits) - llf)
     return np.array(found)
 
 

@@ -3,7 +3,7 @@
 from binaryseq.inference.fitting.clusters import Clusters, Units
 from binaryseq.inference.fitting.constraints import Constraint, null_space
 from binaryseq.inference.fitting.estimate import Estimate, Setting
-from binaryseq.inference.fitting.likelihood import Likelihood, solve, totals
+from binaryseq.inference.fitting.likelihood import Likelihood, inverted, solve, totals
 from binaryseq.inference.fitting.optimiser import (
     CROWD,
     PRECISION,

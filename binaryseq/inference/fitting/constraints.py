@@ -88,6 +88,16 @@ class Constraint:
         unit = self.normalized
         return params - (params @ unit.matrix.T - unit.values) @ self._inverse.T
 
+    def pinning(self, columns: Array) -> Constraint:
+        """Give the constraint on the steps that also leave the marked parameters alone."""
+        if (key := columns.tobytes()) not in self._faces:
+            self._faces[key] = self + Constraint.zero(len(columns), columns)
+        return self._faces[key]
+
+    @cached_property
+    def _faces(self) -> dict[bytes, Constraint]:
+        return {}
+
     def involves(self, columns: Any) -> bool:
         return bool((np.abs(self.normalized.matrix[:, columns]) > 1e-12).any())
 

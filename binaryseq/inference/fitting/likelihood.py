@@ -12,10 +12,13 @@ from binaryseq.basics import Array
 from binaryseq.inference.fitting.constraints import Constraint
 from binaryseq.inference.fitting.optimiser import Bounds, Derivatives, Fit, feasible, newton
 
+# So many starts for one data set race each other; see `newton`.
+RACE = 8
+
 
 def totals(values: Array, codes: Array) -> Array:
     """Sum the first axis by a code for each row."""
-    member = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
+    member = sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
     return (member @ values.reshape(len(codes), -1)).reshape(member.shape[0], *values.shape[1:])
 
 
@@ -25,6 +28,14 @@ def solve(systems: Array, right: Array) -> Array:
         return np.linalg.solve(systems, right)
     except np.linalg.LinAlgError:  # one exactly singular member fails the whole batch
         return np.linalg.pinv(systems) @ right
+
+
+def inverted(matrices: Array) -> Array:
+    """Invert a batch of matrices; the smallest in closed form, which is many times as fast."""
+    if (size := matrices.shape[-1]) != 2:
+        return 1 / matrices if size == 1 else np.linalg.inv(matrices)
+    a, b, c, d = (matrices[..., i, j] for i in (0, 1) for j in (0, 1))
+    return (np.stack([d, -b, -c, a], axis=-1) / (a * d - b * c)[..., None]).reshape(matrices.shape)
 
 
 class Likelihood(ABC):
@@ -124,5 +135,6 @@ class Likelihood(ABC):
         shape = self.size, self.k
         points = np.concatenate([np.broadcast_to(start, shape) for start in starts])
         points, rows = feasible(points, constraint, self.bounds), np.arange(len(points)) % self.size
-        fit = newton(self.evaluate, points, rows, constraint, self.bounds, self.nobs, self.enough)
+        how = self.bounds, self.nobs, self.enough, self.size == 1 and len(starts) >= RACE
+        fit = newton(self.evaluate, points, rows, constraint, *how)
         return fit if len(starts) == 1 else fit[fit.best_rows(len(starts))]

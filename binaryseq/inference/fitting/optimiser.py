@@ -23,18 +23,20 @@ MAX_ITERATIONS = 150
 PATIENCE = 50
 # With more parameters than this, a single climb takes its steps by Cholesky's factor if it can.
 CROWD = 15
+# With less to gain, and less at each step, a climb has shown where it will end.
+SETTLED = 1e-4
 
-_most_steps = ContextVar("most_steps", default=MAX_ITERATIONS)
+_limits = ContextVar("limits", default=(MAX_ITERATIONS, 0.0))
 
 
 @contextmanager
-def step_limit(steps: int | None) -> Iterator[None]:
-    """Give every climb inside the block this many steps; None is the default."""
-    token = _most_steps.set(steps or MAX_ITERATIONS)
+def step_limit(steps: int | None, enough: float = 0.0) -> Iterator[None]:
+    """Give every climb inside the block this many steps, or the default, and this `enough`."""
+    token = _limits.set((steps or MAX_ITERATIONS, enough))
     try:
         yield
     finally:
-        _most_steps.reset(token)
+        _limits.reset(token)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +75,7 @@ def newton(
     bounds: Bounds | None,
     nobs: float,
     enough: float = 0.0,
+    race: bool = False,
 ) -> Fit:
     """Climb from each row of `start`, which must satisfy the constraint and the bounds.
 
@@ -80,7 +83,7 @@ def newton(
     ``params[i]``. Curvatures are taken in absolute value, so that every step climbs, and steps
     are held within a radius that shrinks when one fails. Where the supremum lies at infinity the
     climb ends once nothing is left to gain, at a large finite point. A gain below `enough`
-    ends it sooner.
+    ends it sooner. In a `race` only the highest end is wanted, so those that cannot win stop.
     """
     x = np.array(start, dtype=float)
     value, score, hessian = objective(x, rows)
@@ -88,7 +91,9 @@ def newton(
     radius = np.full(len(x), 4.0)
     converged = np.zeros(len(x), dtype=bool)
     live = np.flatnonzero(np.isfinite(value))
-    for iteration in range(_most_steps.get()):
+    steps, enough = _limits.get()[0], max(enough, _limits.get()[1])
+    gains = np.zeros(len(x))
+    for iteration in range(steps):
         if not len(live):
             break
         state = score[live], hessian[live], radius[live]
@@ -103,6 +108,9 @@ def newton(
         # A collapsed radius means that the objective's own noise hides what gain is left.
         least = max(tolerance, enough, 1e-7 * (iteration > PATIENCE))
         done = (gain < least) | (radius[live] < 1e-8)
+        if race:
+            fading, gains[live] = gain < gains[live], gain
+            done |= fading & _beaten(value, gains)[live]
         if done.any():
             converged[live[done]] = gain[done] < max(1e-4, enough)
             last = done & (length < 1e-5)
@@ -123,6 +131,19 @@ def newton(
     else:
         converged[live] = gain < 1e-5
     return Fit(x, value, score, hessian, converged)
+
+
+def _beaten(value: Array, gain: Array) -> Array:
+    """Mark the climbs that have all but ended, below the best or level with an earlier one.
+
+    Towards infinity, where climbs are long, the `gain` is just what is left.
+    """
+    settled = (gain < SETTLED) & np.isfinite(value)
+    limit = np.where(settled, value + gain, -np.inf)
+    level = limit >= limit.max() - 1e-7
+    beaten = settled & (level | (limit < limit.max() - 10 * SETTLED))
+    beaten[level.argmax()] = False
+    return beaten
 
 
 def _full_step(score: Array, hessian: Array, matrix: Array, floor: float) -> Array | None:
@@ -166,9 +187,8 @@ def _bounded_step(
     pinned = side * (state[0] @ constraint.basis @ constraint.basis.T) > 0
     fresh = (pinned | (side * step > 0)).any(axis=1)
     while fresh.any():
-        for pattern in np.unique(pinned[fresh], axis=0):
-            group = fresh & (pinned == pattern).all(axis=1)
-            face = constraint + Constraint.zero(len(pattern), pattern)
+        for pattern in {row.tobytes(): row for row in pinned[fresh]}.values():
+            group, face = fresh & (pinned == pattern).all(axis=1), constraint.pinning(pattern)
             step[group], gain[group] = _step([part[group] for part in state], face, floor)
         step[pinned] = 0.0
         outward = side * step > 0

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Alternative, Array, DataRemovedError, InfeasibleError, listing
+from binaryseq.frames import constant_of
 from binaryseq.inference.fitting.constraints import Constraint, null_space, parse
 from binaryseq.inference.fitting.estimate import Estimate, Setting
 from binaryseq.inference.fitting.likelihood import Likelihood
@@ -174,10 +175,8 @@ class Parts(ABC, Generic[_Spec, _Data]):
         rows = [np.empty((0, len(self.names)))]
         for linear in self.linear(self):
             if (kept := free[linear.positions]).any():
-                design = linear.design[:, kept]
-                sizes = np.maximum(np.abs(design).max(axis=0), 1e-300)
-                one = np.linalg.lstsq(design / sizes, np.ones(len(design)), rcond=None)[0].round(9)
-                level = one / sizes * np.allclose(design @ (one / sizes), 1.0)
+                level = constant_of(linear.design[:, kept])
+                level = np.zeros(kept.sum()) if level is None else level
                 own = np.eye(len(self.names))[linear.positions[kept]]
                 rows += [own[level == 0], null_space(level[None, level != 0]).T @ own[level != 0]]
         return np.vstack(rows)

@@ -39,4 +39,9 @@ from binaryseq.inference.testing.reference import (
     tails,
 )
 from binaryseq.inference.testing.statistics import Comparison
-from binaryseq.inference.testing.stopping import REFIT_EFFORT, affordable, resampling, until_clear
+from binaryseq.inference.testing.stopping import (
+    REFIT_EFFORT,
+    affordable,
+    resampling,
+    simulated_rows,
+)

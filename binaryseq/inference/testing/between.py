@@ -8,10 +8,17 @@ import numpy as np
 from scipy import special
 
 from binaryseq.basics import Array
-from binaryseq.inference.fitting import Constraint, Independent, Sandwich
+from binaryseq.inference.fitting import Constraint, Fit, Independent, Sandwich
 from binaryseq.inference.testing.decision import Request
 from binaryseq.inference.testing.fitted import Fitted
-from binaryseq.inference.testing.intervals import Ends, Interval, Inversion, normal_cutoff, t_cutoff
+from binaryseq.inference.testing.intervals import (
+    Ends,
+    Interval,
+    Inversion,
+    normal_cutoff,
+    t_cutoff,
+    t_tail,
+)
 from binaryseq.inference.testing.statistics import Comparison
 
 # With fewer degrees of freedom, the sandwich is too noisy to lower a variance that is modelled.
@@ -37,8 +44,8 @@ class Studentised:
         """Refer it to Student's t, or for several restrictions to Hotelling's T-squared."""
         freedom = min(self.freedom, 1e9)
         if request.alternative != "two-sided":
-            side = -1 if request.alternative == "greater" else 1
-            return float(special.stdtr(freedom, side * self.root))
+            side = 1 if request.alternative == "greater" else -1
+            return float(t_tail(side * self.root, freedom))
         left = freedom - self.df + 1
         return float(special.fdtrc(self.df, left, self.value * left / (freedom * self.df)))
 
@@ -94,8 +101,12 @@ def scaled_interval(fitted: Fitted, contrast: Array, alpha: float) -> Interval:
     assert units is not None
     cutoff = normal_cutoff(alpha)
 
+    def near(observed: Comparison) -> Fit:
+        return observed.likelihood.maximize(observed.null, fitted.fit.params[0])
+
     def root(value: float) -> float:
-        return cutoff * scaled_root(fitted.near(Constraint.single(contrast, value)), units, alpha)
+        observed = fitted.given(Constraint.single(contrast, value), near)
+        return cutoff * scaled_root(observed, units, alpha)
 
     first = 0.7 * cutoff * fitted.coefficient(contrast)[1]
     lower, upper = (inversion.outward(root, side, cutoff, 1e-4, first) for side in (-1, 1))

@@ -68,8 +68,7 @@ class Coefficients(Procedure):
                 return chosen
             draws = self.policy.draws(chosen.n_resamples)
             test = self.test(null, replace(chosen, n_resamples=draws))
-            name = test.name.partition(" (")[0].lower().replace("wald", "Wald")
-            return test.pvalue, "" if test.reason else f"{name}, {test.source}"
+            return test.pvalue, "" if test.reason else f"{chosen.noun}, {test.source}"
 
         return self.remember(find, "p", contrast, null.values, *small)
 

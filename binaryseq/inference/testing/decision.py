@@ -66,9 +66,14 @@ class Request:
             object.__setattr__(self, "n_resamples", resamples_for(self.alpha))
 
     @property
+    def noun(self) -> str:
+        """The kind of test, as a sentence has it."""
+        return {"score": "score", "wald": "Wald", "lr": "likelihood-ratio"}[self.kind] + " test"
+
+    @property
     def name(self) -> str:
         if self.kind != "score":
-            return "Wald test" if self.kind == "wald" else "Likelihood-ratio test"
+            return self.noun.capitalize()
         rule = ", modified rule" if self.rule == "modified" else ""
         return f"Score test ({self.information} information{rule})"
 
@@ -76,6 +81,10 @@ class Request:
     def default(self) -> Request:
         """The default score test, with the same options."""
         return replace(self, kind="score", information="expected", rule="standard")
+
+    @property
+    def is_default(self) -> bool:
+        return self.kind == "score" and self.information == "expected"
 
     def heading(self, null: str, df: int = 1, name: str | None = None) -> dict[str, Any]:
         """Give the fields of the `HypothesisTest` that do not depend on the data."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -32,6 +33,8 @@ from binaryseq.inference.testing.stopping import until_clear
 RARE = 0.2
 # The comparisons that such a model keeps. Each holds several square matrices.
 KEPT = 16
+
+Finder = Callable[[Comparison], Fit]
 
 
 class Fitted:
@@ -188,7 +191,11 @@ class Fitted:
         graded = rare.copy()
         for linear in parts.linear(parts):
             graded[linear.positions] = ~np.isin(linear.design, (0, 1)).all(axis=0)
-            rare[linear.positions] = linear.design.sum(axis=0) <= RARE * len(linear.design)
+            few = linear.design.sum(axis=0) <= RARE * len(linear.design)
+            # The intercept is the level of the rows that have no other.
+            if few.any() and (~linear.design[:, few].any(axis=1)).mean() <= RARE:
+                few |= (linear.design == 1).all(axis=0)
+            rare[linear.positions] = few
         steep = self.maximum.meets(np.eye(len(graded))[graded], self.maximum.flat).any()
         return rare & ~graded & (graded.mean() <= RARE and not steep)
 
@@ -202,16 +209,27 @@ class Fitted:
             local = len(hypothesis) == 1 and self.local(hypothesis.matrix[0])
             if local and len(self._comparisons) >= KEPT:
                 self._comparisons.clear()
-            self._comparisons[hypothesis.key] = self.beside(hypothesis, self.fit if local else None)
+            found = self.slid(hypothesis, self.fit) if local else self.given(hypothesis)
+            self._comparisons[hypothesis.key] = found
         return self._comparisons[hypothesis.key]
 
-    def near(self, hypothesis: Constraint) -> Comparison:
-        """Do the same for a hypothesis close to the estimate, whose fit needs no wide search."""
-        return _Observed(self, self.parts.scaling.working(hypothesis), self.fit.params[0])
+    def given(self, hypothesis: Constraint, find: Finder | None = None) -> Comparison:
+        """Do the same afresh. ``find(comparison)`` replaces the search for the restricted fit."""
+        return _Observed(self, self.parts.scaling.working(hypothesis), find)
 
-    def beside(self, hypothesis: Constraint, origin: Fit | None) -> Comparison:
-        """Do the same afresh. The fit of a `local` contrast may go on from an `origin`."""
-        return _Observed(self, self.parts.scaling.working(hypothesis), origin=origin)
+    def slid(self, hypothesis: Constraint, origin: Fit) -> Comparison:
+        """Do so for a `local` contrast, whose fit goes on from an `origin`."""
+
+        def find(observed: Comparison) -> Fit:
+            start = slid(origin, observed.hypothesis, self.setting.maintained)
+            return observed.likelihood.climb(observed.null, [start])
+
+        return self.given(hypothesis, find)
+
+    def at_estimate(self, contrast: Array) -> Comparison:
+        """Do so for a contrast's own estimate, which the fit meets as it is."""
+        own = Constraint.single(contrast, float(contrast @ self.maximum.finite))
+        return self.given(own, lambda _: self.fit)
 
     def replicates(self, observed: Comparison, request: Request, reference: Reference) -> Array:
         """Measure the reference's data sets: only once, unless the seed is a generator."""
@@ -242,15 +260,9 @@ class Fitted:
 class _Observed(Comparison):
     """The observed data, whose unrestricted fit all hypotheses share."""
 
-    def __init__(
-        self,
-        fitted: Fitted,
-        hypothesis: Constraint,
-        start: Array | None = None,
-        origin: Fit | None = None,
-    ) -> None:
-        super().__init__(fitted.parts.likelihood, hypothesis, fitted.setting, start)
-        self._fitted, self._origin = fitted, origin
+    def __init__(self, fitted: Fitted, hypothesis: Constraint, find: Finder | None) -> None:
+        super().__init__(fitted.parts.likelihood, hypothesis, fitted.setting)
+        self._fitted, self._find = fitted, find
 
     @cached_property
     def unrestricted(self) -> Fit:
@@ -260,7 +272,4 @@ class _Observed(Comparison):
     def restricted(self) -> Fit:
         if not len(self.hypothesis):
             return self._fitted.fit
-        if self._origin is not None:
-            start = slid(self._origin, self.hypothesis, self.setting.maintained)
-            return self.likelihood.climb(self.null, [start])
-        return self.likelihood.maximize(self.null, self.start)
+        return self._find(self) if self._find else self.likelihood.maximize(self.null)

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import special
 
 from binaryseq.basics import Array, InfeasibleError, Kind, entropy, progress_bar
-from binaryseq.inference.fitting import Constraint, step_limit
 from binaryseq.inference.testing.decision import Request
 from binaryseq.inference.testing.fitted import Fitted
+from binaryseq.inference.testing.profiles import Profile
 from binaryseq.inference.testing.reference import bootstrap, tails
 from binaryseq.inference.testing.statistics import Comparison
 
@@ -21,8 +21,6 @@ Ends = tuple[float, float]
 Interval = tuple[float, float, str]
 WALD = "Wald"
 
-# Each fit along a profile starts from the last, and a longer climb only creeps along a ridge.
-EDGE_STEPS = 30
 # From so many rows on, an end is first found without fresh searches, to within this of its cut-off.
 LARGE, ROUGH = 2000, 2e-3
 # The random numbers that all the values of one interval share.
@@ -118,25 +116,11 @@ class Inversion:
         self.point = float(contrast @ estimate.finite)
         self.unit = float(np.linalg.norm(contrast @ estimate.outward))
         self.range = fitted.parts.parameters.range_of(contrast)
-        self.local, self._tried = fitted.local(contrast), dict[float, Comparison]()
+        self.profile = Profile.of(fitted, contrast)
 
     def at(self, value: float) -> Comparison:
         """Set the data against one value of the contrast."""
-        null, tried = Constraint.single(self.contrast, value), self._tried
-        if not self.local:
-            return self.fitted.comparison(null)
-        if value not in tried:
-            # A fit further out may have sent another level to infinity, from where none returns.
-            between = (other for other in tried if (other - self.point) * (value - other) > 0)
-            nearest = min([self.point, *between], key=lambda other: abs(other - value))
-            origin = tried[nearest].restricted if nearest in tried else self.fitted.fit
-            tried[value] = self.fitted.beside(null, origin)
-        return tried[value]
-
-    @property
-    def _followed(self) -> bool:
-        """Whether a profile goes from fit to fit, with no fresh searches."""
-        return self.fitted.parts.likelihood.costly or self.local
+        return self.profile.at(value)
 
     def asymptotic(self, kind: Kind, cutoffs: Ends) -> Ends:
         """Find where the signed root reaches the cut-offs: with "lr", the profile likelihood."""
@@ -145,9 +129,9 @@ class Inversion:
     def crossing(self, kind: Kind, side: int, cutoff: float) -> float:
         """Find one end of `asymptotic`: the lower if `side` is -1, the upper if it is 1."""
         likelihood, first, tolerance = self.fitted.parts.likelihood, 0.0, 1e-6
-        if kind == "lr" and self._followed:
+        if kind == "lr" and not self.profile.searched:
             return self.follow("lr", side, cutoff)[0]
-        if kind == "lr" and likelihood.cost >= LARGE and self.error > 0:
+        if kind == "lr" and likelihood.cost >= LARGE:
             # Followed from fit to fit the profile can only end too soon, so one search checks it.
             end = self.follow("lr", side, cutoff, thorough=False)[0]
             first, tolerance = abs(end - self.point), ROUGH
@@ -176,16 +160,11 @@ class Inversion:
         self, kind: Kind, side: int, cutoff: float, tolerance: float = 1e-6, thorough: bool = True
     ) -> tuple[float, Array]:
         """Find an end and the parameters there, starting each fit at the last."""
-        top, likelihood = self.fitted.fit, self.fitted.parts.likelihood
-        found, thorough = [top.params[0]], thorough and not self._followed
+        top = self.fitted.fit
+        found, thorough = [top.params[0]], thorough and self.profile.searched
 
         def root(value: float) -> float:
-            observed = self.at(value)
-            other = [likelihood.maximize(observed.null, found[-1]).params] if thorough else []
-            if self.local:
-                fit = observed.restricted
-            else:
-                fit = likelihood.climb(observed.null, [found[-1], *other])
+            fit, observed = self.profile.onward(value, found[-1], thorough), self.at(value)
             size = observed.score_at(fit).value if kind == "score" else 2 * (top.value - fit.value)
             distance = np.sqrt(max(size[0], 0.0) / self.fitted.setting.scale)
             found.extend(fit.params[: int(distance - cutoff < (1e-4 if thorough else 1.0))])
@@ -199,11 +178,8 @@ class Inversion:
             if np.isinf(end) or root(end) < cutoff:
                 return end, found[-1]
             first = abs(end - self.point)
-        with step_limit(None if self.local else EDGE_STEPS):
-            end = self.outward(
-                root, side, cutoff, tolerance if thorough else max(tolerance, ROUGH), first
-            )
-        return end, found[-1]
+        tolerance = tolerance if thorough else max(tolerance, ROUGH)
+        return self.outward(root, side, cutoff, tolerance, first), found[-1]
 
     def profile_cutoff(self, side: int, alpha: float) -> float:
         """Give the cut-off for the signed root of the likelihood ratio, at an end on a boundary.

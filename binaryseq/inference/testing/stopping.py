@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import stats
 
-from binaryseq.basics import Array, Seed, entropy
+from binaryseq.basics import Array, Seed, Task, entropy, run
 from binaryseq.inference.testing.decision import Request
 from binaryseq.inference.testing.reference import rejects
 
@@ -61,6 +61,17 @@ def until_clear(
             break
         rows = np.concatenate([rows, draw(further - end, seed)])
     return rows
+
+
+def simulated_rows(
+    task: Task[Array], cost: int, pvalue: Callable[[Array], float], request: Request
+) -> Array:
+    """Stack the rows that a task of `run` makes, until their `pvalue` is clear."""
+
+    def draw(count: int, rng: Seed) -> Array:
+        return np.concatenate(run(task, count, cost, rng, request.n_jobs, "Resampling"))
+
+    return until_clear(draw, pvalue, request)
 
 
 def resampling(

@@ -227,7 +227,7 @@ class SequentialPolicy(Policy[SequentialParts]):
         """Whether the clusters are few but the trials plenty, so that t serves as it does units."""
         if not (fitted.clusters and fitted.clusters.few and fitted.interior(contrast)):
             return False
-        observed = fitted.comparison(Constraint.single(contrast, fitted.coefficient(contrast)[0]))
+        observed = fitted.at_estimate(contrast)
         return not (self.parts.predictor.estimated or self.shortage(observed, Request()))
 
     def _between_units(self, inversion: Inversion, alpha: float) -> Interval:
@@ -238,7 +238,7 @@ class SequentialPolicy(Policy[SequentialParts]):
             find = modelled_interval if wider.models(inversion.contrast) else wald_interval
             if wider.fitted.interior(moved):
                 lower, upper, *_ = find(wider.fitted, moved, alpha)
-        caution = self.caution(inversion.at(inversion.value), Request())
+        caution = self.caution(inversion.fitted.at_estimate(inversion.contrast), Request())
         if caution is None:
             return lower, upper, how
         if caution.method == "asymptotic":
@@ -266,8 +266,8 @@ class SequentialPolicy(Policy[SequentialParts]):
         return inversion.median_unbiased(self._far(inversion), self.draws(self.simulations))
 
     def _simulates(self, inversion: Inversion) -> bool:
-        value = inversion.value
-        return not np.isfinite(value) or bool(self.doubt(inversion.at(value), Request()))
+        observed = inversion.fitted.at_estimate(inversion.contrast)
+        return not np.isfinite(inversion.value) or bool(self.doubt(observed, Request()))
 
     def _dependence(self, inversion: Inversion, alpha: float) -> Interval:
         parts, cutoff = self.parts, normal_cutoff(alpha)

@@ -79,8 +79,9 @@ def with_slopes(parts: SequentialParts, units: Independent, keys: list[str]) -> 
 def _lopsided(parts: SequentialParts, fitted: Fitted, units: Independent, key: str) -> bool:
     """Whether the units differ so clearly in a scheme's b that the third bias matters."""
     data, contrast = parts.data, 1.0 * np.isin(parts.names, [key, f"{key}:Intercept"])
-    error = fitted.coefficient(contrast)[1]
-    if not error > 0 or parts.spec.nobs < FEWEST_TRIALS * units.count or varies(parts, units, key):
+    if parts.spec.nobs < FEWEST_TRIALS * units.count or varies(parts, units, key):
+        return False
+    if not (error := fitted.coefficient(contrast)[1]) > 0:
         return False
     ratio = fitted.estimate.inflation(contrast) ** 2
     variance = units.count * error**2 * (1 - (1 + 2 * np.sqrt(2 / units.count)) / ratio)

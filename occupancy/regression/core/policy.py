@@ -58,7 +58,7 @@ class RegressionPolicy(Policy[RegressionParts]):
             return None if request.kind == "lr" else "the estimate of an SD is far from normal"
         # The score test holds, and for the sites' regressions Wald errs on the safe side.
         safe = request.kind == "wald" and involves(parameters.positions(*parts.states))
-        usual = safe or request == request.default
+        usual = safe or request.is_default
         if usual and two_sided and not dependence:
             return None
         likelihood, (params,) = next(parts.likelihood.fixed(observed.restricted.params))
@@ -88,10 +88,10 @@ class RegressionPolicy(Policy[RegressionParts]):
     def seconded(self, observed: Comparison, request: Request) -> bool:
         # A sparse survey's restricted fit is often on a boundary, where resamples vary too little.
         dependence = observed.hypothesis.involves(self.parts.likelihood.parameters["dependence"])
-        return request.method == "auto" and not (request == request.default or dependence)
+        return request.method == "auto" and not (request.is_default or dependence)
 
     def notes(self, observed: Comparison, request: Request) -> list[str]:
-        simulated = request == request.default and self._simulates
+        simulated = request.is_default and self._simulates
         return ["In this model the expected information is simulated."] * simulated
 
     @property

@@ -51,14 +51,7 @@ class SiteGroups(NamedTuple):
 
 
 def _by_site(columns: list[pd.Series], visits: Trials, role: str) -> pd.DataFrame:
-    try:
-        values = site_values({part.name: part for part in columns}, visits)
-    except ValueError as error:
-        cause = str(error).partition(". If ")[0].removeprefix("the site covariate ")
-        raise ValueError(
-            f"{role} is crossed with the sites: {cause}. A group must hold whole sites; make what "
-            "changes between visits a fixed effect"
-        ) from None
+    values = site_values({part.name: part for part in columns}, visits, role)
     return pd.DataFrame(values, index=visits.labels)
 
 

@@ -31,8 +31,13 @@ from occupancy.survey import as_detections, counts_note, read_visits, unvisited_
 LinkName: TypeAlias = Literal["logit", "cloglog"]
 
 
-def site_values(variables: dict[str, pd.Series], visits: Trials) -> dict[str, pd.Series]:
-    """Take each site's value of the site covariates. It may be blank in some of the site's rows."""
+def site_values(
+    variables: dict[str, pd.Series], visits: Trials, term: str | None = None
+) -> dict[str, pd.Series]:
+    """Take each site's value of the site covariates, or of the keys of a random `term`.
+
+    It may be blank in some of the site's rows.
+    """
     site, found = visits.row_codes, {}
     for name, values in variables.items():
         values = unified(without_marks(values))
@@ -46,10 +51,13 @@ def site_values(variables: dict[str, pd.Series], visits: Trials) -> dict[str, pd
         if len(differing):
             row, keys = differing[0], listing([*visits.labels.names, name])
             both = listing(values.iloc[[row, example[site[row]]]])
+            cause = f"{show(name)} varies within site {show(visits.labels[site[row]])} ({both})"
             raise ValueError(
-                f"the site covariate {show(name)} varies within site "
-                f"{show(visits.labels[site[row]])} ({both}). If these are separate surveys of one "
-                f"place, write site=[{keys}]; if it varies by visit, it belongs in detection="
+                f"{term} is crossed with the sites: {cause}. A group must hold whole sites; make "
+                "what changes between visits a fixed effect"
+                if term
+                else f"the site covariate {cause}. If these are separate surveys of one place, "
+                f"write site=[{keys}]; if it varies by visit, it belongs in detection="
             )
         found[name] = values.iloc[example].set_axis(visits.labels)
     return found

@@ -7,9 +7,12 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from binaryseq import Cumulative, Exponential, SequentialLogit
+from binaryseq.inference.fitting import likelihood
 from binaryseq.inference.testing import Request, fitted, intervals, stopping
 from occupancy import Occupancy, datasets
+from occupancy.detection import Mixed
 from tests.data import trials
+from tests.occupancy.surveys import survey
 
 
 def law_of_pvalues(least, total, level):
@@ -91,8 +94,34 @@ def test_the_levels_of_a_sparse_factor_need_no_search(kind, monkeypatch):
     assert np.isinf(res.params).any()
     monkeypatch.setattr(fitted, "CROWD", 2)
     res = model.fit()
-    assert res._fitted.levels.sum() == len(levels)
+    assert res._fitted.levels.sum() == len(levels) + 1  # with the intercept
     assert_allclose(table(res), searched, atol=0.01, rtol=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
+def test_starts_that_race_reach_the_same_maximum(monkeypatch):
+    rng = np.random.default_rng(0)
+    surveys = [survey(rng, 20, visits=3, psi=psi, p=0.3) for psi in (0.4, 0.9) * 6]
+
+    def heights():
+        return [Occupancy("y ~ x", data, "~ x", site="plot").fit().llf for data in surveys]
+
+    raced = heights()
+    monkeypatch.setattr(likelihood, "RACE", np.inf)
+    assert_allclose(raced, heights(), rtol=0, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
+def test_short_quadrature_rules_lead_to_the_same_mode(monkeypatch):
+    rng = np.random.default_rng(0)
+    surveys = [survey(rng, 40, visits=6, cameras=sd) for sd in (0.0, 1.0, 2.0, 3.0)]
+
+    def heights():
+        return [Occupancy("y ~ x", data, "~ (1 | site)", site="plot").fit().llf for data in surveys]
+
+    scouted = heights()
+    monkeypatch.setattr(Mixed, "_modes", lambda self, batch, constraint, starts: starts)
+    assert_allclose(scouted, heights(), rtol=0, atol=1e-5)
 
 
 def test_many_continuous_covariates_are_still_searched():
