@@ -16,7 +16,7 @@ import numpy as np
 from scipy import special
 
 from binaryseq.basics import Array
-from binaryseq.inference.fitting import Block, Constraint, Fit, null_space
+from binaryseq.inference.fitting import CROWD, Block, Constraint, Fit, null_space
 from binaryseq.latent import Batch, Latent, Logits, Marginal, Own
 from binaryseq.series import Covariates, Logit, Predictor, Process, Restated, curvature
 from occupancy.detection import starts
@@ -55,7 +55,7 @@ class Sites(NamedTuple):
         g, doubt = repeated(self.given.score, rows), weights * doubt
         spread = weights * self.step.spread - doubt
         spread = self.logits.chain(weights * self.step.excess, spread)[1]
-        total[:, k:, k:] = curvature(self.x, spread)
+        total[:, k:, k:] = curvature(*_pooled(self.x, spread))
         total[:, :k, :k] -= curvature(g, doubt)
         cross = self.logits.columns(self.x) @ (g * doubt[:, None]).swapaxes(1, 2)
         total[:, k:, :k], total[:, :k, k:] = -cross, -cross.swapaxes(1, 2)
@@ -68,6 +68,14 @@ class Sites(NamedTuple):
         np.multiply(self.logits.columns(self.x), step.excess[:, None], out=score[:, k:])
         information = partial(self.information, step.occupied, step.doubt)
         return Marginal(given.units, given.trials, step.value, score, information)
+
+
+def _pooled(x: Array, weights: Array) -> tuple[Array, Array]:
+    """Add up the weights of neighbours with equal columns, as the sites of one level have."""
+    if x.ndim > 2 or len(x) <= CROWD:
+        return x, weights
+    firsts = np.flatnonzero(np.append(True, (x[:, 1:] != x[:, :-1]).any(axis=0)))
+    return x.take(firsts, axis=1), np.add.reduceat(weights, firsts, axis=1)
 
 
 def repeated(values: Array, rows: int) -> Array:

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from statsmodels.tools.numdiff import approx_fprime
 
 from binaryseq import Cumulative, Exponential, SequentialLogit
 from binaryseq.inference.fitting import likelihood
@@ -122,6 +123,15 @@ def test_short_quadrature_rules_lead_to_the_same_mode(monkeypatch):
     scouted = heights()
     monkeypatch.setattr(Mixed, "_modes", lambda self, batch, constraint, starts: starts)
     assert_allclose(scouted, heights(), rtol=0, atol=1e-5)
+
+
+def test_sites_of_one_level_are_pooled_in_the_hessian():
+    data = datasets.unequal_cameras(54).data.query("visit <= 4").eval("level = site // 3")
+    model = Occupancy("y ~ C(level)", data, site="site")
+    params = np.cos(np.arange(len(model.exog_names)))
+    assert len(params) > fitted.CROWD + 1
+    differences = approx_fprime(params, model.score, centered=True)
+    assert_allclose(model.hessian(params), differences, atol=1e-6)
 
 
 def test_many_continuous_covariates_are_still_searched():
