@@ -20,6 +20,7 @@ from binaryseq import (
     wilcoxon_test,
 )
 from tests.data import arrangements, digits, trials
+from tests.marks import slow
 
 
 def count_runs(y):
@@ -208,7 +209,7 @@ def test_by_sequence(adjust, method):
     assert table["n"].tolist() == [9] + [12] * 7
 
 
-@pytest.mark.parametrize("weights", [LastTrial(), Exponential(0.5)], ids=repr)
+@pytest.mark.parametrize("weights", [LastTrial(), *slow(Exponential(0.5))], ids=repr)
 def test_by_sequence_sees_alternation_among_many_sequences(weights):
     # With 99 permutations no p-value is below 0.02, and Holm's first cut-off is 0.05 / 60.
     y = np.random.default_rng(0).integers(2, size=(60, 40))

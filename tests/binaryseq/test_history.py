@@ -235,6 +235,7 @@ def test_the_caterpillar_and_the_drift():
     pyplot.close("all")
 
 
+@pytest.mark.slow
 def test_the_error_of_a_marginal_effect_is_its_spread_over_studies():
     studies = (
         build("y ~ x + (1 + x || subject)", experiment(10, 1, 80, seed=s)) for s in range(30)

@@ -17,6 +17,7 @@ from binaryseq import (
     runs_test,
     wilcoxon_test,
 )
+from tests.marks import slow
 
 WEIGHTS = Exponential(0.5)
 
@@ -69,7 +70,7 @@ def test_each_test_suits_its_own_dependence():
     assert summed["balance"] > summed["runs"]
 
 
-@pytest.mark.parametrize("test", ["runs", "score"])
+@pytest.mark.parametrize("test", ["runs", *slow("score")])
 def test_many_sequences(test):
     size, power = (
         binaryseq.power(10, 0, b, test=test, sequences=20, sigma=0.7, n_simulations=150)
@@ -99,7 +100,7 @@ def test_bad_input(options, message):
 
 @pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
 @pytest.mark.parametrize("method", ["asymptotic", "auto"])
-@pytest.mark.parametrize("weights", [Streak(2), Streak(4), Lag(6)], ids=repr)
+@pytest.mark.parametrize("weights", [Streak(2), *slow(Streak(4), Lag(6))], ids=repr)
 def test_power_is_that_of_the_public_test_where_the_history_can_be_empty(weights, method):
     rejected = np.zeros(3)
     for y in np.array(list(itertools.product([0, 1], repeat=7)))[1:-1]:

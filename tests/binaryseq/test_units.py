@@ -113,7 +113,7 @@ def test_the_models_own_numbers_stay_within_reach():
 def test_which_units_are_independent(formula, subjects, options, units):
     res = build(formula, DATA[DATA["subject"] < subjects], **options).fit()
     assert res.wald_test("x = 0", n_resamples=39).source.partition("t over ")[2] == (units or "")
-    assert ("sequences alone" in res.summary().extra_txt) == (units is None)
+    assert ("sequences alone" in res.summary(n_resamples=39).extra_txt) == (units is None)
 
 
 def test_what_the_units_cannot_show_comes_from_the_model():

@@ -15,6 +15,7 @@ from occupancy import Occupancy, TwoSampleOccupancy, average_predictions, compar
 from occupancy.planning.power import read_survey
 from occupancy.planning.revisited import paired
 from occupancy.twosample import TESTS, judge
+from tests.marks import slow
 from tests.occupancy.surveys import survey
 from tests.studies import monitoring, regression
 from tests.studies.common import occupancy_tests
@@ -105,6 +106,7 @@ def test_with_six_clusters_a_difference_is_the_t_test_of_their_means(named):
     )
 
 
+@pytest.mark.slow
 def test_the_level_holds_on_stacked_plots_where_the_models_own_does_not():
     design, rng = (
         monitoring.DESIGNS["Stacked, 80 x 6 years, plot covariate"],
@@ -211,7 +213,7 @@ def test_a_ratio_of_two_samples_is_profiled():
         assert 2 * (res.llf + found.fun) == pytest.approx(3.8415, abs=1e-3)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [0, 4, *slow(1, 2, 3, 5)])
 def test_the_answers_agree_with_each_other(seed):
     data = draw(seed, trend=0.75, psi=0.9 if seed > 3 else 0.6, plots=40, p=0.35)
     stacked = Occupancy("y ~ C(year)", data, site=["plot", "year"]).fit()
@@ -257,7 +259,7 @@ def test_the_summary_leads_with_the_answer_and_never_misstates_a_pvalue():
 
 
 @pytest.mark.parametrize(("plots", "visits", "p"), [(25, 3, 0.5), (12, 5, 0.9), (20, 2, 0.3)])
-@pytest.mark.parametrize("side", ["two-sided", "greater"])
+@pytest.mark.parametrize("side", ["two-sided", *slow("greater")])
 def test_planning_decides_revisited_plots_as_a_fit_does(plots, visits, p, side):
     rng, tables = np.random.default_rng(plots), []
 

@@ -15,6 +15,7 @@ from binaryseq.inference.diagnosis import RESULT, skewed_tail
 from occupancy import DynamicOccupancy, Occupancy, RoyleNichols, TwoSampleOccupancy
 from occupancy.regression import diagnosis as limits
 from tests.data import experiment, public
+from tests.marks import slow
 from tests.occupancy.surveys import survey
 from tests.studies import diagnosis
 from tests.studies.common import rates
@@ -241,7 +242,7 @@ def test_saved_results_keep_their_checks():
 
 
 @pytest.mark.parametrize("start", ["running", "fresh"])
-@pytest.mark.parametrize("weights", [LastTrial(), Exponential(0.5)], ids=repr)
+@pytest.mark.parametrize("weights", [LastTrial(), *slow(Exponential(0.5))], ids=repr)
 def test_a_dependence_for_each_sample_is_their_separate_fits(weights, start):
     data = draw(b=np.resize([2.0, 0.0], (200, 1)))
     data = data.assign(y=data["y"].mask(np.random.default_rng(0).random(len(data)) < 0.1))

@@ -13,6 +13,7 @@ from binaryseq import Cumulative, Exponential, IdentificationWarning, LastTrial,
 from binaryseq.inference.testing.coefficients import agreeing
 from occupancy import Occupancy, TwoSampleOccupancy, average_predictions, to_long
 from tests.data import survey, trials
+from tests.marks import slow
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::binaryseq.BoundaryWarning", "ignore::binaryseq.SeparationWarning"
@@ -53,7 +54,7 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, *slow(1)])
 @pytest.mark.parametrize("kind", MODELS)
 def test_an_interval_excludes_the_null_exactly_when_its_pvalue_rejects(kind, seed):
     # Any disagreement shows at the level of the p-value itself, and just below it.

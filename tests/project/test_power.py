@@ -52,6 +52,7 @@ def test_one_sequence_against_the_exact_power():
     assert repr(pickle.loads(pickle.dumps(found))) == repr(found)
 
 
+@pytest.mark.slow
 def test_two_samples_against_the_exact_power():
     res = TwoSampleOccupancy.from_totals((27, 14), 3, (23, 10), (42, 18)).fit()
     truth = {"psi[1]": 0.8, "p[1]": 0.5, "psi[2]": 0.4, "p[2]": 0.5}

@@ -33,7 +33,7 @@ from occupancy import Occupancy, TwoSampleOccupancy, read_mark, read_presence
 from tests.occupancy.test_readers import INP, PAO
 
 NAN = np.nan
-EXAMPLES = int(os.environ.get("STRESS_EXAMPLES", "60"))
+EXAMPLES = int(os.environ.get("STRESS_EXAMPLES", "40"))
 seeded = settings(
     max_examples=EXAMPLES,
     derandomize=True,

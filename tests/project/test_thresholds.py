@@ -45,6 +45,7 @@ def test_every_threshold_has_its_cells():
     assert set(THRESHOLDS) == set(thresholds.DESIGNS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cell", thresholds.CELLS, ids=str)
 def test_a_cell_lies_on_its_side_and_within_a_factor_of_three(cell):
     def mostly_cheap():

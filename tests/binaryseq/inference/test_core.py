@@ -133,6 +133,7 @@ def test_workers_do_not_change_the_numbers():
     assert long_runs(2) == long_runs(1)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_numbers():
     distributed = pytest.importorskip("distributed")
     options = {
