@@ -39,8 +39,6 @@ from occupancy.regression.results import OccupancyResults
 Quantity: TypeAlias = Literal[
     "psi", "lambda", "abundance", "r", "p", "conditional", "conditional_abundance", "linear"
 ]
-# The share of a slope that is only left because the fit stops short of infinity.
-FAINT = 1e-3
 
 
 class AbundanceSpec(Spec):
@@ -93,10 +91,6 @@ def _any_animal(spec: Spec, source: Rows, estimate: Estimate) -> Values:
     rest, slope, _ = cloglog.trials(state.value[rows] + missed, np.ones(1))
     of_seen, of_missed = (state.gradient[rows].T + one.gradient.T * v for v in (by_seen, by_missed))
     gradient = (hit.columns(of_seen) - slope * of_missed).T
-    # Towards infinite abundance p tends to a limit, and what is left of its slope is of order r.
-    along = (working := gradient @ estimate.outward) @ estimate.flat
-    faint = np.linalg.norm(along, axis=1) < FAINT * np.linalg.norm(working, axis=1)
-    gradient -= (along * faint[:, None]) @ estimate.flat.T @ np.linalg.pinv(estimate.outward)
     return Values(hit.logit - rest, gradient, one.index)
 
 

@@ -441,6 +441,19 @@ def test_sites_that_never_change_have_no_colonisation_or_extinction(seasons):
         assert_allclose(expit(ends), [0, upper], rtol=0.02)
 
 
+@pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
+@pytest.mark.parametrize(("seed", "years", "gaps"), [(40, 3, 0), (44, 4, 0), (48, 2, 3)])
+def test_past_a_step_occupancy_is_known_wherever_its_rates_are(seed, years, gaps):
+    rng = np.random.default_rng(seed)
+    data = survey(rng, 24, years=years, visits=3, psi=0.9, p=0.5, persistence=0.95)
+    res = DynamicOccupancy("y ~ 1", data, "~ x", "~ x", site="plot", season="year").fit()
+    psi, col, ext = (res.predict(which=w).unstack().to_numpy() for w in ("psi", "col", "ext"))
+    assert np.isinf(res.params).any()
+    assert_allclose(psi[:, 1:], psi[:, :-1] * (1 - ext) + (1 - psi[:, :-1]) * col, atol=1e-3)
+    assert np.isnan(psi).sum() == gaps
+    assert any(f"At {gaps} sites, col is undetermined" in n for n in res.notes) == bool(gaps)
+
+
 def test_infinite_abundance_leaves_p_the_rate_of_detection():
     for hits in (1, 2, 3):
         data = to_long(np.tile(np.arange(4) < hits, (30, 1)) * 1)

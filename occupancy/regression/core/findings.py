@@ -97,7 +97,8 @@ class Findings:
         """Explain the infinite and missing `values` of one of the regressions."""
         infinite, loose = (listing(values.index[part]) for part in (values.notna(), values.isna()))
         if not infinite:
-            message = f"The likelihood is flat in {loose}, which has no estimate."
+            verb = "has" if len(values) == 1 else "have"
+            message = f"The likelihood is flat in {loose}, which {verb} no estimate."
             return IdentificationWarning, message
         prediction, unit = self.parts.predictions(None, which, self.estimate), "site"
         if which == self.parts.spec.symbols[1]:
@@ -111,8 +112,10 @@ class Findings:
         ends = zip(("0", "infinite" if prediction.link == "log" else "1"), counts, strict=True)
         where = " and ".join(f"{end} at {counted(n, unit)}" for end, n in ends if n)
         cause = "Separation" if all(counts) else "Boundary estimate"
+        verb, unknown = "is" if values.count() == 1 else "are", int(np.isnan(logit).sum())
+        rest = f" At {counted(unknown, unit)}, {which} is undetermined." if unknown else ""
         return SeparationWarning if all(counts) else BoundaryWarning, (
-            f"{cause}: {which} is fitted as {where or '0 or 1'}, so {infinite} is infinite"
+            f"{cause}: {which} is fitted as {where or '0 or 1'}, so {infinite} {verb} infinite"
             f"{f' and {loose} undetermined' if loose else ''}. The other estimates and the "
-            "log-likelihood are the limits."
+            f"log-likelihood are the limits.{rest}"
         )

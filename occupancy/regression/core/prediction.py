@@ -24,21 +24,29 @@ Rows: TypeAlias = Data | pd.DataFrame
 
 # The cloglog comes as near to 1 as the logit does at a third of the distance.
 REACH = {"logit": 1.0, "cloglog": 3.0}
+# The share of a slope that is only left because the fit stops short of infinity.
+FAINT = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
 class Values:
-    """A predictor at the finite point of an estimate, with its gradient in all the parameters."""
+    """A predictor at the finite point of an estimate, with its gradient in all the parameters.
+
+    One that is not `direct` is worked out from other predictors.
+    """
 
     value: Array
     gradient: Array
     index: pd.Index
     link: Link = "logit"
+    direct: bool = False
 
     def prediction(self, estimate: Estimate) -> Prediction:
         """Take limits: infinite where the estimate diverges, NaN where it is not determined."""
         known = ~np.isnan(self.value)
         gradient = np.where(known[:, None], self.gradient, 0.0)
+        if estimate.flat.size and self.link == "logit" and not self.direct:
+            gradient = self._settled(gradient, estimate)
         limit, error = estimate.linear(gradient, REACH.get(self.link, 1.0))
         value = np.where(known & ~np.isfinite(limit), limit, self.value)
         return Prediction(
@@ -52,6 +60,15 @@ class Values:
             link=self.link,
         )
 
+    def _settled(self, gradient: Array, estimate: Estimate) -> Array:
+        """Drop the slope along flat directions where the chance has already reached its limit."""
+        along = (working := gradient @ estimate.outward) @ estimate.flat
+        moves = 4 * special.expit(self.value) * special.expit(-self.value)
+        faint = moves * np.linalg.norm(along, axis=1) < FAINT * np.linalg.norm(working, axis=1)
+        faint &= np.isnan(estimate.linear(gradient)[0]) & estimate.loose(gradient)
+        inward = estimate.flat.T @ np.linalg.pinv(estimate.outward)
+        return gradient - (along * faint[:, None]) @ inward
+
     def as_logits(self) -> Values:
         restated = LINKS[self.link].logits(self.value)
         return Values(restated.logit, restated.columns(self.gradient.T).T, self.index)
@@ -64,7 +81,7 @@ def linear_values(
     gradient = np.zeros((len(index), spec.parameters.size))
     gradient[:, spec.parameters[block]] = rows[0]
     link = spec.links[0] if block == "state" else "logit"
-    return Values(gradient @ estimate.finite + rows[1], gradient, index, link)
+    return Values(gradient @ estimate.finite + rows[1], gradient, index, link, direct=True)
 
 
 def state_values(spec: Spec, source: Rows, estimate: Estimate) -> Values:
@@ -79,7 +96,7 @@ def detection_values(spec: Spec, visits: Trials, estimate: Estimate) -> Values:
     """Give the predictor of each input row's detection, given the earlier ones."""
     value, gradient = spec.detection.logits(visits, spec.parameters, estimate.finite)
     value, rows = np.where(visits.known, value, np.nan), visits.position
-    return Values(value[rows], gradient[rows], visits.index, spec.links[1])
+    return Values(value[rows], gradient[rows], visits.index, spec.links[1], direct=True)
 
 
 def _kinds(spec: Spec, block: str, source: Rows, index: pd.Index) -> Array:
