@@ -199,7 +199,7 @@ def main(text=""):
     print(table(["Task", "Time", "Peak memory", "Peer", "Speed-up", "Target"], rows))
     if SHARED.exists() and text in "Files":
         print("", files(waits.SEQUENCES, list(cases.WEIGHTS)), sep="\n")
-        print("", files(waits.SURVEYS, [None, "last"]), sep="\n")
+        print("", files(waits.SURVEYS, [None, *cases.WEIGHTS]), sep="\n")
 
 
 if __name__ == "__main__":
