@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -15,7 +15,7 @@ from binaryseq.latent.marginal import Marginal, over_nodes
 from binaryseq.latent.observed import EachTrial
 from binaryseq.latent.permuted import Moments
 from binaryseq.latent.quadrature import SIGMA_LIMIT, Posterior
-from binaryseq.series import ABSENT, Process, Runs, curvature
+from binaryseq.series import ABSENT, Layout, Predictor, Process, Runs, curvature
 
 # Trials integrated at once; each needs an array element at every node.
 PIECE = 16_000
@@ -36,6 +36,13 @@ class RandomIntercepts(Latent):
     @property
     def blocks(self) -> dict[str, Block]:
         return _BLOCKS
+
+    def select(self, predictor: Predictor, sequences: Array, trials: Array) -> RandomIntercepts:
+        return replace(self, runs=Runs(predictor.layout, self.runs.group[sequences]))
+
+    def kinds(self, layout: Layout) -> Array | None:
+        own = self.runs.order is None and np.array_equal(self.runs.layout.lengths, layout.lengths)
+        return np.zeros(len(layout.lengths), dtype=np.uint64) if own else None
 
     def _pieces(self, size: int) -> Iterator[tuple[slice, Array | slice, Array | None]]:
         """Yield a few groups at a time, with their trials.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
@@ -11,7 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.random import Generator
 
-from binaryseq.basics import Array
+from binaryseq.basics import CHUNK, Array
 from binaryseq.inference.fitting import (
     Block,
     Constraint,
@@ -23,10 +23,14 @@ from binaryseq.inference.fitting import (
 )
 from binaryseq.latent.marginal import Marginal
 from binaryseq.latent.permuted import Moments, NullFit
+from binaryseq.latent.tally import Tally, distinct, signatures
 from binaryseq.series import BLOCK, Layout, Predictor, Process
 
 # Working parameters past this have run off towards a boundary.
 FAR = 12.0
+# The array elements of an evaluation from which a tally repays its making, and how many times
+# smaller it must be.
+TALLIED, SAVING = 3000, 1.25
 
 Own: TypeAlias = Mapping[str, Array]
 
@@ -41,6 +45,11 @@ class Logits(NamedTuple):
     predictor: Predictor
     x: Array  # the centred responses
     tuning: Array  # the values of any parameters of the weights
+    counts: Array | None = None  # how often each unit counts, if not once
+
+    def weights(self, part: Marginal) -> Array:
+        """Give the `counts` of a run of units."""
+        return np.ones(part.value.shape) if self.counts is None else self.counts[:, part.units]
 
 
 class Latent(ABC):
@@ -52,6 +61,8 @@ class Latent(ABC):
     effort = 200
     # The copies of each trial that one evaluation holds.
     breadth = 1
+    # Whether `search` tries so many starts that one climb is much quicker.
+    many_starts = False
 
     @property
     def blocks(self) -> dict[str, Block]:
@@ -90,8 +101,10 @@ class Latent(ABC):
         """Give the value, score, Hessian and residuals, as if `eta` were linear in `design`."""
         parts, residuals = [], np.empty(logits.eta.shape)
         for part in self.integrate(logits):
-            information, residuals[:, part.trials] = part.information(np.ones(part.value.shape))
-            parts.append((part.value.sum(axis=1), part.score.sum(axis=2), -information))
+            counts = logits.weights(part)
+            information, residuals[:, part.trials] = part.information(counts)
+            score = (part.score @ counts[..., None])[..., 0]
+            parts.append(((part.value * counts).sum(axis=1), score, -information))
         return *(sum(rest, first) for first, *rest in zip(*parts, strict=True)), residuals
 
     def information(self, likelihood: Batch, fit: Fit) -> Array:
@@ -126,6 +139,13 @@ class Latent(ABC):
         """Keep to these sequences and trials, whose predictor is given."""
         raise NotImplementedError
 
+    def kinds(self, layout: Layout) -> Array | None:
+        """Give the `signatures` of all that it takes from each sequence, if those are its units.
+
+        Alike sequences are then worked out once, through `select`.
+        """
+        return None
+
 
 _Latent = TypeVar("_Latent", bound=Latent)
 
@@ -134,7 +154,8 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
     """A batch `x` of centred responses, under a predictor in working coordinates.
 
     `units` picks and orders those that `contributions` reports. `null` is the fit without
-    dependence, if all the data sets share one, and `design` theirs if it is already known.
+    dependence, if all the data sets share one, and `design` theirs if it is already known. A
+    `Tally` has `counts`.
     """
 
     def __init__(
@@ -146,15 +167,16 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
         enough: float = 0.0,
         null: NullFit | None = None,
         design: Array | None = None,
+        counts: Array | None = None,
     ) -> None:
         self.predictor, self.latent, self.x, self.units = predictor, latent, x, units
-        self.enough, self.null, self._design = enough, null, design
+        self.enough, self.null, self._design, self.counts = enough, null, design, counts
         self.expanded = latent.expand(predictor)
         self.parameters = predictor.parameters | latent.blocks
         self.size, self.k = len(x), self.parameters.size
         self.nobs, self.cost = predictor.nobs, len(self.expanded.used) * latent.breadth
         self.bounds = self.parameters.bounds if self.parameters.bounded else None
-        self.costly = latent.effort > Latent.effort
+        self.costly, self.many_starts = latent.effort > Latent.effort, latent.many_starts
 
     def like(
         self, x: Array, enough: float = 0.0, null: NullFit | None = None
@@ -177,6 +199,33 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
         layout, trials = self.predictor.layout.take(sequences)
         return self.select(sequences, trials, layout, np.arange(len(sequences)))
 
+    def _counted(self, make: Callable[..., Tally], share: float) -> Batch | None:
+        """Give the likelihood of a tally, if it is no larger than this `share` of one data set."""
+        predictor, layout = self.predictor, self.predictor.layout
+        kinds, most = self.latent.kinds(layout), share * len(layout.lengths)
+        if kinds is None or distinct(kinds) > most:
+            return None
+        kinds = kinds + signatures(layout, predictor.traits())
+        if distinct(kinds) > most or len((tally := make(layout, kinds, self.x)).sequences) > most:
+            return None
+        layout, trials = layout.take(tally.sequences)
+        predictor = predictor.select(trials, layout)
+        latent: Any = self.latent.select(predictor, tally.sequences, trials)
+        units = np.arange(len(tally.sequences))
+        return type(self)(predictor, latent, tally.x, units, counts=tally.counts * 1.0)
+
+    @cached_property
+    def _tally(self) -> Batch | None:
+        return self._counted(Tally.of_each, 1 / SAVING) if self.counts is None else None
+
+    def _tallied(self, rows: int) -> Batch | None:
+        """Give the batch with each distinct history once, if that is quicker for so many rows."""
+        return self._tally if max(rows, self.size) * self.cost >= TALLIED else None
+
+    def pooled(self) -> Batch:
+        """Give a batch with the same sums over all data sets and units, if possible a tally."""
+        return self._counted(Tally.of_all, min(self.size / SAVING, CHUNK / self.cost)) or self
+
     def fixed(self, params: Array) -> Iterator[tuple[SeriesLikelihood[_Latent], Array]]:
         """Split (size, k) estimates into batches whose weights are fixed, each with its own."""
         yield self, params
@@ -198,14 +247,22 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
             design = self.design[chosen]
             eta = (point[:, None, : self.predictor.width] @ design)[:, 0]
             eta += self.expanded.offset
-            arrays = design, eta, self.y[chosen]
-            yield Logits(*arrays, self.own(point), self.predictor, self.x[chosen], point[:, :0])
+            yield self._logits(design, eta, point, chosen)
+
+    def _logits(self, design: Array, eta: Array, params: Array, rows: Array | slice) -> Logits:
+        arrays, tuning = (design, eta, self.y[rows]), params[:, self.parameters["tuning"]]
+        counts = None if self.counts is None else self.counts[rows]
+        return Logits(*arrays, self.own(params), self.predictor, self.x[rows], tuning, counts)
 
     def own(self, params: Array) -> Own:
         """Pick out the latent part's parameters."""
         return self.parameters.split(params, self.latent.blocks)
 
     def evaluate(self, params: Array, rows: Array) -> Derivatives:
+        tally = self._tallied(len(rows))
+        return tally.evaluate(params, rows) if tally else self._evaluate(params, rows)
+
+    def _evaluate(self, params: Array, rows: Array) -> Derivatives:
         return joined(self.latent.derivatives(part)[:3] for part in self.logits(params, rows))
 
     def residuals(self, params: Array) -> Array:
@@ -229,6 +286,11 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
         blocks = self.logits(params + np.zeros((self.size, 1)))
         bare = (part._replace(design=part.design[:, :0], eta=part.eta + shift) for part in blocks)
         return np.vstack([np.hstack([p.value for p in self.latent.integrate(b)]) for b in bare])
+
+    def heights(self, params: Array) -> Array:
+        """Give each data set's log-likelihood, without the cost of its derivatives."""
+        batch = self._tallied(self.size) or self
+        return (batch.values(params) * (1.0 if batch.counts is None else batch.counts)).sum(axis=1)
 
     def linear_information(self, fit: Fit) -> Array:
         """Give minus the Hessian, less the part that the predictor's own curvature adds."""

@@ -82,6 +82,9 @@ class EachSequence(Latent):
     def select(self, predictor: Predictor, sequences: Array, trials: Array) -> EachSequence:
         return EachSequence(predictor.layout)
 
+    def kinds(self, layout: Layout) -> Array:
+        return np.zeros(len(layout.lengths), dtype=np.uint64)
+
 
 def sequence_sums(
     layout: Layout, link: Logit, design: Array, eta: Array, y: Array

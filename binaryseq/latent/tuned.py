@@ -13,7 +13,7 @@ from binaryseq.basics import Array
 from binaryseq.inference.fitting import Constraint, Derivatives, Fit, Likelihood, null_space
 from binaryseq.latent.likelihood import Latent, Logits, SeriesLikelihood, joined
 from binaryseq.latent.permuted import NullFit
-from binaryseq.series import Linearized, Predictor
+from binaryseq.series import BLOCK, Linearized, Predictor
 from binaryseq.weights import Parameter
 
 _Latent = TypeVar("_Latent", bound=Latent)
@@ -54,20 +54,22 @@ class Tuned(SeriesLikelihood[_Latent]):
             yield fixed, point[None, self._rest]
 
     def _linearized(self, params: Array, rows: Array | None) -> Iterator[tuple[Logits, Linearized]]:
-        for point, row in zip(params, range(self.size) if rows is None else rows, strict=True):
-            near, own = self.expanded.linearized(self.x[row], point), self.own(point[None])
-            arrays = near.design[None], near.eta[None], self.y[None, row]
-            tuning = point[None, self.parameters["tuning"]]
-            yield Logits(*arrays, own, self.predictor, self.x[None, row], tuning), near
+        # A costly latent part moves the tuning parameters of one data set at a time.
+        count = 1 if self.costly else max(1, BLOCK // self.cost)
+        rows = np.arange(self.size) if rows is None else rows
+        for first in range(0, len(rows), count):
+            some, point = rows[first : first + count], params[first : first + count]
+            near = self.expanded.linearized(self.x[some], point)
+            yield self._logits(near.design, near.eta, point, some), near
 
     def logits(self, params: Array, rows: Array | None = None) -> Iterator[Logits]:
         return (logits for logits, _ in self._linearized(params, rows))
 
-    def evaluate(self, params: Array, rows: Array) -> Derivatives:
+    def _evaluate(self, params: Array, rows: Array) -> Derivatives:
         parts, k = [], self.predictor.parameters.size
         for logits, near in self._linearized(params, rows):
             value, score, hessian, residuals = self.latent.derivatives(logits)
-            hessian[:, :k, :k] += near.bend(residuals[0])
+            hessian[:, :k, :k] += near.bend(residuals)
             parts.append((value, score, hessian))
         return joined(parts)
 

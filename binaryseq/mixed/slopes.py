@@ -44,5 +44,6 @@ class Slopes:
             if term.estimated:
                 own = np.r_[predictor.places[place][2]] - predictor.width
                 weights = (slope[columns] * self.factors[columns]).sum(axis=0)
-                total[own] = term.lagged_derivatives(x, tuning[own])[0] * weights
+                found = term.lagged_expansion(x[None], tuning[None, own])
+                total[own] = found[1 : 1 + len(own), 0] * weights
         return total

@@ -21,7 +21,7 @@ from binaryseq.weights import Parameter
 
 
 class Linearized(NamedTuple):
-    """One data set's predictor, near some parameters.
+    """The predictor of a batch, near each data set's parameters.
 
     `design` has its first derivatives. `bend` sums its second ones, weighted by residuals.
     """
@@ -107,6 +107,10 @@ class Predictor:
             found += more
         return found
 
+    def traits(self) -> list[Array | float]:
+        """List all that a trial's likelihood depends on, other than the responses that count."""
+        return [self.used, self.x * ~self.used, *(row for t in self.terms for row in t.traits())]
+
     def design(self, x: Array, block: str | None = None) -> Array:
         """Give the (size, k, trials) columns for a batch of responses: all, or those of a block."""
         parts = [t.columns(x) for t in self.terms if t.width and block in (None, t.block)]
@@ -138,20 +142,28 @@ class Predictor:
         return replace(self, terms=tuple(term.at(values[own]) for term, _, own in self.places))
 
     def linearized(self, x: Array, params: Array) -> Linearized:
-        design = self.at(params[self.parameters["tuning"]]).design(x[None])[0]
-        eta, size = params[: self.width] @ design + self.offset, self.parameters.size
-        tuned = (place for place in self.places if place[0].estimated)
-        shaped = [(where, own, *term.derivatives(x, params[own])) for term, where, own in tuned]
+        size, k = len(params), self.parameters.size
+        design, shaped = np.empty((size, k, len(self.used))), []
+        for term, where, own in self.places:
+            if m := len(term.estimated):
+                found = term.expansion(x, params[:, own])
+                slopes = np.einsum("sw,mswt->smt", params[:, where], found[1 : 1 + m])
+                design[:, where], design[:, own] = found[0], slopes
+                shaped.append((where, own, m, found[1:]))
+            else:
+                design[:, where] = term.columns(x)
 
         def bend(residuals: Array) -> Array:
-            total = np.zeros((size, size))
-            for where, own, first, second in shaped:
-                total[own, where] = cross = first @ residuals
-                total[where, own], total[own, own] = cross.T, second @ residuals @ params[where]
+            total = np.zeros((size, k, k))
+            for where, own, m, derivatives in shaped:
+                first, second = np.split((derivatives @ residuals[..., None])[..., 0], [m])
+                total[:, own, where] = first.swapaxes(0, 1)
+                total[:, where, own] = first.transpose(1, 2, 0)
+                total[:, own, own] = (second * params[:, where]).sum(axis=2).T.reshape(-1, m, m)
             return total
 
-        slopes = [params[where] @ first for where, _, first, _ in shaped]
-        return Linearized(np.concatenate([design, *slopes]), eta, bend)
+        eta = (params[:, None, : self.width] @ design[:, : self.width])[:, 0] + self.offset
+        return Linearized(design, eta, bend)
 
     def scaling(self, trim: bool) -> Scaling:
         """Give working coordinates, in which the first term's columns are orthonormal."""

@@ -94,7 +94,7 @@ class SeriesSpec:
         """Give those of all known trials, with their (trials, k) gradients in all `parameters`."""
         own, gradient = parameters.positions(*self.blocks), np.zeros((len(params), len(trials.x)))
         predictor = replace(self.predictor(trials), used=trials.known)
-        gradient[own], eta, _ = predictor.linearized(trials.x, params[own])
+        (gradient[own],), (eta,), _ = predictor.linearized(trials.x[None], params[None, own])
         return eta, gradient.T
 
     def require_same_tuning(self, other: SeriesSpec) -> None:

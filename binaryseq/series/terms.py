@@ -12,7 +12,7 @@ import numpy as np
 
 from binaryseq.basics import Array
 from binaryseq.series.layout import Layout
-from binaryseq.weights import Binder, Parameter, delayed, scheme_derivatives
+from binaryseq.weights import Binder, Parameter, delayed, expansion
 
 
 class Feedback(NamedTuple):
@@ -52,6 +52,10 @@ class Term(ABC):
         """
         return None
 
+    def traits(self) -> list[Array | float]:
+        """List all that the columns take from each trial, other than the responses."""
+        raise NotImplementedError
+
     def feedback(self, coefs: Array) -> Feedback | None:
         """Say how the columns follow the responses; None if they do not."""
         return None
@@ -72,8 +76,8 @@ class Term(ABC):
         """Set those parameters. NaN leaves one free."""
         return self
 
-    def derivatives(self, x: Array, values: Array) -> tuple[Array, Array]:
-        """Differentiate one data set's columns in them: (m, width, trials) and (m, m, ...)."""
+    def expansion(self, x: Array, values: Array) -> Array:
+        """Stack `columns` on their m first and m * m second derivatives, at (size, m) values."""
         raise NotImplementedError
 
 
@@ -101,6 +105,9 @@ class Covariates(Term):
 
     def strata(self) -> list[Array] | None:
         return [*self.values, np.broadcast_to(self.offset, self.values.shape[1])]
+
+    def traits(self) -> list[Array | float]:
+        return [*self.values, self.offset]
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,14 +137,12 @@ class History(Term):
             target[..., 1:] = self.weights(part.length).history(part.of(x))[..., :-1]
         return result
 
-    def lagged_derivatives(self, x: Array, values: Array) -> Array:
-        """Stack the first derivatives of `lagged` on the second ones, (1 + m, m, ..., trials)."""
-        x, named = x if self.source is None else self.source, self._named(values)
-        parts = []
+    def lagged_expansion(self, x: Array, values: Array) -> Array:
+        """Give the same with its derivatives, as `expansion` stacks them."""
+        x, parts = x if self.source is None else self.source[None], []
         for part in self.layout.rectangles:
-            first, second = scheme_derivatives(self.weights.scheme, named, part.of(x))
-            both = delayed(np.concatenate([first[None], second]), 1)
-            parts.append(both.reshape(*both.shape[:-2], -1))
+            found = delayed(expansion(self.weights.scheme, values, part.of(x)), 1)
+            parts.append(found.reshape(*found.shape[:-2], -1))
         return np.concatenate(parts, axis=-1)
 
     def _spread(self, lagged: Array) -> Array:
@@ -159,6 +164,9 @@ class History(Term):
 
     def strata(self) -> list[Array] | None:
         return []  # without dependence the term is not there
+
+    def traits(self) -> list[Array | float]:
+        return [*self.factors, 0.0 if self.source is None else self.source]
 
     def feedback(self, coefs: Array) -> Feedback | None:
         return Feedback(self.weights, coefs @ self.factors) if self.source is None else None
@@ -192,17 +200,13 @@ class History(Term):
     def estimated(self) -> dict[str, Parameter]:
         return self.weights.scheme.estimated
 
-    def _named(self, values: Array) -> dict[str, float]:
-        pairs = zip(self.estimated, values.tolist(), strict=True)
-        return {name: value for name, value in pairs if not math.isnan(value)}
-
     def at(self, values: Array) -> History:
-        named = self._named(values)
+        pairs = zip(self.estimated, values.tolist(), strict=True)
+        named = {name: value for name, value in pairs if not math.isnan(value)}
         return replace(self, weights=Binder(self.weights.scheme.at(**named))) if named else self
 
-    def derivatives(self, x: Array, values: Array) -> tuple[Array, Array]:
-        both = self._spread(self.lagged_derivatives(x, values))
-        return both[0], both[1:]
+    def expansion(self, x: Array, values: Array) -> Array:
+        return self._spread(self.lagged_expansion(x, values))
 
 
 def _some(values: Any, trials: Array | slice) -> Any:

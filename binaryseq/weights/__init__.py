@@ -5,10 +5,10 @@ from binaryseq.weights.binding import (
     Bound,
     check_size,
     described,
+    expansion,
     family,
     read_weights,
     restore_scheme,
-    scheme_derivatives,
     scheme_state,
 )
 from binaryseq.weights.builtin import (

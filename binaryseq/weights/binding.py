@@ -13,10 +13,12 @@ from scipy import sparse
 
 from binaryseq.basics import Array, SizeLimitError
 from binaryseq.weights import builtin
-from binaryseq.weights.builtin import Lag, Lags, WeightFunction, WeightMatrix
+from binaryseq.weights.builtin import Exponential, Lag, Lags, WeightFunction, WeightMatrix
 from binaryseq.weights.scheme import WeightScheme, apply_matrix, checked_matrix
 
 DENSE_LIMIT = 5_000
+# Up to so many values in a data set, a filter for each costs more in calls than in arithmetic.
+SHORT = 2_000
 
 
 class Bound:
@@ -104,24 +106,58 @@ class Binder:
         return self._bound[n]
 
 
-def scheme_derivatives(
-    scheme: WeightScheme, values: Mapping[str, float], x: Array
-) -> tuple[Array, Array]:
-    """Differentiate the history in the estimated parameters, (m, ...) and (m, m, ...)."""
+class _Decays(Exponential):
+    """Has a decay for each data set, and sums over spans that double, for all of them at once."""
+
+    def __init__(self, decays: Array) -> None:
+        self.decays = decays
+
+    def history(self, x: Array) -> Array:
+        factor, span = self.decays, 1
+        total = x * np.ones(factor.shape)
+        while span < x.shape[-1]:
+            total[..., span:] += factor * total[..., :-span]
+            factor, span = factor**2, 2 * span
+        return total
+
+
+def expansion(scheme: WeightScheme, values: Array, x: Array) -> Array:
+    """Stack a history on its m first and m * m second derivatives in the estimated parameters.
+
+    `values` is (size, m), and the first axis of `x` is of that size or 1.
+    """
+    if (values == values[0]).all():
+        found = _expanded(scheme, values[0], x)
+        return np.broadcast_to(found, (len(found), len(values), *x.shape[1:]))
+    if type(scheme) is Exponential and x[0].size <= SHORT:
+        each = _Decays(values.reshape(-1, *[1] * (x.ndim - 1)))
+        return _stacked(each.history(x), *each.derivatives(x))
+    rows = np.broadcast_to(x, (len(values), *x.shape[1:]))
+    return np.stack(list(map(partial(_expanded, scheme), values, rows)), axis=1)
+
+
+def _stacked(history: Array, first: Array, second: Array) -> Array:
+    return np.concatenate([history[None], first, *second])
+
+
+def _expanded(scheme: WeightScheme, point: Array, x: Array) -> Array:
     n, ranges = x.shape[-1], scheme.estimated
-    bound = Bound(scheme.at(**values), n)
-    exact = bound.scheme.derivatives(x) if bound.analytic else None
-    if exact is not None:
-        return exact
+
+    def bound_at(values: Array) -> Bound:
+        return Bound(scheme.at(**dict(zip(ranges, values.tolist(), strict=True))), n)
+
+    bound = bound_at(point)
+    flat = x.reshape(-1, n)
+    if bound.analytic and (exact := bound.scheme.derivatives(flat)) is not None:
+        return _stacked(bound.history(flat), *exact).reshape(-1, *x.shape)
 
     # Central differences about a point moved, if need be, so that no step leaves the range.
     lower, upper = np.array([(p.lower, p.upper) for p in ranges.values()]).T
-    point, width = np.array([values[name] for name in ranges]), 2e-5 * (upper - lower)
+    width = 2e-5 * (upper - lower)
     centre = np.clip(point, lower + 2 * width, upper - 2 * width)
 
     def at(shift: Array) -> Array:
-        moved = dict(zip(ranges, (centre + shift * width).tolist(), strict=True))
-        return Bound(scheme.at(**moved), n).history(x)
+        return bound_at(centre + shift * width).history(x)
 
     unit, middle = np.eye(len(point)), at(np.zeros(len(point)))
     first, second = np.empty((len(point), *x.shape)), np.empty((len(point),) * 2 + x.shape)
@@ -133,7 +169,7 @@ def scheme_derivatives(
         both, apart = unit[j] + unit[m], unit[j] - unit[m]
         mixed = at(both) + at(-both) - at(apart) - at(-apart)
         second[j, m] = second[m, j] = mixed / (4 * width[j] * width[m])
-    return first + np.tensordot(point - centre, second, 1), second
+    return _stacked(bound.history(x), first + np.tensordot(point - centre, second, 1), second)
 
 
 def read_weights(weights: Any) -> dict[str, WeightScheme]:

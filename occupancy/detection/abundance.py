@@ -97,6 +97,9 @@ class Abundance(Hidden):
     def select(self, predictor: Predictor, sequences: Array, trials: Array) -> Abundance:
         return Abundance(some_sites(self.sites, sequences), EachSequence(predictor.layout))
 
+    def kinds(self, layout: Layout) -> Array:
+        return self._site_kinds()
+
     def integrate(self, logits: Logits) -> Iterator[Marginal]:
         return (self._run(logits, *piece)[0] for piece in self.runs.pieces)
 

@@ -11,8 +11,17 @@ from scipy import special
 
 from binaryseq.basics import Array
 from binaryseq.inference.fitting import Fit, null_space
-from binaryseq.latent import Batch, Latent, Logits, Marginal, Own, SeriesLikelihood, joined
-from binaryseq.series import ABSENT, LOGIT, Covariates, Layout, Logit, Predictor, Process
+from binaryseq.latent import (
+    Batch,
+    Latent,
+    Logits,
+    Marginal,
+    Own,
+    SeriesLikelihood,
+    joined,
+    signatures,
+)
+from binaryseq.series import ABSENT, LOGIT, Covariates, Layout, Logit, Predictor, Process, curvature
 
 # For a simulated information, of the observed data and of each resample: the units to draw, and
 # the most array elements to spend on them.
@@ -46,6 +55,7 @@ class Hidden(Latent):
 
     sites: Predictor
 
+    many_starts = True
     # Whether a site's detections are independent trials if it is occupied, as its own draw decides.
     plain = False
     # Whether `information` is simulated even without weights.
@@ -55,6 +65,9 @@ class Hidden(Latent):
     def unit_of(self) -> Array:
         """The unit of each sequence."""
         return np.arange(len(self.sites.used))
+
+    def _site_kinds(self) -> Array:
+        return signatures(self.sites.layout, self.sites.traits())
 
     def occupancy(self, own: Own) -> tuple[Array, Array]:
         """Give each sequence's logit of occupancy, and the (k, sequences) columns that move it."""
@@ -70,10 +83,12 @@ class Hidden(Latent):
         wanted = min(SIMULATED_UNITS[many] / units, SIMULATED_COST[many] / likelihood.cost)
         count, found = int(np.ceil(max(wanted, 20 * likelihood.k / units))), []
         for point in fit.params:
-            drawn = likelihood.like(likelihood.simulate(point, count, np.random.default_rng(0)))
-            blocks = drawn.logits(np.tile(point, (count, 1)))
-            scores = (part.score for block in blocks for part in self.integrate(block))
-            found.append(sum(np.tensordot(s, s, ([0, 2], [0, 2])) for s in scores) / count)
+            x = likelihood.simulate(point, count, np.random.default_rng(0))
+            drawn, total = likelihood.like(x).pooled(), 0.0
+            for block in drawn.logits(np.tile(point, (drawn.size, 1))):
+                for part in drawn.latent.integrate(block):
+                    total += curvature(part.score, block.weights(part)).sum(axis=0)
+            found.append(total / count)
         return np.array(found)
 
     def undetermined(self, likelihood: Batch, params: Array, flat: Array, free: Array) -> Array:

@@ -13,9 +13,9 @@ import numpy as np
 from binaryseq.basics import Array
 from binaryseq.frames import members_of
 from binaryseq.inference.fitting import Block, Constraint, Fit, feasible, newton, null_space
-from binaryseq.latent import SECOND_START, SIGMA_LIMIT, Batch, Logits, Marginal, Own
+from binaryseq.latent import SECOND_START, SIGMA_LIMIT, Batch, Logits, Marginal, Own, signatures
 from binaryseq.mixed import VANISHING
-from binaryseq.series import BLOCK, Predictor, Process
+from binaryseq.series import BLOCK, Layout, Predictor, Process
 from occupancy.detection import starts
 from occupancy.detection.hidden import Detections, Hidden, emptied
 from occupancy.detection.levels import OF_P, OF_PSI, Piece
@@ -66,7 +66,14 @@ class Mixed(Hidden):
 
     def select(self, predictor: Predictor, sequences: Array, trials: Array) -> Mixed:
         terms = (term.select(sequences) for term in self.terms)
-        return self.of(self.occupied.select(predictor, sequences, trials), predictor, terms)
+        occupied = self.occupied.select(predictor, sequences, trials)
+        return Mixed(occupied.sites, occupied, predictor, tuple(terms), self.widest)
+
+    def kinds(self, layout: Layout) -> Array | None:
+        if not all(term.by_site for term in self.terms):
+            return None
+        rows = np.vstack([term.kinds for term in self.terms])
+        return self.occupied.kinds(layout) + signatures(self.sites.layout, rows)
 
     @cached_property
     def _pieces(self) -> list[Piece]:
@@ -81,7 +88,7 @@ class Mixed(Hidden):
         predictor, units = self.predictor.select(trials, layout), self.unit_of[sequences]
         part = self.select(predictor, sequences, trials)
         terms, last = list(part.terms), self.terms[-1]
-        own = last.block == OF_P and np.array_equal(last.codes, np.arange(len(last.codes)))
+        own = last.block == OF_P and last.by_site
         by_site = Nesting.of(terms.pop(), None) if own else None
         levels = [Nesting.of(*pair) for pair in itertools.zip_longest(terms, terms[1:])]
         where = slice(units.min(), units.max() + 1), sequences, columns
@@ -118,7 +125,11 @@ class Mixed(Hidden):
         return np.flatnonzero(~likelihood.parameters.even)
 
     def information(self, likelihood: Batch, fit: Fit) -> Array:
-        return Hidden.information(replace(self, widest=SIMULATING), likelihood, fit)
+        return super().information(likelihood.under(self._simulator, 0.0), fit)
+
+    @cached_property
+    def _simulator(self) -> Mixed:
+        return replace(self, widest=SIMULATING)
 
     @cached_property
     def _scout(self) -> Mixed:
@@ -135,7 +146,7 @@ class Mixed(Hidden):
             if all(np.abs(ends.params[j] - ends.params[i]).max() > SAME_MODE for i in kept):
                 kept.append(j)
         if len(kept) > 1:  # the short rule's error shows how much more a mode may gain
-            values = np.array([likelihood.values(ends.params[j]).sum() for j in kept])
+            values = np.array([likelihood.heights(ends.params[j])[0] for j in kept])
             hopes = values + 0.1 + 2 * np.abs(values - ends.value[kept])
             kept = [j for j, hope in zip(kept, hopes, strict=True) if not hope < values.max()]
         return list(ends.params[kept])

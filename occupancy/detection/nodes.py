@@ -49,6 +49,11 @@ class Intercepts:
         return int(self.codes.max()) + 1
 
     @cached_property
+    def by_site(self) -> bool:
+        """Whether each site is a group of its own."""
+        return np.array_equal(self.codes, np.arange(len(self.codes)))
+
+    @cached_property
     def by_group(self) -> Array:
         """The (m, groups) `kinds`."""
         kinds = np.zeros((len(self.kinds), self.count))

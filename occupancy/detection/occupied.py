@@ -18,7 +18,7 @@ from scipy import special
 from binaryseq.basics import Array
 from binaryseq.inference.fitting import CROWD, Block, Constraint, Fit, null_space
 from binaryseq.latent import Batch, Latent, Logits, Marginal, Own
-from binaryseq.series import Covariates, Logit, Predictor, Process, Restated, curvature
+from binaryseq.series import Covariates, Layout, Logit, Predictor, Process, Restated, curvature
 from occupancy.detection import starts
 from occupancy.detection.hidden import Hidden, Step, emptied, nothing_seen, some_sites
 
@@ -107,7 +107,10 @@ class Occupied(Hidden):
         kept = predictor, sequences, trials
         return Occupied(sites, self.within.select(*kept), self.rough and self.rough.select(*kept))
 
-    def _sites(self, logits: Logits, link: Logit | None = None) -> Iterator[Sites]:
+    def kinds(self, layout: Layout) -> Array:
+        return self._site_kinds() + self.within.kinds(layout)
+
+    def runs(self, logits: Logits, link: Logit | None = None) -> Iterator[Sites]:
         detected, link = logits.predictor.layout.sums(logits.y) > 0, link or self.sites.link
         for given in self.within.integrate(logits):
             x = self.sites.covariates[:, given.units]
@@ -115,7 +118,7 @@ class Occupied(Hidden):
             yield Sites.of(given, detected[:, given.units], x, link.logits(eta))
 
     def integrate(self, logits: Logits) -> Iterator[Marginal]:
-        return (sites.marginal() for sites in self._sites(logits))
+        return (sites.marginal() for sites in self.runs(logits))
 
     def information(self, likelihood: Batch, fit: Fit) -> Array:
         return self._expected(likelihood, fit.params)
@@ -131,7 +134,7 @@ class Occupied(Hidden):
             return sites.information(step.psi if direct else None, doubt, np.ones(doubt.shape))[0]
 
         link, blocks = self.sites.link.expected, nothing_seen(likelihood, params)
-        information = np.concatenate([sum(map(expected, self._sites(b, link))) for b in blocks])
+        information = np.concatenate([sum(map(expected, self.runs(b, link))) for b in blocks])
         if not direct:
             count = int(np.clip(SIMULATED_VISITS[len(params) > 1] // len(predictor.x), 2, 1000))
             rest = np.ix_(*[likelihood.parameters.others("state")] * 2)
@@ -144,9 +147,12 @@ class Occupied(Hidden):
         own, rng = likelihood.own(params), np.random.default_rng(0)
         sure = replace(self.sites, terms=(Covariates(self.sites.covariates, np.inf),))
         x = replace(self, sites=sure).simulate(likelihood.process(params), own, count, rng)
-        blocks = likelihood.like(x).logits(np.tile(params, (count, 1)))
-        runs = (sites for part in blocks for sites in self._sites(part))
-        totals = [sites.given.information(sites.step.psi)[0] for sites in runs]
+        drawn = likelihood.like(x).pooled()
+        totals = [
+            sites.given.information(sites.step.psi * block.weights(sites.given))[0]
+            for block in drawn.logits(np.tile(params, (drawn.size, 1)))
+            for sites in drawn.latent.runs(block)
+        ]
         return np.vstack(totals).sum(axis=0) / count
 
     def search(self, likelihood: Batch, constraint: Constraint, start: Array | None) -> Fit:
@@ -161,7 +167,7 @@ class Occupied(Hidden):
         # Resamples are many: the cheaper likelihood looks for other modes, and one climb finishes.
         modes = likelihood.under(rough, 0.01).maximize(constraint, start).params
         rivals = np.array([modes, np.broadcast_to(constraint.project(start), modes.shape)])
-        values = [likelihood.values(params).sum(axis=1) for params in rivals]
+        values = [likelihood.heights(params) for params in rivals]
         best = rivals[np.argmax(values, axis=0), np.arange(likelihood.size)]
         return likelihood.climb(constraint, [np.clip(best, -NEAR, NEAR)])
 

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from binaryseq.basics import Array, SizeLimitError
-from binaryseq.latent import EachSequence, Latent, Logits, Marginal, Own, sequence_sums
+from binaryseq.latent import EachSequence, Latent, Logits, Marginal, Own, sequence_sums, signatures
 from binaryseq.series import (
     ABSENT,
     Covariates,
@@ -89,6 +90,9 @@ class Unseen(Latent):
     def select(self, predictor: Predictor, sequences: Array, trials: Array) -> Unseen:
         return self.of(predictor, self.past, self.rows[:, trials])
 
+    def kinds(self, layout: Layout) -> Array:
+        return signatures(layout, self.rows)
+
     def _widened(self, predictor: Predictor) -> list[_Widened]:
         pasts = zip(_histories(predictor), self.past.spans, self.past.levels, strict=True)
         owners = self.owners(predictor.layout)
@@ -149,7 +153,7 @@ class Unseen(Latent):
             if isinstance(term, _Widened) and term.source is not None:
                 cut -= coefs[where] @ term.columns(predictor.x[None])[0, :, : layout.total]
             elif isinstance(term, _Widened) and not term.span:
-                distant = term.distant(History.lagged)[filling[:, layout.owner], visits]
+                distant = term.distant(History.lagged)[0, filling[:, layout.owner], visits]
                 cut -= coefs[where] @ term.factors[:, : layout.total] * distant
         given = (predictor.x != 0) & ~predictor.used
         cut[:, given] = -np.inf * predictor.x[given]
@@ -173,46 +177,50 @@ class _Widened(History):
         return History(self.weights, layout)
 
     def _filled(self, x: Array) -> Array:
-        """Write the column out with its unseen values, (..., fillings, places)."""
+        """Write the column out with its unseen values, (size, fillings, places)."""
         unseen, source = self.unseen, self.source
         if source is None:
-            values = np.tile(unseen.past.results[:, unseen.bit], (*x.shape[:-1], 1, 1))
+            values = np.tile(unseen.past.results[:, unseen.bit], (len(x), 1, 1))
             real = unseen.bit[unseen.place] < 0
-            values[..., unseen.place[real]] = x[..., None, real]
+            values[..., unseen.place[real]] = x[:, None, real]
             return values
-        values = np.full((1, unseen.layout.total), self.level)
+        values = np.full((1, 1, unseen.layout.total), self.level)
         two_valued = np.isin(source, (-0.5, 0, 0.5)).all()  # then 0 is a missing value
-        values[0, unseen.place] = np.where(two_valued & (source == 0), self.level, source)
+        values[..., unseen.place] = np.where(two_valued & (source == 0), self.level, source)
         return values
+
+    @cached_property
+    def _openings(self) -> list[tuple[History, Array]]:
+        """All the earlier visits, and then the filled ones alone, each followed by silence."""
+        past, n, level = self.unseen.past, self.layout.longest, self.level
+        start = self._filled(np.zeros((1, self.layout.total)))[0, :, : past.lead]
+        earlier = past.earlier(level) if self.source is None else np.full((1, REACH), level)
+        parts = (np.hstack([part, np.zeros((len(part), n))]) for part in (earlier, start))
+        return [(self._on(Layout(np.array(part.shape[1:]))), part[None]) for part in parts]
 
     def distant(self, lagged: Callable[[History, Array], Array]) -> Array:
         """Give what a fading memory holds beyond the filled places, (..., fillings, visits)."""
-        past, layout, n, level = self.unseen.past, self.layout, self.layout.longest, self.level
-        start = self._filled(np.zeros(layout.total))[:, : past.lead]
-        earlier = past.earlier(level) if self.source is None else np.full((1, REACH), level)
-        whole, near = (
-            lagged(self._on(Layout(np.array([part.shape[1] + n]))), np.pad(part, ((0, 0), (0, n))))
-            for part in (earlier, start)
-        )
-        visit = np.arange(layout.total) - layout.starts[layout.owner]
-        return (whole[..., -n:] - near[..., -n:])[..., visit]
+        layout = self.layout
+        whole, near = (lagged(*opening)[..., -layout.longest :] for opening in self._openings)
+        return (whole - near).take(np.arange(layout.total) - layout.starts[layout.owner], axis=-1)
 
     def _widen(self, lagged: Callable[[History, Array], Array], x: Array) -> Array:
         unseen, source = self.unseen, self.source
         if self.span is None and source is not None:
-            values = lagged(self._on(self.layout), source[None])
+            values = lagged(self._on(self.layout), source[None, None])
         else:
-            values = lagged(self._on(unseen.layout), self._filled(x))[..., unseen.place]
+            values = lagged(self._on(unseen.layout), self._filled(x)).take(unseen.place, axis=-1)
             if not self.span:
                 values += self.distant(lagged)
-        cells = values[..., unseen.fillings * (source is None), unseen.cells.visit]
-        return np.concatenate([values[..., 0, :], cells.reshape(*cells.shape[:-2], -1)], axis=-1)
+        cells = unseen.fillings * (source is None) * self.layout.total + unseen.cells.visit
+        columns = np.concatenate([np.arange(self.layout.total), cells.ravel()])
+        return values.reshape(*values.shape[:-2], -1).take(columns, axis=-1)
 
     def lagged(self, x: Array) -> Array:
-        return np.atleast_2d(self._widen(History.lagged, x))
+        return self._widen(History.lagged, x)
 
-    def lagged_derivatives(self, x: Array, values: Array) -> Array:
-        return self._widen(lambda term, column: term.lagged_derivatives(column, values), x)
+    def lagged_expansion(self, x: Array, values: Array) -> Array:
+        return self._widen(lambda term, column: term.lagged_expansion(column, values), x)
 
 
 def _factors(term: History, predictor: Predictor, owners: Array) -> Array:

@@ -8,7 +8,7 @@ import pandas as pd
 from binaryseq.basics import Array
 from binaryseq.inference.testing import Coefficients, wald_interval
 from binaryseq.sequential.core.spec import Spec
-from binaryseq.weights import Bound, scheme_derivatives
+from binaryseq.weights import Bound, expansion
 
 
 def lag_effects(spec: Spec, source: Coefficients, lags: int, alpha: float) -> pd.DataFrame:
@@ -38,8 +38,9 @@ def lag_effects(spec: Spec, source: Coefficients, lags: int, alpha: float) -> pd
             curve = curves.setdefault(name, np.zeros((2, lags, len(params))))
             curve[:, :, position] = weights
             if own:
-                slopes = 2 * scheme_derivatives(scheme, values, impulses)[0][..., -2]
-                curve[1][:, list(own.values())] += params[position] * slopes.T
+                where = list(own.values())
+                found = expansion(scheme, params[None, where], impulses[None])
+                curve[1][:, where] += 2 * params[position] * found[1 : 1 + len(own), 0, :, -2].T
 
     rows = [
         (name, lag, *_effect(source, contrast, gradient, alpha))
