@@ -69,7 +69,7 @@ class AbundanceParts(RegressionParts):
             return replace(given_history(spec, data, estimate, prior), link="cloglog")
         given = data, *type(self)(spec, data).natural()
         values = posterior_values(*given, lambda means: np.log(means["number"] + 1e-300), estimate)
-        return replace(values, link="log").prediction(estimate)
+        return replace(values, link="log", direct=True).prediction(estimate)
 
 
 def _any_animal(spec: Spec, source: Rows, estimate: Estimate) -> Values:

@@ -16,6 +16,8 @@ from binaryseq.inference.fitting.scaling import Scaling
 
 # A logit that has drifted this far along a flat direction is on its way to infinity.
 DIVERGED = 8.0
+# The share of a slope that is only left because the fit stops short of infinity.
+FAINT = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +141,13 @@ class Estimate:
     def loose(self, contrasts: Array) -> Array:
         """Say which contrasts run towards a boundary, where they have no standard error."""
         return self.meets(contrasts, self.flat) & ~self.meets(contrasts, self.lost)
+
+    def settled(self, contrasts: Array, moves: Array) -> Array:
+        """Drop undetermined contrasts' flat parts, where `moves` times them is next to nothing."""
+        along = (working := contrasts @ self.outward) @ self.flat
+        faint = moves * np.linalg.norm(along, axis=1) < FAINT * np.linalg.norm(working, axis=1)
+        faint &= np.isnan(self.linear(contrasts)[0]) & self.loose(contrasts)
+        return contrasts - (along * faint[:, None]) @ (self.flat.T @ np.linalg.pinv(self.outward))
 
     def linear(self, contrasts: Array, reach: Array | float = 1.0) -> tuple[Array, Array]:
         """Estimate ``contrasts @ params``, with standard errors.

@@ -24,15 +24,13 @@ Rows: TypeAlias = Data | pd.DataFrame
 
 # The cloglog comes as near to 1 as the logit does at a third of the distance.
 REACH = {"logit": 1.0, "cloglog": 3.0}
-# The share of a slope that is only left because the fit stops short of infinity.
-FAINT = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
 class Values:
     """A predictor at the finite point of an estimate, with its gradient in all the parameters.
 
-    One that is not `direct` is worked out from other predictors.
+    One that is not `direct` is the logit of a chance that is worked out from other predictors.
     """
 
     value: Array
@@ -45,8 +43,9 @@ class Values:
         """Take limits: infinite where the estimate diverges, NaN where it is not determined."""
         known = ~np.isnan(self.value)
         gradient = np.where(known[:, None], self.gradient, 0.0)
-        if estimate.flat.size and self.link == "logit" and not self.direct:
-            gradient = self._settled(gradient, estimate)
+        if estimate.flat.size and not self.direct:  # a chance may have reached its limit already
+            moves = 4 * special.expit(self.value) * special.expit(-self.value)
+            gradient = estimate.settled(gradient, moves)
         limit, error = estimate.linear(gradient, REACH.get(self.link, 1.0))
         value = np.where(known & ~np.isfinite(limit), limit, self.value)
         return Prediction(
@@ -59,15 +58,6 @@ class Values:
             widening=estimate.widening(gradient),
             link=self.link,
         )
-
-    def _settled(self, gradient: Array, estimate: Estimate) -> Array:
-        """Drop the slope along flat directions where the chance has already reached its limit."""
-        along = (working := gradient @ estimate.outward) @ estimate.flat
-        moves = 4 * special.expit(self.value) * special.expit(-self.value)
-        faint = moves * np.linalg.norm(along, axis=1) < FAINT * np.linalg.norm(working, axis=1)
-        faint &= np.isnan(estimate.linear(gradient)[0]) & estimate.loose(gradient)
-        inward = estimate.flat.T @ np.linalg.pinv(estimate.outward)
-        return gradient - (along * faint[:, None]) @ inward
 
     def as_logits(self) -> Values:
         restated = LINKS[self.link].logits(self.value)
