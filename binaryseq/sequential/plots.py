@@ -25,7 +25,7 @@ from binaryseq.report import (
     settings,
     stated_values,
 )
-from binaryseq.sequential.core import SequentialParts, Spec
+from binaryseq.sequential.core import GIVEN_DATES, SequentialParts, Spec
 from binaryseq.sequential.curves import Curves
 
 # A caterpillar plot names its groups if there are no more than this.
@@ -61,6 +61,8 @@ def plot_kernel(table: pd.DataFrame, alpha: float, ax: Axes | None) -> Figure:
 def _clock(parts: SequentialParts) -> pd.Series | None:
     """Give each row's date or number: from the column that orders the trials, or the index."""
     table, name = parts.table(parts.data.index), parts.spec.keys["order"]
+    if GIVEN_DATES in table:
+        table, name = table[GIVEN_DATES].to_frame("date"), "date"
     named = isinstance(name, str) and name in table
     times = table[name] if named else table.index.to_series(name=table.index.name or "date")
     if time_kind(times) == "date":

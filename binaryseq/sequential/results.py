@@ -341,7 +341,8 @@ class SequentialResults(Predictions["SequentialLogit"]):
     def plot_sequence(self, sequence: Any = None, ax: Axes | None = None) -> Figure:
         """Draw one sequence with its fitted probability; past 200 trials, as running means.
 
-        Time is the column that ``order`` names, or an index of dates, or else the trial's number.
+        Time is the dates or the column given as ``order``, or an index of dates, or else the
+        trial's number.
 
         Parameters
         ----------

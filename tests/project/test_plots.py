@@ -108,11 +108,13 @@ def test_psychometric_curves_at_several_settings(ax):
     assert res.plot_effect("x").axes[0].get_title() == "averaged over year"
 
 
-@pytest.mark.parametrize("dates", ["column", "text", "index"])
+@pytest.mark.parametrize("dates", ["column", "text", "index", "values"])
 def test_a_long_sequence_has_dates_and_running_means(dates, ax):
     data = binaryseq.datasets.wet_days().data
     if dates == "index":
         model = SequentialLogit(data.set_index("date")["wet"])
+    elif dates == "values":
+        model = SequentialLogit(data["wet"].to_numpy()[::-1], order=data["date"].to_numpy()[::-1])
     else:
         given = data.astype({"date": str} if dates == "text" else {})[::-1]
         model = SequentialLogit.from_formula("wet ~ 1", given, order="date")

@@ -2,7 +2,14 @@
 
 from binaryseq.sequential.core.effects import Shifts, own_slopes
 from binaryseq.sequential.core.formulas import require_nesting
-from binaryseq.sequential.core.inputs import Intercepts, Opening, Options, from_arrays, from_formula
+from binaryseq.sequential.core.inputs import (
+    GIVEN_DATES,
+    Intercepts,
+    Opening,
+    Options,
+    from_arrays,
+    from_formula,
+)
 from binaryseq.sequential.core.lags import lag_effects
 from binaryseq.sequential.core.parts import SequentialParts
 from binaryseq.sequential.core.planned import planned_study

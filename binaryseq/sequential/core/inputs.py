@@ -16,12 +16,14 @@ from binaryseq.frames import (
     Design,
     Formula,
     as_frame,
+    column,
     covariate_matrix,
     missing_rows,
     needs_intercept,
     placed_rows,
     rows_of,
     split_bars,
+    time_kind,
 )
 from binaryseq.mixed import Lapse
 from binaryseq.sequential.core.formulas import (
@@ -53,6 +55,8 @@ Opening: TypeAlias = Literal["fresh", "running"]
 EFFECT_LIMIT = 12
 # In a wider model, the most trials times its random effects, drift and lapses.
 WIDE_LIMIT = 20_000_000
+# Where the model's frame keeps dates that ``order=`` gave as values, for plots.
+GIVEN_DATES = "(date)"
 
 
 @dataclass(frozen=True)
@@ -186,6 +190,9 @@ def _read(
     about["random"] = options.intercepts == "random" and trials.sequences > 1 and not terms
     spec = Spec.of(trials, frame, options.groups, options.order, **about)
     _check(spec, trials, options)
+    if spec.keys["order"] is False:
+        times = column(frame, options.order, "order")
+        frame = frame.assign(**{GIVEN_DATES: times}) if time_kind(times) == "date" else frame
     return spec, trials, frame
 
 
