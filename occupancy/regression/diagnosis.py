@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -35,6 +34,7 @@ from occupancy.regression.core import (
     place_codes,
     two_samples,
     widened,
+    without_offset_values,
 )
 
 # Past so many visits times parameters, the checks take a part of the sites.
@@ -147,8 +147,7 @@ class OccupancyDepartures(Departures):
             site = ":".join(map(quoted, keys if isinstance(keys, list) else [keys]))
             fixed = sides(found.get("detection", self._parts.spec.detection_design.formula))[1]
             term = f"({f'0 + {factor}' if factor else 1} | {site})"
-            # An offset that was an argument is in that text, unless it was given as values.
-            fixed = re.sub(r" \+ offset\(detection_offset_*\)$", "", fixed)
+            fixed = without_offset_values(fixed, "detection_offset")
             found["detection"] = f"~ {term}" if fixed == "1" else f"~ {fixed} + {term}"
             found.update({"detection_offset": None} if "offset(" in fixed else {})
         if "clumping" in failed:

@@ -25,5 +25,11 @@ from occupancy.regression.core.prediction import (
     surely_where,
 )
 from occupancy.regression.core.random import refuse_terms
-from occupancy.regression.core.table import LinkName, VisitTable, complete, site_values
+from occupancy.regression.core.table import (
+    LinkName,
+    VisitTable,
+    complete,
+    site_values,
+    without_offset_values,
+)
 from occupancy.regression.core.widening import in_time_order, of_sites, two_samples, widened

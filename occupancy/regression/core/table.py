@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
@@ -88,6 +89,11 @@ def _with_offset(text: str, offset: Any, role: str, frame: pd.DataFrame) -> str:
         name += "_"
     frame[name] = values
     return f"{text} + offset({quoted(name)})"
+
+
+def without_offset_values(text: str, role: str) -> str:
+    """Take out an offset that was given as values, since the user's data lack its column."""
+    return re.sub(rf" \+ offset\({role}_*\)$", "", text)
 
 
 @dataclass(frozen=True, eq=False)
