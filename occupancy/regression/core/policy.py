@@ -36,7 +36,8 @@ DETECTION_NEEDS = Needs.of(0, 12, 20)
 # For a test of dependence. The visits are for each one that the history remembers.
 EFFECTIVE_VISITS = Threshold(300, "effective visits")
 DEPENDENCE_REPEATS = Threshold(30, "repeat detections")
-
+# Where chi-square's p-value is below this, resampling could only give its own smallest one.
+OVERWHELMING = 1e-8
 
 # Two standard errors from the estimate, the likelihood must have fallen about as Wald's test takes.
 WALD_AGREEMENT = Threshold(100 / 3, "parts in Wald's root for each that the likelihood's is off")
@@ -131,6 +132,8 @@ class RegressionPolicy(Policy[RegressionParts]):
         if null.involves(parameters["dependence"]):
             robust: Kind = "wald" if np.isfinite(value) else "score"
             kind = "lr" if fitted.clusters is None else robust
+            if bound := self._overwhelming(fitted, null):
+                return bound
             effort = REFIT_EFFORT * (10 if self.parts.predictor.estimated else 1)
             least = affordable(effort * self.parts.likelihood.cost)
             return Request(kind, alpha=alpha, n_resamples=999, least=least)
@@ -140,6 +143,17 @@ class RegressionPolicy(Policy[RegressionParts]):
             return super().reported_test(fitted, null, alpha)
         blind = fitted.comparison(null).statistic("score").blind[0]
         return Request("lr" if blind else "score", alpha=alpha, n_resamples=999)
+
+    def _overwhelming(self, fitted: Fitted, null: Constraint) -> tuple[float, str] | None:
+        """Give chi-square's p-value for a likelihood ratio far beyond the reach of any resample."""
+        if fitted.clusters or fitted.units or self.parts.undefined(null):
+            return None
+        observed = fitted.comparison(null)
+        # Each parameter that the null hides adds a degree of freedom, which errs on the safe side.
+        df = 1 + len(self.parts.predictor.estimated) * bool(observed.sections)
+        pvalue = float(special.chdtrc(df, observed.statistic("lr").value[0]))
+        how = "likelihood-ratio test, chi-square" + f" on {df} df" * (df > 1)
+        return (pvalue, how) if pvalue < OVERWHELMING else None
 
     def interval(self, fitted: Fitted, contrast: Array, alpha: float) -> Interval:
         parameters = self.parts.parameters
