@@ -36,6 +36,7 @@ def search(likelihood: Batch, constraint: Constraint, hint: Array | None) -> Fit
         return likelihood.climb(constraint, [near, *levels[1:]])
     if likelihood.size > 1:
         return likelihood.climb(constraint, levels)
+    levels = _kept_level(likelihood, constraint, levels) + levels
     if len(sites.x) <= 2 * screen:
         return _thorough(likelihood, sites, constraint, levels)
     fit = likelihood.climb(constraint, _screened(likelihood, constraint, levels, screen))
@@ -68,6 +69,21 @@ def levels_of(likelihood: Batch) -> list[Array]:
     return [start(*pair) for pair in pairs]
 
 
+def _kept_level(likelihood: Batch, constraint: Constraint, levels: list[Array]) -> list[Array]:
+    """Move starts onto a constraint by the way that changes p least, if there is a history.
+
+    Its column is not centred, and a long memory's mean can outweigh any intercept.
+    """
+    predictor, matrix, starts = likelihood.predictor, constraint.matrix, np.vstack(levels)
+    gaps, own = constraint.values - starts @ matrix.T, slice(predictor.width)
+    if not (predictor.remembers and gaps[:, matrix[:, own].any(axis=1)].any()):
+        return []
+    columns, metric = likelihood.design[0][:, np.flatnonzero(predictor.used)], np.eye(likelihood.k)
+    metric[own, own] = 1e-6 * metric[own, own] + columns @ columns.T / predictor.nobs
+    path = np.linalg.solve(metric, matrix.T)
+    return list((starts + gaps @ np.linalg.pinv(matrix @ path) @ path.T)[:, None])
+
+
 def nearest_level(predictor: Predictor) -> Array:
     """Give the coefficients that come nearest to a predictor of 1, and those for the offset."""
     z, offset = predictor.covariates, predictor.offset
@@ -85,7 +101,7 @@ def _thorough(
 
     def varied(count: int) -> list[Array]:
         found = [
-            start
+            _steepened(start, likelihood.parameters[block], constraint)
             for base, block, half, hits in halves
             for start in _stepped(likelihood, base, block, half, hits, count // 8, rng)
         ]
@@ -122,6 +138,14 @@ def _stepped(
         start = base.copy()
         start[:, likelihood.parameters[block]] = step
         yield start
+
+
+def _steepened(start: Array, block: slice, constraint: Constraint) -> Array:
+    """Meet a constraint by making a step steeper, if that can; a projection would shift it."""
+    own = constraint.matrix[:, block] @ start[0, block]
+    more = own @ (constraint.values - constraint.matrix @ start[0]) / (own @ own + 1e-12)
+    start[:, block] *= 1 + max(more, 0.0)
+    return start
 
 
 def _steps(columns: Array, hits: Array, count: int, rng: np.random.Generator) -> list[Array]:

@@ -12,7 +12,7 @@ from statsmodels.tools.numdiff import approx_fprime
 
 from binaryseq import Cumulative, Exponential, Lag, LastTrial, Streak, WeightMatrix, Window
 from occupancy import Occupancy, to_long
-from tests.data import survey
+from tests.data import public, survey
 from tests.studies import starts
 
 
@@ -157,3 +157,15 @@ def test_predictions_of_p_ignore_the_responses(patchy):
     pd.testing.assert_series_equal(
         res.predict(patchy[["wind"]], which="p"), res.predict(which="p"), atol=1e-12
     )
+
+
+@pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
+@pytest.mark.parametrize("null", ["p:b = 0.25", "p:Intercept = 14"])
+def test_a_hypothesis_is_fitted_where_the_history_outweighs_the_intercept(null):
+    # The second file adds two kinds of land without bears, which leave every ratio as it is.
+    def ratio(name):
+        keys = {"site": "site", "order": "visit", "weights": Exponential()}
+        model = Occupancy("y ~ land_type", public(f"occupancy/{name}"), **keys)
+        return model.fit().lr_test(null, method="asymptotic").statistic
+
+    assert ratio("black_bear_all") == pytest.approx(ratio("black_bear"), abs=1e-4)

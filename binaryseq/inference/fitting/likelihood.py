@@ -52,6 +52,7 @@ class Likelihood(ABC):
     bounds: Bounds | None = None
     enough = 0.0  # a gain in log-likelihood that is not worth another step
     costly = False  # whether a profile should be followed from fit to fit, with no fresh searches
+    many_starts = False  # whether it should be followed first, and searched only at its ends
 
     @abstractmethod
     def evaluate(self, params: Array, rows: Array) -> Derivatives:

@@ -21,8 +21,8 @@ Ends = tuple[float, float]
 Interval = tuple[float, float, str]
 WALD = "Wald"
 
-# From so many rows on, an end is first found without fresh searches, to within this of its cut-off.
-LARGE, ROUGH = 2000, 2e-3
+# An end of a rough `Profile` is found to within this of its cut-off.
+ROUGH = 2e-3
 # The random numbers that all the values of one interval share.
 _COMMON = np.random.SeedSequence(entropy(None))
 
@@ -128,18 +128,21 @@ class Inversion:
 
     def crossing(self, kind: Kind, side: int, cutoff: float) -> float:
         """Find one end of `asymptotic`: the lower if `side` is -1, the upper if it is 1."""
-        likelihood, first, tolerance = self.fitted.parts.likelihood, 0.0, 1e-6
-        if kind == "lr" and not self.profile.searched:
-            return self.follow("lr", side, cutoff)[0]
-        if kind == "lr" and likelihood.cost >= LARGE:
-            # Followed from fit to fit the profile can only end too soon, so one search checks it.
-            end = self.follow("lr", side, cutoff, thorough=False)[0]
-            first, tolerance = abs(end - self.point), ROUGH
+        likelihood, profile = self.fitted.parts.likelihood, self.profile
 
         def root(value: float) -> float:
             return self.at(value).statistic(kind).root[0]
 
-        return self.outward(root, side, cutoff, tolerance, first)
+        if kind == "lr" and not profile.searched:
+            return self.follow("lr", side, cutoff)[0]
+        if kind != "lr" or not (profile.rough or likelihood.many_starts):
+            return self.outward(root, side, cutoff)
+        # Followed from fit to fit the profile can only end too soon, so one search checks it.
+        end = self.follow("lr", side, cutoff, thorough=False)[0]
+        tolerance = ROUGH if profile.rough else 1e-6
+        if end == self.range[side > 0] or abs(root(end)) > cutoff - tolerance:
+            return end
+        return self.outward(root, side, cutoff, tolerance, abs(end - self.point))
 
     def further(self, start: float, side: int, cutoff: float) -> float:
         """Walk on from `start`, with full searches, until the score test rejects."""
@@ -178,7 +181,7 @@ class Inversion:
             if np.isinf(end) or root(end) < cutoff:
                 return end, found[-1]
             first = abs(end - self.point)
-        tolerance = tolerance if thorough else max(tolerance, ROUGH)
+        tolerance = max(tolerance, ROUGH) if self.profile.rough and not thorough else tolerance
         return self.outward(root, side, cutoff, tolerance, first), found[-1]
 
     def profile_cutoff(self, side: int, alpha: float) -> float:

@@ -13,6 +13,8 @@ from binaryseq.inference.testing.statistics import Comparison
 EDGE_STEPS = 30
 # A gain in log-likelihood that cannot move the end of an interval that is only followed.
 ENOUGH = 1e-4
+# From so many rows on, the last digits of an end are not worth their fits.
+LARGE = 2000
 
 
 class Profile:
@@ -23,6 +25,7 @@ class Profile:
     def __init__(self, fitted: Fitted, contrast: Array) -> None:
         self.fitted, self.contrast = fitted, contrast
         self.known: dict[float, Comparison] = {}
+        self.rough = not self.searched or fitted.parts.likelihood.cost >= LARGE
 
     @staticmethod
     def of(fitted: Fitted, contrast: Array) -> Profile:
@@ -41,7 +44,7 @@ class Profile:
         """Give the fit there that goes on from `last`; if `thorough`, a search may do better."""
         likelihood, null = self.fitted.parts.likelihood, self.at(value).null
         # A parameter returns from infinity by gains that are tiny at first.
-        exact = thorough or self.fitted.maximum.flat.size
+        exact = thorough or not self.rough or self.fitted.maximum.flat.size
         with step_limit(EDGE_STEPS, 0.0 if exact else ENOUGH):
             other = [likelihood.maximize(null, last).params] if thorough else []
             return likelihood.climb(null, [last, *other])

@@ -28,7 +28,7 @@ class Statistic(NamedTuple):
 class Comparison:
     """A batch of data sets and a hypothesis, with each fit made once and only when needed.
 
-    `start` is a hint for both fits.
+    `start` is a hint for both fits. `shared` is a restricted fit that is known already.
     """
 
     def __init__(
@@ -37,14 +37,15 @@ class Comparison:
         hypothesis: Constraint,
         setting: Setting,
         start: Array | None = None,
+        shared: Fit | None = None,
     ) -> None:
         self.likelihood, self.hypothesis, self.setting = likelihood, hypothesis, setting
-        self.start, self.null = start, setting.maintained + hypothesis
+        self.start, self.null, self._shared = start, setting.maintained + hypothesis, shared
         self._statistics: dict[tuple[Kind, Information], Statistic] = {}
 
     @cached_property
     def restricted(self) -> Fit:
-        return self.likelihood.maximize(self.null, self.start)
+        return self._shared or self.likelihood.maximize(self.null, self.start)
 
     @cached_property
     def unrestricted(self) -> Fit:
@@ -56,11 +57,15 @@ class Comparison:
         return [self._section(*section) for section in self.likelihood.sections(self.null)]
 
     def _section(
-        self, likelihood: Likelihood, kept: Array, start: Array | None = None
+        self,
+        likelihood: Likelihood,
+        kept: Array,
+        start: Array | None = None,
+        shared: Fit | None = None,
     ) -> Comparison:
         setting = replace(self.setting, maintained=self.setting.maintained.over(kept))
         start = self.start[..., kept] if start is None and self.start is not None else start
-        return Comparison(likelihood, self.hypothesis.over(kept), setting, start)
+        return Comparison(likelihood, self.hypothesis.over(kept), setting, start, shared)
 
     def statistic(self, kind: Kind, information: Information = "expected") -> Statistic:
         if (key := (kind, information)) not in self._statistics:
@@ -80,12 +85,14 @@ class Comparison:
 
     def extremes(self, kind: Kind, information: Information = "expected") -> Array:
         """Give the smallest and largest signed root over the sections, (size, 2)."""
-        roots, start = [], None
+        roots = []
+        last: Fit | None = None
         for section in self.likelihood.sections(self.null):
-            part = self._section(*section, start)
+            # All sections share the null. Its fit is the same, and its derivatives are not.
+            start = last.params if last and kind == "score" else None
+            part = self._section(*section, start, last if kind == "lr" else None)
             roots.append(part.rank(kind, information))
-            if kind == "score":  # all sections share the null, so one fit starts the next
-                start = part.restricted.params
+            last = None if kind == "wald" else part.restricted
         roots = roots or [self.rank(kind, information)]
         return np.column_stack([np.min(roots, axis=0), np.max(roots, axis=0)])
 

@@ -4,14 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, special, stats
 from statsmodels.tools.numdiff import approx_fprime
 
-from binaryseq import Cumulative, Exponential, SequentialLogit
+from binaryseq import Cumulative, Exponential, LastTrial, SequentialLogit
 from binaryseq.inference.fitting import likelihood
-from binaryseq.inference.testing import Request, fitted, intervals, stopping
+from binaryseq.inference.testing import Request, fitted, profiles, stopping
 from occupancy import Occupancy, datasets
-from occupancy.detection import Mixed
+from occupancy.detection import Hidden, Mixed
+from occupancy.regression.core.policy import OVERWHELMING
 from tests.data import trials
 from tests.occupancy.surveys import survey
 
@@ -73,8 +74,60 @@ def test_a_followed_profile_ends_where_a_searched_one_does(weights, monkeypatch)
     data = trials(8, 40, b=0.4, decay=0.7)
     model = SequentialLogit.from_formula("y ~ 1", data, weights=weights, groups="subject")
     searched = model.fit(cov_type="nonrobust").conf_int(method="profile")
-    monkeypatch.setattr(intervals, "LARGE", 0)
+    monkeypatch.setattr(profiles, "LARGE", 0)
     assert_allclose(model.fit(cov_type="nonrobust").conf_int(method="profile"), searched, atol=2e-3)
+
+
+@pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
+def test_a_small_surveys_followed_profile_keeps_its_digits(monkeypatch):
+    rng = np.random.default_rng(0)
+    surveys = [survey(rng, 25, visits=3, psi=psi, p=0.3) for psi in (0.4, 0.9) * 2]
+
+    def ends():
+        models = (Occupancy("y ~ x", data, site="plot") for data in surveys)
+        return [model.fit().conf_int(method="profile") for model in models]
+
+    followed = ends()
+    monkeypatch.setattr(Hidden, "many_starts", False)
+    assert_allclose(followed, ends(), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
+@pytest.mark.parametrize("intercept", [0, 10, 120, 600])
+def test_a_step_is_found_however_steep_a_hypothesis_makes_it(intercept):
+    data = survey(np.random.default_rng(0), 25, visits=3, psi=0.4, p=0.3)
+    x, y = data.groupby("plot")["x"].first().to_numpy(), data.groupby("plot")["y"].sum().to_numpy()
+
+    def loss(params):
+        psi, p = special.expit([intercept + params[0] * x, params[1] + 0 * x])
+        return -np.log(psi * p**y * (1 - p) ** (3 - y) + (1 - psi) * (y == 0) + 1e-300).sum()
+
+    starts = [[slope * max(intercept, 1), -1] for slope in np.linspace(-3, 3, 13)]
+    best = min(optimize.minimize(loss, start, method="Nelder-Mead").fun for start in starts)
+    res = Occupancy("y ~ x", data, site="plot").fit()
+    test = res.lr_test(f"psi:Intercept = {intercept}", method="asymptotic")
+    assert test.statistic == pytest.approx(2 * (res.llf + best), abs=1e-4)
+
+
+@pytest.mark.parametrize(("weights", "df"), [(Exponential(0.9), 1), (Exponential(), 2)], ids=repr)
+def test_overwhelming_dependence_of_visits_is_not_resampled(weights, df):
+    data, keys = survey(np.random.default_rng(0), 30, visits=20, b=3.0), {"site": "plot"}
+    res = Occupancy("y ~ 1", data, weights=weights, order="visit", **keys).fit()
+    ratio = 2 * (res.llf - Occupancy("y ~ 1", data, **keys).fit().llf)
+    test = res.t_test("p:b = 0")
+    assert_allclose(test.pvalue, stats.chi2.sf(ratio, df), rtol=1e-4)
+    assert res.lr_test("p:b = 0", n_resamples=19, alternative="greater").pvalue == 1 / 20
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
+@pytest.mark.parametrize("weights", [LastTrial(), Cumulative(), Exponential()], ids=repr)
+@pytest.mark.parametrize(("sites", "visits", "p"), [(15, 3, 0.2), (130, 3, 0.1), (10, 20, 0.05)])
+def test_no_resample_of_a_sparse_survey_comes_near_overwhelming(weights, sites, visits, p):
+    data = survey(np.random.default_rng(0), sites, visits=visits, psi=0.7, p=p)
+    res = Occupancy("y ~ 1", data, weights=weights, site="plot", order="visit").fit()
+    roots = res.lr_test("p:b = 0", method="resample", n_resamples=1999)._distribution().values
+    assert stats.chi2.sf(np.abs(roots).max() ** 2, 1 + bool(weights.estimated)) > 100 * OVERWHELMING
 
 
 @pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
