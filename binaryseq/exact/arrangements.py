@@ -12,13 +12,10 @@ import pandas as pd
 from scipy import special
 
 from binaryseq.basics import Array, Method, SizeLimitError
-from binaryseq.inference.testing import Threshold
 from binaryseq.series import Predictor
 
 ENUMERATION_LIMIT = 200_000
 ENUMERATION_WORK = 20_000_000
-# With so many, listing the arrangements is about as quick as sampling them.
-RESAMPLES = Threshold(0.5, "resamples")
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +74,7 @@ class Arrangements:
                 f"there are {self.count:.3g} arrangements, too many to enumerate (the limit for "
                 f"these data is {most:,}); method='resample' samples them, and holds its level too"
             )
-        cheap = self.count <= most and not RESAMPLES.unmet(n_resamples, self.count)
+        cheap = self.count <= min(most, 2 * n_resamples)  # listing is about as quick as sampling
         return method == "exact" or (method == "auto" and cheap)
 
     @cached_property

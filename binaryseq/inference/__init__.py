@@ -1,6 +1,7 @@
 """The base of every model and results object, and their saved form."""
 
 from binaryseq.basics import DataRemovedError, InfeasibleError
+from binaryseq.inference.boundary import Boundary
 from binaryseq.inference.comparison import Candidates, compare, named
 from binaryseq.inference.diagnosis import (
     LEVEL,
@@ -14,8 +15,10 @@ from binaryseq.inference.diagnosis import (
     stated,
 )
 from binaryseq.inference.estimates import ModelT
+from binaryseq.inference.methods import SUPREMUM
 from binaryseq.inference.model import Model
 from binaryseq.inference.power import (
+    CrossedEffects,
     Plan,
     Power,
     PowerCurve,
@@ -28,8 +31,9 @@ from binaryseq.inference.prediction import (
     Link,
     Prediction,
     as_asked,
+    delta_interval,
     from_probability,
     inverse_link,
+    to_link,
 )
-from binaryseq.inference.region import Region
 from binaryseq.inference.results import Results

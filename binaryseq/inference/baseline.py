@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import qr
 
-from binaryseq.basics import Kind
 from binaryseq.inference.estimates import ModelT
 from binaryseq.inference.fitting import Constraint
 from binaryseq.inference.hypotheses import Tests
@@ -42,15 +41,14 @@ class Baseline(Tests[ModelT]):
 
     @property
     def llr_pvalue(self) -> float:
-        """The p-value of the default `lr_test` of `llnull`'s model; with clusters, `score_test`.
+        """The p-value of the default `lr_test` of `llnull`'s model.
 
         It is NaN if the two models are the same.
         """
         if not len(null := self._baseline):
             return np.nan
-        kind: Kind = "lr" if self._fitted.clusters is None else "score"
         least = affordable(REFIT_EFFORT * self.model.parts.likelihood.cost)
-        request = Request(kind, n_resamples=999, least=least)
+        request = Request("lr", n_resamples=999, least=least)
         return self._coefficients.remember(lambda: self._run(null, request).pvalue, "baseline")
 
     @property

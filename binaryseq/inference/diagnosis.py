@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from binaryseq.basics import Array, InferenceWarning, SizeLimitError
-from binaryseq.inference.fitting import Parts
+from binaryseq.basics import InferenceWarning, SizeLimitError
+from binaryseq.inference.fitting import Observations, Parts
 from binaryseq.inference.model import Model
 from binaryseq.inference.testing import Fitted, rejects
 from binaryseq.report import probability
@@ -152,11 +152,11 @@ def require_small(parts: Parts[Any, Any], count: int, noun: str, limit: int) -> 
         raise SizeLimitError(f"it has {work:,} {what}, and the summary's limit is {limit:,}")
 
 
-def refitted(model: Model[Any, Any], fitted: Fitted, rows: Callable[[], Array]) -> Any:
-    """Fit a wider model of the same input rows as `fitted` was. `rows` gives the unit of each."""
+def refitted(model: Model[Any, Any], fitted: Fitted, rows: Callable[[], Observations]) -> Any:
+    """Fit a wider model of the same input rows as `fitted` was. `rows` places each of them."""
     options: dict[str, Any] = {"cov_type": "nonrobust" if fitted.textbook else "auto"}
-    if (clusters := fitted.clusters) is not None:
-        own = {"groups": clusters.codes[rows()], "use_correction": clusters.correction != 1}
+    if fitted.clusters and fitted.units:
+        own = {"groups": rows().by_row(fitted.units), "use_correction": fitted.corrected}
         options = {"cov_type": "cluster", "cov_kwds": own}
     if len(fitted.restriction):
         options["constraints"] = fitted.restriction.renamed(fitted.parts.names, model.parts.names)

@@ -35,7 +35,7 @@ class Estimates(GenericLikelihoodModelResults, Generic[ModelT]):
         self.nobs, self.k_constant = model.nobs, model.k_constant
         self.df_model = self.df_modelwc - self.k_constant
         self.df_resid = self.nobs - self.df_modelwc
-        self.cov_type = "auto" if fitted.units else "cluster" if fitted.clusters else "nonrobust"
+        self.cov_type = "cluster" if fitted.clusters else "auto" if fitted.units else "nonrobust"
         self.converged, self.scale = self._estimate.converged, fitted.scale
         self.mle_retvals = {"converged": self.converged}
 
@@ -107,9 +107,9 @@ class Estimates(GenericLikelihoodModelResults, Generic[ModelT]):
     @property
     def normalized_cov_params(self) -> pd.DataFrame:
         """The same as ``cov_params()``."""
-        root = self._estimate.outward @ self._estimate.root
-        root[self.bse.isna().to_numpy()] = np.nan
-        return self._square(root @ root.T)
+        missing = self.bse.isna().to_numpy()
+        covariance = self._estimate.covariance()
+        return self._square(np.where(missing | missing[:, None], np.nan, covariance))
 
     def cov_params(
         self,
@@ -171,7 +171,8 @@ class Estimates(GenericLikelihoodModelResults, Generic[ModelT]):
         alpha : float
             One less their level.
         method : {"auto", "profile", "wald"}
-            "auto" gives the summary's intervals, which are the calibrated ones.
+            "auto" gives the summary's intervals, which invert its tests. "profile" is the model's
+            own profile likelihood, which takes no account of independent units.
         n_resamples : int, optional
             The most resamples for each end that needs any. Fewer are quicker, and rougher.
 

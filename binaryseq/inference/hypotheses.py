@@ -61,9 +61,9 @@ class Tests(Estimates[ModelT]):
         alternative : {"two-sided", "greater", "less"}
             About the left side of the hypothesis: "greater" is b > 0, or a higher first psi.
         method : {"auto", "asymptotic", "exact", "resample"}
-            "auto" takes the cheapest that holds its level. For the modified rule it is the
-            published chi-square rule. "asymptotic" and "exact" take the variance from the model,
-            even where the fit takes it from independent units.
+            "auto" follows the rule of inference. For the modified rule it is the published
+            chi-square rule. The others take the variance from the model, or the plain sandwich
+            with ``cov_type="cluster"``, even where the fit has independent units.
         alpha : float
             The level at which to reject.
         n_resamples : int
@@ -122,7 +122,7 @@ class Tests(Estimates[ModelT]):
         Returns
         -------
         HypothesisTest
-            Scaled to the variation between independent units; undefined with clusters.
+            Scaled to the variation between any independent units.
         """
         if isinstance(hypothesis, Tests):
             hypothesis = as_hypothesis(self._fitted, hypothesis._fitted)

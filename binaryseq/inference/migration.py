@@ -75,6 +75,30 @@ def from_format_3(state: dict[str, Any]) -> dict[str, Any]:
     return state
 
 
+def from_format_4(state: dict[str, Any]) -> dict[str, Any]:
+    """Restate clusters as units. The estimate keeps the covariance that it was saved with."""
+    if not (results := state.get("results")):
+        return state
+    estimate, units, clusters = results["estimate"], results.get("units"), results["clusters"]
+    nominal, lone, _ = (estimate.pop(name, None) for name in ("nominal", "lone", "careful"))
+    estimate["df"] = estimate.pop("freedom", None)
+    if lone is not None and lone.size:  # what one cluster alone informs keeps the model's variance
+        directions = np.linalg.qr(np.linalg.pinv(nominal) @ lone)[0]
+        estimate["root"] = np.hstack([estimate["root"], nominal @ directions])
+    if clusters:
+        units = {"codes": clusters["codes"], "name": "clusters"}
+        results["clusters"] = {name: clusters[name] for name in ("codes", "correction")}
+    outline = units and {"codes": units["codes"], "name": units["name"]}
+    results["units"] = outline and outline | {"crossed": [], "inner": None}
+    for key, value in results["known"].items():
+        if key[0] == "mean over units" and not np.isnan(value):
+            results["notes"].append(
+                f"As saved, the test and interval of dependence are of its mean over the units, "
+                f"{value:.4f}."
+            )
+    return state
+
+
 def _design(design: dict[str, Any]) -> dict[str, Any]:
     # A column of dates was "date" if the formula used .dt on it, and otherwise "days".
     dated = [name for name, about in design["variables"].items() if about["kind"] == "date"]

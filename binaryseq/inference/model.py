@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from numbers import Real
 from types import SimpleNamespace
 from typing import Any, Generic, TypeVar
@@ -17,7 +17,6 @@ from binaryseq.basics import (
     CollinearityWarning,
     ConvergenceWarning,
     CovType,
-    IdentificationWarning,
     InfeasibleError,
     Information,
     Method,
@@ -31,16 +30,8 @@ from binaryseq.basics import (
     warn,
 )
 from binaryseq.inference import storage
-from binaryseq.inference.fitting import Clusters, Estimate, Fit, Parts
-from binaryseq.inference.testing import (
-    UNMEASURED,
-    WALD_CLUSTERS,
-    Fitted,
-    HypothesisTest,
-    Policy,
-    Procedure,
-    Request,
-)
+from binaryseq.inference.fitting import Clusters, Fit, Independent, Parts
+from binaryseq.inference.testing import Fitted, HypothesisTest, Policy, Procedure, Request
 
 _Parts = TypeVar("_Parts", bound=Parts[Any, Any])
 _Results = TypeVar("_Results", bound=GenericLikelihoodModelResults)
@@ -235,11 +226,13 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
             Linear restrictions, such as ``"b = 0.5"``.
         cov_type : {"auto", "nonrobust", "cluster"}
             "auto" takes standard errors, default tests and intervals from the variation between
-            the study's independent units, such as subjects, if it has five or more. "nonrobust"
-            takes them from the model, and "cluster" from the plain sandwich over clusters.
+            the study's independent units, such as subjects, if it has five or more, and between
+            the values of any key that is crossed with them. "cluster" does the same for units that
+            you name. "nonrobust" takes them from the model.
         cov_kwds : dict, optional
-            For "cluster": ``groups`` is one column or an array (by default the sequences
-            or sites), and ``use_correction=False`` leaves out the small-sample corrections.
+            For "cluster": ``groups`` is one column or two crossed ones, as names or arrays (by
+            default the sequences or sites), and ``use_correction=False`` leaves out the
+            small-sample corrections.
         penalty : {None, "firth"}
             Firth's penalty keeps a common-intercept `SequentialLogit` finite under separation.
         scale : float
@@ -272,8 +265,7 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         """
         check_option("penalty", penalty, Penalty)
         self.parts.check_fittable()
-        clusters = self._clusters(cov_type, dict(cov_kwds or {}))
-        units = self.policy.units if cov_type == "auto" else None
+        units, clusters = self._units(cov_type, dict(cov_kwds or {}))
         start = None if start_params is None else self._working(start_params)
         options = {"clusters": clusters, "units": units, "firth": penalty == "firth"}
         more = {"scale": self._scale(scale), "textbook": cov_type == "nonrobust"}
@@ -310,23 +302,22 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         if disp:
             outcome = "converged" if fitted.estimate.converged else "did not converge"
             print(f"The fit {outcome}; the log-likelihood is {fitted.estimate.llf:.6f}.")
-        return self._results_class(self, fitted, _announce(self.parts, fitted.estimate), {})
+        return self._results_class(self, fitted, _announce(fitted), {})
 
-    def _clusters(self, cov_type: CovType, options: dict[str, Any]) -> Clusters | None:
+    def _units(
+        self, cov_type: CovType, options: dict[str, Any]
+    ) -> tuple[Independent | None, Clusters | None]:
         check_option("cov_type", cov_type, CovType)
         known = {"groups", "use_correction"} if cov_type == "cluster" else set()
         if unknown := set(options) - known:
             raise ValueError(f"cov_type={cov_type!r} takes no cov_kwds {listing(sorted(unknown))}")
+        parts = self.parts
         if cov_type != "cluster":
-            return None
-        codes = self.parts.clusters(options.get("groups"))
-        count, k = int(codes.max()) + 1, self.parts.likelihood.k
-        if count < 2:
-            raise ValueError("cov_type='cluster' needs two or more clusters; name them in groups")
+            return parts.units if cov_type == "auto" else None, None
+        units = parts.clusters(options.get("groups"))
+        count, k = units.count, parts.likelihood.k
         factor = count / (count - 1) * (self.nobs - 1) / max(self.nobs - k, 1)
-        if not options.get("use_correction", True):
-            return Clusters(codes, 1.0)
-        return Clusters(codes, factor, bool(WALD_CLUSTERS.unmet(count)))
+        return units, Clusters(units.codes, factor if options.get("use_correction", True) else 1.0)
 
     def score_test(
         self,
@@ -356,12 +347,13 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         request = Request(
             "score", alternative, method, alpha, n_resamples, rng, n_jobs, information, rule
         )
-        procedure = Procedure(self.policy, Fitted(self.parts, units=self.policy.units))
+        procedure = Procedure(self.policy, Fitted(self.parts, units=self.parts.units))
         return procedure.test(self.parts.hypothesis(hypothesis), request)
 
 
-def _announce(parts: Parts[Any, Any], estimate: Estimate) -> list[str]:
+def _announce(fitted: Fitted) -> list[str]:
     """Give the notes on a fit, and warn of those that need it."""
+    parts, estimate = fitted.parts, fitted.estimate
     findings, names = parts.findings(estimate), np.array(parts.names)
     if parts.scaling.collinear.any():
         message = (
@@ -370,16 +362,24 @@ def _announce(parts: Parts[Any, Any], estimate: Estimate) -> list[str]:
             "the model without it."
         )
         findings.append((CollinearityWarning, message))
-    if (unmeasured := estimate.unmeasured(np.eye(len(names)))).any():
-        message = (
-            f"The clusters cannot measure the error of {listing(names[unmeasured])}: {UNMEASURED}. "
-            "It has no standard error, p-value or interval."
-        )
-        findings.append((IdentificationWarning, message))
     if not estimate.converged:
         message = "The fit stopped short of a maximum, so do not rely on the estimates."
         findings.append((ConvergenceWarning, message))
     for category, message in findings:
         if category is not None:
             warn(message, category)
-    return [message for _, message in findings]
+    return [*(message for _, message in findings), *_scope(fitted)]
+
+
+def _scope(fitted: Fitted) -> Iterator[str]:
+    """Say where a conclusion is about the values of a key alone, and not about others like them."""
+    parts = fitted.parts
+    if not (fitted.textbook or fitted.clusters) and (few := parts.observations.few_valued()):
+        yield f"Conclusions are about {' and '.join(few)} alone: that is too few to generalise."
+    unmeasured = fitted.variance.unmeasured(fitted.estimate.outward) if fitted.units else ()
+    for key, rows in unmeasured:
+        if rows.any():
+            yield (
+                f"The {key} cannot measure the error of {listing(np.array(parts.names)[rows], 4)}, "
+                "so that conclusion is about them alone."
+            )

@@ -1,10 +1,9 @@
-"""Predictions with standard errors and intervals."""
+"""Derived quantities: the delta method on the link's scale, widened on a boundary."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -31,19 +30,37 @@ def inverse_link(link: Link, eta: Any) -> tuple[Array, Array]:
 
 
 @np.errstate(divide="ignore")
-def _linked(link: Link, limits: Callable[[float], Array], alpha: float) -> Array:
-    ends = limits(alpha)
-    if link == "logit":
-        return special.logit(ends)
-    return np.log(ends if link == "log" else -np.log1p(-ends))
+def to_link(link: Link, mean: Array) -> Array:
+    """Give the linear predictor of a mean."""
+    if link in ("identity", "logit"):
+        return mean if link == "identity" else special.logit(mean)
+    return np.log(mean if link == "log" else -np.log1p(-mean))
+
+
+@np.errstate(invalid="ignore")
+def delta_interval(value: Array, margin: Array, at_edges: Array | None = None) -> Array:
+    """Give the (n, 2) intervals of derived quantities, on the scale of their link.
+
+    `margin` is the delta method's, which holds any parameter on a boundary fixed. `at_edges` are
+    the (edges, n) values where such a parameter has moved to the end of its own interval. On each
+    side the largest move d counts as an independent error: the side is sqrt(margin^2 + d^2).
+    """
+    if at_edges is None or not len(at_edges):
+        return np.c_[value - margin, value + margin]
+    ends, margin = [], np.nan_to_num(margin, posinf=np.inf)
+    for side in (-1, 1):
+        furthest = side * np.fmax(np.fmax.reduce(side * at_edges), side * value)
+        widened = value + side * np.hypot(margin, furthest - value)
+        ends.append(np.where(np.isfinite(value), widened, furthest))
+    return np.column_stack(ends)
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """Predicted values. Intervals are Wald intervals on the scale of the link, mapped back.
+    """Predicted values. Intervals are by the delta method on the scale of the link, mapped back.
 
-    A probability fitted as exactly 0 or 1 has no standard error. Its interval is one-sided, from
-    the profile likelihood.
+    Where a parameter lies on a boundary, they are widened by as much as it could move them. A
+    probability fitted as exactly 0 or 1 has no standard error, and a one-sided interval.
 
     Attributes
     ----------
@@ -59,14 +76,14 @@ class Prediction:
     logit_se: Array
     index: pd.Index
     name: str = "predicted"
-    # The logits' slopes in the parameters, the rows on a boundary, and the ends of their intervals.
+    # The logits' slopes in the parameters, and the rows that are on a boundary.
     gradient: Array | None = None
     loose: Array = field(default_factory=lambda: np.zeros(0, dtype=bool))
-    limits: Callable[[float], Array] | None = None
-    freedom: Array | float = np.inf  # that of each standard error
-    widening: Array | float = 1.0  # see `Estimate.widening`
+    at_edges: Callable[[float], Array] | None = None  # for an alpha; see `delta_interval`
+    df: Array | float = np.inf  # the degrees of freedom of each standard error
     link: Link = "logit"
-    escapes: Array | None = None  # contrasts that lead off a boundary which the slopes do not show
+    # Where the rows are parameters, their own intervals for an alpha, on the scale of the link.
+    inverted: Callable[[float], Array] | None = None
 
     @property
     def predicted(self) -> pd.Series:
@@ -93,11 +110,12 @@ class Prediction:
             ``ci_lower`` and ``ci_upper``.
         """
         check_fraction("alpha", alpha)
-        margin = t_cutoff(alpha, self.freedom) * self.logit_se * self.widening
-        ends = inverse_link(self.link, np.c_[self.logit - margin, self.logit + margin])[0]
-        if self.limits is not None:
-            lower, upper = self.limits(alpha).T
-            ends = np.column_stack([np.fmin(ends[:, 0], lower), np.fmax(ends[:, 1], upper)])
+        if self.inverted:
+            ends = self.inverted(alpha)
+        else:
+            margin = t_cutoff(alpha, self.df) * self.logit_se
+            ends = delta_interval(self.logit, margin, self.at_edges and self.at_edges(alpha))
+        ends = inverse_link(self.link, ends)[0]
         return pd.DataFrame(ends, index=self.index, columns=["ci_lower", "ci_upper"])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -124,14 +142,9 @@ class Prediction:
 
 def as_asked(prediction: Prediction, which: str) -> Prediction:
     """Restate a prediction on the scale of its link, if `which` is "linear"."""
-    if which != "linear":
-        return prediction
-    limits = prediction.limits and partial(_linked, prediction.link, prediction.limits)
-    return replace(prediction, link="identity", limits=limits, name="linear")
+    return replace(prediction, link="identity", name="linear") if which == "linear" else prediction
 
 
-def from_probability(
-    value: Array, error: Array, index: pd.Index, limits: Callable[[float], Array] | None = None
-) -> Prediction:
+def from_probability(value: Array, error: Array, index: pd.Index) -> Prediction:
     spread = np.where((value > 1e-9) & (value < 1 - 1e-9), value * (1 - value), np.nan)
-    return Prediction(special.logit(value), error / spread, index, limits=limits)
+    return Prediction(special.logit(value), error / spread, index)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -14,8 +14,10 @@ from statsmodels.base.model import GenericLikelihoodModelResults
 from binaryseq.basics import InferenceWarning, check_count, check_fraction
 from binaryseq.inference import storage
 from binaryseq.inference.baseline import Baseline
-from binaryseq.inference.diagnosis import WIDER_RESAMPLES, Check, Departures, Diagnosis
+from binaryseq.inference.boundary import Boundary
+from binaryseq.inference.diagnosis import WIDER_RESAMPLES, Departures, Diagnosis
 from binaryseq.inference.estimates import ModelT
+from binaryseq.inference.methods import methods_text
 from binaryseq.inference.testing import Coefficients
 from binaryseq.report import FrameSummary, Summary, Table, interval_heads
 
@@ -91,10 +93,11 @@ class Results(Baseline[ModelT], ABC):
         return self._diagnoses[key]
 
     @property
-    def _checks(self) -> Iterable[Check]:
-        """Those of any diagnosis that has been made, or else fresh ones without their refits."""
+    def _failed(self) -> list[str]:
+        """The checks that fail, from any diagnosis so far, or else afresh without their refits."""
         made = next(iter(self._diagnoses.values()), None)
-        return self._departures.checks() if made is None else made.checks
+        checks = self._departures.checks() if made is None else made.checks
+        return [check.name for check in checks if check.failed]
 
     def diagnose(self, alpha: float = 0.05, *, n_resamples: int = WIDER_RESAMPLES) -> pd.DataFrame:
         """Check the model's assumptions, and give the main result again where one fails.
@@ -170,9 +173,10 @@ class Results(Baseline[ModelT], ABC):
         summary = self._describe(source, yname or self.model.endog_names, names, alpha)
         notes = [*summary.notes, *self.notes]
         if (units := self._fitted.units) is not None:
+            crossed = "".join(f", crossed with the {key}" for key in units.crossed)
             notes.append(
-                f"The independent units are the {units}: standard errors, tests and intervals come "
-                "from the variation between them."
+                f"The independent units are the {units}{crossed}: standard errors, tests and "
+                "intervals come from the variation between them."
             )
         if self.scale != 1:
             notes.append(_SCALED[self.cov_type == "nonrobust"].format(self.scale))
@@ -181,6 +185,34 @@ class Results(Baseline[ModelT], ABC):
         return Summary(
             title or summary.title, summary.parts, notes + self._check_lines(source, alpha)
         )
+
+    @property
+    @abstractmethod
+    def _model_text(self) -> str:
+        """The model and its data for a paper, citing `methods.REFERENCES`."""
+
+    def methods(self) -> str:
+        """Write the paragraph on methods for a paper.
+
+        Returns
+        -------
+        str
+            The model, the independent units, the tests and intervals that the summary reports, and
+            then their references.
+
+        Examples
+        --------
+        >>> from binaryseq import SequentialLogit
+        >>> "Fidler and de Jonge" in SequentialLogit("0001111000011100").fit().methods()
+        True
+        """
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", InferenceWarning)
+            return methods_text(self._model_text, self._fitted, self._method_rows())
+
+    def _method_rows(self) -> pd.DataFrame:
+        """Give the ``test`` and ``interval`` of each row that the summary reports."""
+        return self.summary_frame()
 
     def summary_frame(self, alpha: float = 0.05, *, n_resamples: int | None = None) -> pd.DataFrame:
         """Give the table of coefficients as a data frame.
@@ -237,14 +269,16 @@ class Results(Baseline[ModelT], ABC):
         return FrameSummary(first, Table.facts(facts + self._fit_facts()), frame, float_format)
 
     def _fit_facts(self) -> list[tuple[str, str]]:
-        clusters, units = self._fitted.clusters, self._fitted.units
-        covariance = "nonrobust" if clusters is None else f"{clusters.count} clusters"
+        covariance = "nonrobust"
+        if (units := self._fitted.units) is not None:
+            counts = f"{units.count:,}" + "".join(f" x {key.count:,}" for key in units.crossed)
+            covariance = f"{counts} {'clusters' if self._fitted.clusters else 'units'}"
         return [
             ("Log-likelihood:", f"{round(self.llf, 3) + 0.0:.3f}"),
             ("AIC:", f"{self.aic:.3f}"),
             ("BIC:", f"{self.bic:.3f}"),
             *[("QAICc:", f"{self.qaicc:.3f}")] * (self.scale != 1),
-            ("Covariance:", covariance if units is None else f"{units.count:,} units"),
+            ("Covariance:", covariance),
         ]
 
     def _prepare_predictions(self) -> None:
@@ -261,6 +295,7 @@ class Results(Baseline[ModelT], ABC):
             self.summary()
             self.pvalues  # noqa: B018
             if self.model.parts.stored is not None:
+                Boundary(self._coefficients).edges(0.05)
                 self._prepare_predictions()
         self._fitted, known = self._fitted.without_data(), self._coefficients.known
         self.model = self.model.from_parts(self._fitted.parts)

@@ -11,10 +11,10 @@ from typing import Any
 
 from binaryseq.frames import decode, encode
 from binaryseq.inference.fitting import Parts
-from binaryseq.inference.migration import from_format_1, from_format_2, from_format_3
+from binaryseq.inference.migration import from_format_1, from_format_2, from_format_3, from_format_4
 from binaryseq.inference.testing import Fitted
 
-FORMAT = 4
+FORMAT = 5
 
 
 def saved(
@@ -35,7 +35,8 @@ def _opened(file: dict[str, Any]) -> dict[str, Any]:
         )
     state = from_format_1(file) if file["format"] == 1 else decode(file["state"])
     state = from_format_2(state) if file["format"] == 2 else state
-    return from_format_3(state) if file["format"] <= 3 else state
+    state = from_format_3(state) if file["format"] <= 3 else state
+    return from_format_4(state) if file["format"] <= 4 else state
 
 
 def _model(state: dict[str, Any]) -> Any:

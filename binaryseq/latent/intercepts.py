@@ -94,6 +94,15 @@ class RandomIntercepts(Latent):
             value = posterior.value.reshape(shape[:2])
             yield Marginal(groups, trials, value, *over_nodes(complete, *nodes))
 
+    def shifts(self, logits: Logits) -> Array:
+        means = np.empty((len(logits.eta), len(self.runs.group)))
+        for groups, _, posterior, _ in self._posteriors(logits):
+            mean = (posterior.weights * posterior.nodes).sum(axis=1)
+            means[:, groups] = mean.reshape(len(means), -1) * logits.own["sigma"]
+        shifts = np.empty(logits.eta.shape)
+        shifts[:, self.runs.trials(slice(None))] = means.repeat(self.runs.layout.lengths, axis=1)
+        return shifts
+
     def moments(self, logits: Logits) -> Moments:
         (design,), n = logits.design, logits.y.shape[1]
         found = Moments(np.empty(n), np.empty(n), np.empty((n, len(design) + 1)), [])

@@ -61,8 +61,8 @@ class Latent(ABC):
     effort = 200
     # The copies of each trial that one evaluation holds.
     breadth = 1
-    # Whether `search` tries so many starts that one climb is much quicker.
-    many_starts = False
+    # Whether, under fixed weights, the likelihood has one mode.
+    concave = False
 
     @property
     def blocks(self) -> dict[str, Block]:
@@ -135,6 +135,31 @@ class Latent(ABC):
         """Give each sequence's score and information, if the units are trials and that is quick."""
         return None
 
+    def by_cell(
+        self, likelihood: Batch, point: Array, directions: Array, cells: Array, values: Array
+    ) -> tuple[Array, Array]:
+        """Give `Likelihood.by_cell` for cells that share random effects, given those effects.
+
+        A trial's working residual counts its effects' shift of the logit too, as in PQL.
+        """
+        logits = next(likelihood.logits(point[None]))
+        (shift,), columns = self.shifts(logits), directions[: logits.design.shape[1]].T
+        _, (residual,), (weight,) = logits.predictor.link.trials(logits.eta + shift, logits.y)
+        columns = (columns @ logits.design[0]).T
+        rows = [totals(columns * (weight * column)[:, None], values[cells]) for column in columns.T]
+        return totals(columns * (residual + weight * shift)[:, None], cells), np.stack(rows, axis=1)
+
+    def shifts(self, logits: Logits) -> Array:
+        """Give what the random effects add to each logit, at the centre of their posterior."""
+        raise NotImplementedError
+
+    def simulates_information(self, predictor: Predictor) -> bool:
+        return False
+
+    def tuned(self, predictor: Predictor) -> bool:
+        """Whether it depends on a parameter of the weights, even where b is 0."""
+        return False
+
     def select(self, predictor: Predictor, sequences: Array, trials: Array) -> Latent:
         """Keep to these sequences and trials, whose predictor is given."""
         raise NotImplementedError
@@ -175,8 +200,10 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
         self.parameters = predictor.parameters | latent.blocks
         self.size, self.k = len(x), self.parameters.size
         self.nobs, self.cost = predictor.nobs, len(self.expanded.used) * latent.breadth
-        self.bounds = self.parameters.bounds if self.parameters.bounded else None
-        self.costly, self.many_starts = latent.effort > Latent.effort, latent.many_starts
+        self.bounds = self.parameters.bounds if self.parameters.bounded.any() else None
+        self.costly = latent.effort > Latent.effort
+        self.concave = latent.concave and not predictor.estimated
+        self.simulates_information = latent.simulates_information(predictor)
 
     def like(
         self, x: Array, enough: float = 0.0, null: NullFit | None = None
@@ -274,12 +301,21 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
         return values[:, self.units], scores[..., self.units].transpose(0, 2, 1)
 
     def by_cluster(self, point: Array, directions: Array, codes: Array) -> tuple[Array, Array]:
-        if (found := self.latent.by_sequence(next(self.logits(point[None])))) is None:
-            return super().by_cluster(point, directions, codes)
         layout = self.predictor.layout
-        clusters = np.zeros(len(layout.lengths), dtype=np.int64)
-        clusters[layout.owner[self.units]] = codes
-        return totals(found[0], clusters), directions.T @ totals(found[1], clusters) @ directions
+        if (found := self.latent.by_sequence(next(self.logits(point[None])))) is not None:
+            clusters = np.zeros(len(layout.lengths), dtype=np.int64)
+            clusters[owner := layout.owner[self.units]] = codes
+            if (clusters[owner] == codes).all():
+                scores, information = (totals(part, clusters) for part in found)
+                return scores, directions.T @ information @ directions
+        return super().by_cluster(point, directions, codes)
+
+    def by_cell(
+        self, point: Array, directions: Array, cells: Array, values: Array, splits: bool
+    ) -> tuple[Array, Array]:
+        if splits:
+            return self.latent.by_cell(self, point, directions, cells, values)
+        return super().by_cell(point, directions, cells, values, splits)
 
     def values(self, params: Array, shift: float = 0.0) -> Array:
         """Give each unit's log-likelihood in the latent part's order, with `shift` added to eta."""
@@ -334,6 +370,14 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
         if self.null is not None and constraint.zeroes(self.parameters["dependence"]):
             return self.null.moved(self.predictor, self.x)
         return self.latent.search(self, constraint, start)
+
+    def refit(self, constraint: Constraint, truth: Array) -> Fit:
+        if self.parameters.even.any():  # an SD of 0 is a stationary point
+            return self.maximize(constraint, truth)
+        return self.climb(constraint, [np.clip(truth, -FAR / 2, FAR / 2)])
+
+    def again(self, fit: Fit) -> Fit:
+        return super().again(fit) if self.null is None else self.null.moved(self.predictor, self.x)
 
     def null_fit(self, fit: Fit) -> NullFit | None:
         """Prepare the observed fit without dependence to be shared by permutations."""

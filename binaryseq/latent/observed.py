@@ -19,7 +19,7 @@ from binaryseq.series import BLOCK, Layout, Logit, Predictor, Process, curvature
 class EachTrial(Latent):
     """Every trial is a unit: the common-intercept model."""
 
-    exchangeable, effort = True, 16
+    exchangeable, concave, effort = True, True, 16
 
     def integrate(self, logits: Logits) -> Iterator[Marginal]:
         value, residual, variance = logits.predictor.link.trials(logits.eta, logits.y)

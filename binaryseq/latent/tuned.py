@@ -110,8 +110,9 @@ class Tuned(SeriesLikelihood[_Latent]):
 
     def _hidden(self, null: Constraint) -> list[tuple[Parameter, bool]]:
         """Say, of each tuning parameter, whether `null` removes its term from the model."""
+        kept = self.latent.tuned(self.predictor) and not null.zeroes(self.parameters.even)
         return [
-            (parameter, null.zeroes(where) and not null.involves([position]))
+            (parameter, not kept and null.zeroes(where) and not null.involves([position]))
             for term, where, own in self.predictor.places
             for position, parameter in enumerate(term.estimated.values(), own.start)
         ]

@@ -21,7 +21,7 @@ from binaryseq.mixed.link import Response, lapse_block, lapsed, response_at
 from binaryseq.mixed.slopes import Slopes
 from binaryseq.mixed.system import Solution, System
 from binaryseq.mixed.tree import Tree
-from binaryseq.series import Process
+from binaryseq.series import Predictor, Process
 
 # That of a standard deviation, in logits at its column's root mean square.
 SPREAD_LIMIT = 1000.0
@@ -78,6 +78,12 @@ class Laplace(Differenced):
         link = self.response(logits, shift := near.solution.shift)
         system = self.system(logits, z, link.curvature)
         return Mode(system.solve(link.residual + link.curvature * shift), z)
+
+    def shifts(self, logits: Logits) -> Array:
+        return self.mode(logits, None).solution.shift
+
+    def tuned(self, predictor: Predictor) -> bool:
+        return self.slopes.tuned(predictor)
 
     def _from_zero(self, logits: Logits, z: Array) -> Solution:
         """Climb each unit's posterior, in which the prior's penalty is ``dual @ shift / 2``."""

@@ -48,6 +48,10 @@ class Lapses(Differenced):
         nodes = u + spread * base
         return nodes, weights + np.log(spread) - nodes**2 / 2
 
+    def shifts(self, logits: Logits) -> Array:
+        # The rule is symmetric about the mode.
+        return self.units.spread(logits.own["sigma"] * self._nodes(logits)[0].mean(axis=0))
+
     def scores(self, logits: Logits, state: Any) -> Scores:
         if not self.random:
             link = self._response(logits)

@@ -12,7 +12,7 @@ from scipy import special
 from binaryseq.basics import Array
 from binaryseq.frames import members_of
 from binaryseq.inference import Check, skewed_tail
-from binaryseq.inference.testing import UNITS
+from binaryseq.inference.fitting import MIN_UNITS
 from binaryseq.mixed import observed_logits, response_at
 from binaryseq.sequential.core import SequentialParts
 from binaryseq.series import History, Predictor
@@ -72,7 +72,7 @@ class Residuals:
         score, information = (
             np.bincount(self.units, column * v) for v in (residual, column * weight)
         )
-        if UNITS.unmet(float((kept := information >= UNIT_INFORMATION).sum())):
+        if (kept := information >= UNIT_INFORMATION).sum() < MIN_UNITS:
             return Check("variation", note="too few subjects show much of their own b")
         score, information = score[kept], information[kept]
         spread = (score**2 / information).sum() - score.sum() ** 2 / information.sum()

@@ -105,7 +105,9 @@ def effect_curves(
     places = spec.parameters.positions("covariates")[changed]
     slopes = np.zeros((len(eta), changed.sum()))
     for slope, j in zip(slopes.T, places, strict=True):
-        own = own_slopes(parts, fitted(params) if spec.terms else None, parts.names[j])
+        own = own_slopes(
+            parts, fitted(params) if spec.terms or spec.unit_slopes.keys else None, parts.names[j]
+        )
         slope += sum(departures[codes] for departures, _, codes in own)
 
     others = [name for name in _covariates(spec) if name != variable and name not in at]
@@ -147,7 +149,7 @@ def _averaged(
     gradient[:, places] = slope.mean(axis=1)[:, None] * columns
     gradient[:, lapse] = (in_rates * chance[:, None]).mean(axis=2)
     found = from_probability(chance.mean(axis=1), estimate.linear(gradient)[1], pd.Index(grid))
-    return replace(found, freedom=estimate.least_freedom(gradient))
+    return replace(found, df=estimate.least_df(gradient))
 
 
 def _binned(values: Array, ones: Array, everything: Array) -> pd.DataFrame:

@@ -19,8 +19,8 @@ from binaryseq.inference import (
     refitted,
     require_small,
 )
-from binaryseq.inference.fitting import Independent
-from binaryseq.inference.testing import UNITS, Fitted, rejects
+from binaryseq.inference.fitting import MIN_UNITS, Independent
+from binaryseq.inference.testing import Fitted, rejects
 from binaryseq.mixed import RHO
 from binaryseq.sequential.checks import Residuals
 from binaryseq.sequential.core import (
@@ -67,12 +67,12 @@ class SequentialDepartures(Departures):
         if type(parts) is not SequentialParts or not spec.schemes or self.fitted.fixed(main)[0]:
             return
         eta = logits(spec, data, self.effects, "sequence", params)[0].mean
-        codes = np.zeros(len(eta), dtype=int) if units is None else parts.offers[units.name]
+        codes = np.zeros(len(eta), dtype=int) if units is None else parts.trial_units(units)
         residuals = Residuals(parts, params, eta, codes)
         if units is not None and not varies(parts, units, self._keys[0]):
             yield residuals.variation()
         elif units is None and spec.sequences > 1:
-            yield Check("variation", note=f"there are {UNITS.unmet(0)}")
+            yield Check("variation", note=f"there are fewer than {MIN_UNITS} independent units")
         if not spec.drift:
             why = "the weights' long memory makes slow swings too"
             yield residuals.drift() if parts.forgets else Check("drift", note=why)
@@ -95,7 +95,7 @@ class SequentialDepartures(Departures):
         assert self.units is not None
         spec, names = self._parts.spec, [*map(quoted, self._parts.data.labels.names)]
         outer = [*map(quoted, spec.terms[0].grouping)] if spec.terms else names
-        outer = names[:1] if self.units.name == next(iter(self._parts.offers)) else outer
+        outer = [names[j] for j in self.units.columns] or outer
         same = spec.random and outer == names
         bar = "||" if same or len(self._keys) > 1 else "|"
         terms = [f"({int(same)} + {family(self._keys[0])} {bar} {':'.join(outer)})"]
@@ -115,7 +115,7 @@ class SequentialDepartures(Departures):
     def conclusion(self, failed: list[str], alpha: float, n_resamples: int) -> Conclusion:
         parts, wider = self._parts, self._widened(failed)
         require_small(wider, parts.spec.nobs, "trials", REFIT_LIMIT)
-        results = refitted(self.build(wider), self.fitted, lambda: parts.grouping.units.rows)
+        results = refitted(self.build(wider), self.fitted, lambda: parts.observations)
         place, params = parts.parameters["dependence"].start, results.params
         row = results.t_test(np.eye(len(params))[place], n_resamples=n_resamples)
         (lower, upper), name = row.conf_int(alpha)[0], parts.names[place]

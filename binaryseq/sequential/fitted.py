@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, MissingDataWarning, warn
-from binaryseq.inference import ModelT, Prediction, Region, Results, as_asked
+from binaryseq.inference import Boundary, ModelT, Prediction, Results, as_asked
 from binaryseq.sequential import groups
 from binaryseq.sequential.core import Effects, Scale, Shifts, predictions
 
@@ -82,7 +82,7 @@ class Predictions(Results[ModelT]):
         """
         data = self.model.parts.trials(exog, endog, groups, order)
         predict = partial(predictions, self.model.parts.spec, data, self._effects, effects, which)
-        return as_asked(Region(self._coefficients).prediction(predict), which)
+        return as_asked(Boundary(self._coefficients).prediction(predict), which)
 
     @cached_property
     def _shifts(self) -> Shifts:
@@ -94,10 +94,13 @@ class Predictions(Results[ModelT]):
         return Shifts.of(parts, self._estimate.finite)
 
     def _effects(self, params: Array) -> Shifts | None:
-        stored = self.model.parts.stored is not None
-        if stored and not np.array_equal(params, self._estimate.finite):
-            return Shifts.of(self.model.parts, params)
-        if stored or ("effects",) in self._coefficients.known:
+        parts, source = self.model.parts, self._coefficients
+        stored, at_edge = parts.stored is not None, ("effects", tuple(params.tolist()))
+        moved = not np.array_equal(params, self._estimate.finite)
+        if moved and (stored or at_edge in source.known):
+            state = source.remember(lambda: Shifts.of(parts, params).state(), "effects", params)
+            return Shifts.restore(state)
+        if stored or ("effects",) in source.known:
             return self._shifts
         warn(
             "These results were saved without their data or their sequences' intercepts, so every "
@@ -109,7 +112,7 @@ class Predictions(Results[ModelT]):
     def _prepare_predictions(self) -> None:
         if self.model.parts.spec.effects:
             self._coefficients.known["effects",] = self._shifts.state()
-        if self._estimate.flat.size:
+        if Boundary(self._coefficients).edges(0.05):
             self.get_prediction().conf_int()
 
     @property
@@ -135,12 +138,13 @@ class Predictions(Results[ModelT]):
     def random_effects(self) -> pd.Series | dict[Any, pd.Series]:
         """The posterior modes of the random effects.
 
-        For the default intercepts, a value for each sequence. With random terms, as in
-        statsmodels' MixedLM, a dict with a Series for each outermost group.
+        For the default intercepts, a value for each sequence; `group_estimates` has any default
+        slopes. With random terms, as in statsmodels' MixedLM, a dict with a Series for each
+        outermost group.
         """
         spec, fitted = self.model.parts.spec, self._shifts
         if spec.random:
-            return pd.Series(fitted.paths[0].mean[:, 0], fitted.labels[0])
+            return pd.Series(fitted.paths[-1].mean[:, -1], fitted.labels[-1])
         return groups.effects_by_group(spec, fitted)
 
     @property

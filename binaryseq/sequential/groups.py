@@ -19,8 +19,8 @@ def _with_interval(
 ) -> dict[str, Array]:
     """`most` caps the degrees of freedom at those of the variance behind the shrinkage."""
     check_fraction("alpha", alpha)
-    error, freedom = uncertainty(estimate, found.slope, found.covariance)
-    margin = t_cutoff(alpha, np.minimum(freedom, most)) * error
+    error, df = uncertainty(estimate, found.slope, found.covariance)
+    margin = t_cutoff(alpha, np.minimum(df, most)) * error
     ends = {"ci_lower": found.mean - margin, "ci_upper": found.mean + margin}
     return {"estimate": found.mean, "se": error, **ends}
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, check_fraction, check_option, show
-from binaryseq.inference.testing import Coefficients, agreeing, t_cutoff
+from binaryseq.inference import delta_interval
+from binaryseq.inference.fitting import Constraint
+from binaryseq.inference.testing import Coefficients, Request, t_cutoff, t_tail
 from binaryseq.mixed import chance_of
 from binaryseq.report import Summary, Table, interval_heads, number, probability
 from binaryseq.sequential.core import SequentialParts, Source, logits, own_slopes
@@ -28,14 +30,14 @@ class MarginalEffects:
     margeff, margeff_se : ndarray
         The change in the probability of a 1 for each unit of a column, and its standard error.
     pvalues : ndarray
-        Those of the coefficients, which are 0 just when their effects are.
+        By the delta method; for a b whose test is resampled, that test's.
     """
 
     names: list[str]
     margeff: Array
     margeff_se: Array
     pvalues: Array
-    _freedom: Array
+    _intervals: Callable[[float], Array]
     _title: str
 
     @property
@@ -44,7 +46,7 @@ class MarginalEffects:
         return self.margeff / self.margeff_se
 
     def conf_int(self, alpha: float = 0.05) -> Array:
-        """Give intervals by the delta method, made to agree with the p-values.
+        """Give the intervals, which invert the tests of `pvalues`.
 
         Parameters
         ----------
@@ -57,11 +59,7 @@ class MarginalEffects:
             A row for each effect.
         """
         check_fraction("alpha", alpha)
-        margins = t_cutoff(alpha, self._freedom) * self.margeff_se
-        rows = zip(self.margeff, margins, self.pvalues, strict=True)
-        return np.array(
-            [agreeing((v - m, v + m), v, 0.0, p, alpha, m) for v, m, p in rows]
-        ).reshape(-1, 2)
+        return self._intervals(alpha)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Tabulate the effects, under statsmodels' headings.
@@ -125,7 +123,7 @@ def marginal_effects(
         for e in ((-0.5, 0.5), (0, 1))
         if dummy and np.isin(design[:, j], (0, *e)).all()
     }
-    known = fitted(params) if spec.terms and at == "overall" else None
+    known = fitted(params) if (spec.terms or spec.unit_slopes.keys) and at == "overall" else None
     if at == "mean":
         eta, gradient, design = (
             part.mean(axis=0, keepdims=True) for part in (eta, gradient, design)
@@ -154,19 +152,30 @@ def marginal_effects(
     slopes = np.array([(effects(m) - effects(-m)) / (2 * m.sum()) for m in moves]).T
     error, rows = estimate.spread(slopes), np.eye(len(params))[places]
     if units is not None and places:
-        codes = np.unique(parts.offers[units.name][used], return_inverse=True)[1]
+        codes = parts.trial_units(units)[used]
         apart = [np.bincount(codes, part - part.mean()) for part in by_trial(still)]
-        error = source.fitted.sandwich.error_with(
+        added = source.fitted.variance.variance_added(
             slopes @ source.fitted.found.outward, np.transpose(apart) / len(eta)
         )
+        error = np.sqrt(error**2 + added)
     measured = np.where(np.isnan(estimate.coefficients(rows)[1]), np.nan, 1.0)
     where = "averaged over the trials" if at == "overall" else "at the columns' means"
     title = f"Changes in P({spec.response} = {show(spec.coding[1])}), {where}."
-    columns = (
-        effects(still) * measured,
-        error * measured,
-        np.array([source.pvalue(r)[0] for r in rows]),
+    values, errors, df = effects(still) * measured, error * measured, estimate.least_df(rows)
+    pvalues = np.array(
+        [2 * t_tail(*pair) for pair in zip(np.abs(values / errors), df, strict=True)]
     )
+    # Where b is far from normal, so is its effect, which takes b's own test and interval to scale.
+    short = [j for j, row in enumerate(rows) if source.resamples(Constraint.single(row), Request())]
+    pvalues[short] = [source.pvalue(rows[j])[0] for j in short]
+    slope = chance_of(eta, params[spec.parameters["lapse"]])[1].mean()
+
+    def intervals(alpha: float) -> Array:
+        ends = delta_interval(values, t_cutoff(alpha, df) * errors)
+        for j in short:
+            ends[j] = np.multiply(source.interval(rows[j], alpha)[:2], slope * measured[j])
+        return ends
+
     return MarginalEffects(
-        [parts.names[j] for j in places], *columns, estimate.least_freedom(rows), title
+        [parts.names[j] for j in places], values, errors, pvalues, intervals, title
     )

@@ -25,6 +25,7 @@ from binaryseq.sequential.core import (
     from_arrays,
     from_formula,
     predictions,
+    with_default_slopes,
 )
 from binaryseq.sequential.results import SequentialResults
 from binaryseq.series import Gaps
@@ -50,8 +51,10 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         A dict gives one dependence parameter for each key. None leaves the history out.
     groups : array_like or column names, optional
         Separate sequences, in each of which the history starts afresh.
-    intercepts : {"random", "common"}
-        With several sequences, a normal random intercept for each, or one for all.
+    intercepts : {"random", "common"}, optional
+        With several sequences, a normal random intercept for each, or one for all. The default has
+        random intercepts and, with a long memory and five or more subjects, a random b for each
+        subject too. Giving either value, or any random term, keeps the model as written.
     order : array_like or column name, optional
         Numbers or dates that sort the trials within a sequence.
     gaps : {"ignore", "missing"}
@@ -94,7 +97,7 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         exog: Any = None,
         weights: Any = _LAST_TRIAL,
         groups: Any = None,
-        intercepts: Intercepts = "random",
+        intercepts: Intercepts | None = None,
         *,
         order: Any = None,
         gaps: Gaps = "ignore",
@@ -108,8 +111,9 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
             weights, groups, intercepts, order, gaps, success, dependence, lapse, drift, start
         )
         given = from_arrays(y, exog, options, dependence and caller_scope())
-        super().__init__(SequentialParts(*given))
-        self.parts.check()
+        parts = SequentialParts(*given)
+        parts.check()
+        super().__init__(with_default_slopes(parts))
 
     @classmethod
     def from_formula(
@@ -119,7 +123,7 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         *,
         weights: Any = _LAST_TRIAL,
         groups: Any = None,
-        intercepts: Intercepts = "random",
+        intercepts: Intercepts | None = None,
         order: Any = None,
         gaps: Gaps = "ignore",
         success: Any = None,
@@ -162,7 +166,7 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         )
         parts = SequentialParts(*from_formula(formula, data, options, caller_scope(eval_env)))
         parts.check()
-        return cls.from_parts(parts)
+        return cls.from_parts(with_default_slopes(parts))
 
     @property
     def endog(self) -> Array:

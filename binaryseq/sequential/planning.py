@@ -26,8 +26,8 @@ from binaryseq.basics import (
 )
 from binaryseq.exact import balance_statistic, prepare
 from binaryseq.inference import Power, simulated_power
+from binaryseq.inference.fitting import MIN_UNITS
 from binaryseq.inference.testing import (
-    UNITS,
     Fitted,
     Procedure,
     Request,
@@ -184,7 +184,7 @@ def _decide(design: SequentialParts, ones: Array, test: Test, request: Request) 
     # Data sets share a null distribution if they have the same numbers of ones.
     keys = np.concatenate([layout.sums(ones[rows]) for rows in chunks])
     testable = (keys % layout.lengths > 0).any(axis=1)
-    if test in _KINDS and (units := SequentialPolicy(design).units):
+    if test in _KINDS and (units := design.units):
         for row in np.flatnonzero(testable):
             parts = SequentialParts(spec, replace(data, x=ones[row] - 0.5))
             procedure = Procedure(SequentialPolicy(parts), Fitted(parts, units=units))
@@ -296,8 +296,8 @@ def _require_subjects(b: float, test: Test, target: float, options: dict[str, An
     if (
         not sd > 0
         or test not in _KINDS
-        or UNITS.unmet(count)
-        or options.get("method", "auto") not in ("auto", "resample")
+        or count < MIN_UNITS
+        or options.get("method", "auto") != "auto"
     ):
         return
     counts = range(count, TRIAL_LIMIT)

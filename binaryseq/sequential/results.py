@@ -33,7 +33,7 @@ from binaryseq.sequential.diagnosis import SequentialDepartures
 from binaryseq.sequential.fitted import Predictions
 from binaryseq.sequential.margins import At, MarginalEffects, marginal_effects
 from binaryseq.sequential.subjects import Adjustment, by_sequence
-from binaryseq.sequential.summary import describe, other_estimate
+from binaryseq.sequential.summary import describe, median_unbiased, model_text
 
 if TYPE_CHECKING:
     from binaryseq.sequential.model import SequentialLogit  # noqa: F401
@@ -42,8 +42,8 @@ if TYPE_CHECKING:
 class SequentialResults(Predictions["SequentialLogit"]):
     """What `SequentialLogit.fit` returns.
 
-    The p-value of a dependence parameter is that of the default two-sided score test, and its
-    interval is calibrated too. Both are computed when first asked for.
+    The p-value of a dependence parameter is that of the default two-sided score test, which its
+    interval inverts. Both are computed when first asked for.
 
     Examples
     --------
@@ -57,9 +57,7 @@ class SequentialResults(Predictions["SequentialLogit"]):
     def median_unbiased(self) -> pd.Series:
         """An estimate of b that errs as often either way; NaN unless the sequence is short."""
         where = self.model.parts.parameters["dependence"]
-        values = [
-            other_estimate(self._coefficients, "median-unbiased", row) for row in self._rows[where]
-        ]
+        values = [median_unbiased(self._coefficients, row) for row in self._rows[where]]
         return pd.Series(values, self.model.parts.names[where], dtype=float)
 
     def get_margeff(
@@ -115,7 +113,7 @@ class SequentialResults(Predictions["SequentialLogit"]):
     @property
     def _departures(self) -> Departures:
         return SequentialDepartures(
-            self._fitted, self.model.policy.units, self._effects, self.model.from_parts
+            self._fitted, self.model.parts.units, self._effects, self.model.from_parts
         )
 
     def power(
@@ -168,8 +166,8 @@ class SequentialResults(Predictions["SequentialLogit"]):
         """
         request = Request("score", alternative, "auto", alpha, n_resamples, rng, n_jobs)
         plan = Plan(self._fitted, self.model.policy, hypothesis, params, request, n_simulations)
-        build = partial(planned_study, self.model.parts)
-        return plan.power(build, self._checks, subjects=subjects, trials=trials)
+        build = partial(planned_study, self._fitted)
+        return plan.power(build, self._failed, subjects=subjects, trials=trials)
 
     bootstrap = unavailable(
         "resampling rows would destroy the sequences; conf_int() and method='resample' simulate "
@@ -452,8 +450,13 @@ class SequentialResults(Predictions["SequentialLogit"]):
             spec.weights or "no history",
         ]
         parts += [f"b {spec.dependence.formula}"] if spec.dependence else []
-        parts += ["random intercepts"] * spec.random + ["lapses"] * bool(spec.lapse)
+        parts += ["random intercepts"] * spec.random
+        parts += [f"random {key}" for key in spec.unit_slopes.keys] + ["lapses"] * bool(spec.lapse)
         return ", ".join(parts + ["drift"] * spec.drift + ["running start"] * bool(spec.lead))
+
+    @property
+    def _model_text(self) -> str:
+        return model_text(self.model.parts.spec)
 
     def _describe(
         self, source: Coefficients, response: str, names: list[str], alpha: float

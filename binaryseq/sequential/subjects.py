@@ -16,15 +16,16 @@ from binaryseq.frames import constant_within, group_codes, key_columns, members_
 from binaryseq.inference.fitting import Constraint
 from binaryseq.inference.testing import (
     FLOOR,
+    Coefficients,
     Fitted,
     HypothesisTest,
     Procedure,
     Request,
-    agreeing,
+    Tested,
     rejects,
     resamples_for,
 )
-from binaryseq.sequential.core import RoughPolicy, SequentialParts, SequentialPolicy
+from binaryseq.sequential.core import RoughPolicy, SequentialParts, SequentialPolicy, UnitSlopes
 
 Adjustment: TypeAlias = Literal["holm", "bh", "fdr_bh", None]
 
@@ -54,7 +55,9 @@ def _alone(parts: SequentialParts, sequences: Array) -> SequentialParts:
     """Give the model of some sequences, with one b for each scheme and no random terms."""
     data = parts.data.only(sequences)
     random = data.sequences > 1 and bool(parts.spec.effects)
-    spec = parts.spec.fitting(data, dependence=None, terms=(), random=random)
+    spec = parts.spec.fitting(
+        data, dependence=None, terms=(), unit_slopes=UnitSlopes(), random=random
+    )
     return SequentialParts(spec, data)
 
 
@@ -90,12 +93,11 @@ def _row(
     row = [*counts, found.name, found.method, found.statistic, found.pvalue]
     if not estimates or parts.undefined(parts.default_null()) or parts.scaling.collinear @ contrast:
         return row
-    value = procedure.fitted.coefficient(contrast)[0]
-    *ends, _ = RoughPolicy(parts).interval(procedure.fitted, contrast, request.alpha)
-    if request.alternative == "two-sided":
-        unit = float(np.linalg.norm(contrast @ parts.scaling.outward)) / 2
-        ends = [*agreeing((ends[0], ends[1]), value, 0.0, found.pvalue, request.alpha, unit)]
-    return [*row, value, *ends]
+    fitted, alpha = procedure.fitted, request.alpha
+    tested = Tested(0.0, found.pvalue) if request.alternative == "two-sided" else None
+    source = Coefficients(RoughPolicy(parts), fitted)
+    *ends, _ = source.inverted(contrast, alpha, Request(alpha=alpha), tested)
+    return [*row, fitted.coefficient(contrast)[0], *ends]
 
 
 def by_sequence(

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 
 import numpy as np
 
-from binaryseq.basics import Array, show
-from binaryseq.inference.testing import Coefficients
+from binaryseq.basics import Array, counted, show
+from binaryseq.inference import SUPREMUM
+from binaryseq.inference.fitting import Constraint
+from binaryseq.inference.testing import Coefficients, Request
 from binaryseq.report import Summary, Table, number
-from binaryseq.sequential.core import SequentialPolicy, Spec
-
-_OTHERS: dict[str, Callable[..., float]] = {
-    "median-unbiased": SequentialPolicy.median_unbiased,
-    "mean over units": SequentialPolicy.mean_over_units,
-}
+from binaryseq.sequential.core import Spec
 
 
 def describe(
@@ -33,18 +29,9 @@ def describe(
         *fit,
     ]
     (table, notes), rows = source.table(names, alpha), np.eye(len(names))
-    added = set()
     for j in spec.parameters.positions("dependence")[::-1]:
-        for kind in _OTHERS:
-            if not np.isnan(value := other_estimate(source, kind, rows[j])):
-                table.rows.insert(j + 1, [f"{names[j]}, {kind}", number(value), *[""] * 4])
-                added.add(kind)
-    if "mean over units" in added:
-        notes.append(
-            "With a long memory, several lags or lopsided rates, a common estimate of dependence "
-            "is biased if the units differ. So its tests and intervals allow for that, and are of "
-            "their mean."
-        )
+        if not np.isnan(value := median_unbiased(source, rows[j])):
+            table.rows.insert(j + 1, [f"{names[j]}, median-unbiased", number(value), *[""] * 4])
     values = fitted.estimate.coefficients(rows)[0]
     ends = [source.interval(r, alpha)[:2] for r in rows]
     if any(
@@ -54,7 +41,7 @@ def describe(
             "An estimate lies outside its interval: with a long memory or few trials the "
             "estimate of dependence is biased, and the interval allows for that."
         )
-    if spec.sequences > 1 and fitted.units is None and fitted.clusters is None:
+    if spec.sequences > 1 and fitted.units is None:
         notes.append(
             f"Inference is from the model, so its conclusions are about these {spec.sequences:,} "
             "sequences alone, and not about others that may differ in their effects."
@@ -62,15 +49,54 @@ def describe(
     return Summary("Sequential logit", [Table.facts(facts), table], [*_model_notes(spec), *notes])
 
 
-def other_estimate(source: Coefficients, kind: str, contrast: Array) -> float:
-    """Give one of the estimates that stand beside that of the fit; NaN where there is none."""
-    fitted, find = source.fitted, partial(_OTHERS[kind], source.policy)
-    known = fitted.parts.stored is not None and not fitted.fixed(contrast[None])[0]
-    return source.remember(lambda: find(fitted, contrast) if known else np.nan, kind, contrast)
+def median_unbiased(source: Coefficients, contrast: Array) -> float:
+    """Give that estimate where a plain logit's interval is simulated; else NaN."""
+    fitted, parts = source.fitted, source.fitted.parts
+
+    def find() -> float:
+        bounded = np.isfinite(parts.parameters.bounds).any()
+        if parts.stored is None or bounded or fitted.units or fitted.fixed(contrast[None])[0]:
+            return np.nan
+        unknown = np.isnan(fitted.coefficient(contrast)[0])
+        if unknown or not source.resamples(Constraint.single(contrast, 1.0), Request()):
+            return np.nan
+        return source.inversion(contrast, Request()).median_unbiased()
+
+    return source.remember(find, "median-unbiased", contrast)
+
+
+def model_text(spec: Spec) -> str:
+    """Describe the model for a paper."""
+    data = f"{spec.nobs:,} trials in {counted(spec.sequences, 'sequence')}"
+    formula = spec.formula or f"{spec.response} ~ {' + '.join(spec.covariates)}"
+    history = f"the weights {spec.weights}" if spec.schemes else "no history"
+    parts = [f"the formula {formula}", history]
+    parts += [f"a dependence of {spec.dependence.formula}"] if spec.dependence else []
+    parts += ["a random intercept for each sequence"] if spec.random else []
+    parts += [f"a random {key} for each {spec.unit_slopes.name}" for key in spec.unit_slopes.keys]
+    parts += ["lapses"] if spec.lapse else []
+    parts += ["an intercept that drifts as an AR(1)"] if spec.drift else []
+    parts += ["each sequence's opening taken as given"] if spec.lead else []
+    text = (
+        f"We analysed {data} with a sequential logistic model (Fidler and de Jonge 1983), with "
+        f"{', '.join(parts[:-1])} and {parts[-1]}."
+    )
+    if spec.effects or spec.drift:
+        how = "adaptive quadrature" if spec.one_intercept else "Laplace's approximation"
+        text += f" The random effects were integrated out by {how}."
+    if spec.parameters.blocks["tuning"].size and not any(e.scheme for e in spec.effects):
+        text += f" {SUPREMUM}"
+    return text
 
 
 def _model_notes(spec: Spec) -> Iterator[str]:
     yield f"Weights: {spec.weights or 'none'}."
+    if keys := spec.unit_slopes.keys:
+        yield (
+            f"With these weights a common {', '.join(keys)} would be biased if it varies, so each "
+            f"{spec.unit_slopes.name} has its own, and the table has their mean. "
+            "intercepts='random' leaves that out."
+        )
     if spec.dependence is not None and spec.dependence.variables:
         lagged, names = spec.dependence.lagged, spec.dependence.variables
         now = " at the current trial" * (not lagged)

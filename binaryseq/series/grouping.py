@@ -1,4 +1,4 @@
-"""Three groupings of trials: where the history restarts, what shares, and what is independent."""
+"""Two groupings of trials: where the history restarts, and what shares a latent value."""
 
 from __future__ import annotations
 
@@ -10,9 +10,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array
-from binaryseq.frames import constant_within
-from binaryseq.inference.fitting import Independent, Units
-from binaryseq.series.layout import Layout
+from binaryseq.series.layout import Layout, scatter
 from binaryseq.series.trials import Level, Trials
 
 
@@ -30,21 +28,20 @@ class Runs(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    """The history restarts in each sequence of `trials`. The other two are codes for each trial."""
+    """The history restarts in each sequence of `trials`."""
 
     trials: Trials
-    independent: Array  # its independent unit: the default cluster
-    # The group with which it shares what is not seen, as a position in `labels`. These groups are
-    # the likelihood's units. With None, each trial is one.
+    # The group with which each trial shares what is not seen, as a position in `labels`. These
+    # groups are the likelihood's units. With None, each trial is one.
     shared: Array | None
     labels: pd.Index
     counted: Array  # which of `labels` count as units
 
     @classmethod
     def by_level(cls, trials: Trials, level: Level, shares: bool) -> Grouping:
-        """Make a level's groups independent, and the likelihood's units if they share anything."""
+        """Make a level's groups the likelihood's units, if they share anything."""
         counted = np.bincount(level.codes, trials.used) > 0
-        return cls(trials, level.codes, level.codes if shares else None, level.labels, counted)
+        return cls(trials, level.codes if shares else None, level.labels, counted)
 
     @classmethod
     def by_sequence(cls, trials: Trials, shares: bool) -> Grouping:
@@ -68,25 +65,12 @@ class Grouping:
             return self.trials.position[self.trials.used[self.trials.position]]
         return np.argsort(self.runs.group)[self.counted]
 
-    def joined(self, codes: Array, name: str) -> Independent | None:
-        """Join the likelihood's units by a code for each trial; None if that would split one."""
-        if self.shared is None:
-            codes = codes[self.reported]
-        else:
-            codes, split = constant_within(codes, self.shared)
-            if len(split):
-                return None
-            codes = codes[self.counted]
-        return Independent((np.cumsum(np.bincount(codes) > 0) - 1)[codes], name)
-
     @property
-    def units(self) -> Units:
+    def terms(self) -> tuple[Array, pd.Index]:
+        """Each trial's place among the `reported` units, or -1, and the labels of those."""
         trials = self.trials
         if self.shared is None:
-            group, labels = np.arange(len(trials.position)), trials.index
-            counted = trials.used[trials.position]
-        else:
-            group, labels, counted = self.shared[trials.position], self.labels, self.counted
-        independent = constant_within(self.independent[trials.position], group)[0][counted]
-        number = np.where(counted, np.cumsum(counted) - 1, -1)
-        return Units(number[group], labels[counted], pd.factorize(independent)[0])
+            places = scatter(np.arange(len(self.reported)), self.reported, len(trials.x), -1)
+            return places, trials.index[trials.used[trials.position]]
+        number = np.cumsum(self.counted) - 1
+        return np.where(trials.used, number[self.shared], -1), self.labels[self.counted]

@@ -16,7 +16,7 @@ from binaryseq.basics import Array
 from binaryseq.inference.fitting import Block, Linear, Parameters, Scaling
 from binaryseq.series.layout import Layout
 from binaryseq.series.link import ABSENT, LOGIT, Logit
-from binaryseq.series.terms import Term
+from binaryseq.series.terms import Covariates, Term
 from binaryseq.weights import Parameter
 
 
@@ -140,6 +140,12 @@ class Predictor:
             return self
         values = np.r_[np.zeros(self.width), values]
         return replace(self, terms=tuple(term.at(values[own]) for term, _, own in self.places))
+
+    def shifted(self, shift: Array) -> Predictor:
+        """Add to each trial's offset."""
+        first, *rest = self.terms
+        assert isinstance(first, Covariates)
+        return replace(self, terms=(replace(first, offset=first.offset + shift), *rest))
 
     def linearized(self, x: Array, params: Array) -> Linearized:
         size, k = len(params), self.parameters.size

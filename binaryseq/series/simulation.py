@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from scipy import special
 from binaryseq.basics import Array
 from binaryseq.series.layout import Layout, Rectangle
 from binaryseq.series.predictor import Predictor
-from binaryseq.series.terms import Feedback
+from binaryseq.series.terms import Feedback, History
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,20 @@ class Process:
     def feedback(self) -> list[Feedback | None]:
         """That of each term."""
         return [term.feedback(self.coefs[where]) for term, where, _ in self.predictor.places]
+
+    def departing(self, departures: Array) -> Process:
+        """Add (width, trials) departures to the coefficients."""
+        terms, coefs, shift = [], self.coefs.copy(), self.shift
+        for term, where, _ in self.predictor.places:
+            if isinstance(term, History) and term.source is None and term.width:
+                # The first column takes each trial's whole slope.
+                factors = np.zeros_like(departures[where])
+                factors[0] = ((coefs[where, None] + departures[where]) * term.factors).sum(axis=0)
+                term, coefs[where] = replace(term, factors=factors), 1.0
+            else:
+                shift = shift + (departures[where] * term.columns(self.predictor.x[None])[0]).sum(0)
+            terms.append(term)
+        return Process(replace(self.predictor, terms=tuple(terms)), coefs, shift)
 
     def cuts(self, size: int, rng: np.random.Generator) -> Array:
         """Draw what the feedback must exceed for a 1. An infinite value forces the response."""

@@ -185,7 +185,7 @@ class History(Term):
     @cached_property
     def _memory(self) -> float:
         n, longest = self.layout.longest, 1.0
-        draws = int(np.clip(400_000 // n, 2, 200))
+        draws = int(np.clip(50_000 // n, 2, 200))
         probe = np.random.default_rng(0).integers(2, size=(draws, n)) - 0.5
         ends = {tuple(p.grid[end] for p in self.estimated.values()) for end in (0, -1)}
         for values in ends if self.source is None else ():

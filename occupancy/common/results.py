@@ -133,7 +133,7 @@ class OccupancyResultsBase(Results[ModelT]):
         """
         request = Request("score", alternative, "auto", alpha, n_resamples, rng, n_jobs)
         plan = Plan(self._fitted, self.model.policy, hypothesis, params, request, n_simulations)
-        return plan.power(self._study, self._checks, sites=sites, visits=visits)
+        return plan.power(self._study, self._failed, sites=sites, visits=visits)
 
     def goodness_of_fit(
         self,
@@ -217,9 +217,9 @@ class OccupancyResultsBase(Results[ModelT]):
 
     def _site_weights(self, strata: Array, size: int, rng: np.random.Generator) -> Array:
         """Count how often each site is drawn: within strata, or by whole units if any."""
-        if (clusters := self._fitted.clusters or self._fitted.units) is not None:
-            count = clusters.count
-            return rng.multinomial(count, np.full(count, 1 / count), size)[:, clusters.codes]
+        if (units := self._fitted.units) is not None:
+            count = units.count
+            return rng.multinomial(count, np.full(count, 1 / count), size)[:, units.codes]
         weights = np.empty((size, len(strata)), dtype=np.int64)
         for stratum in np.unique(strata):
             count = int((strata == stratum).sum())

@@ -76,21 +76,21 @@ class Groups(ABC):
         error = self.estimate(pair[0] - value * pair[1])[1] / second if second else np.nan
         centre = float(np.log(np.clip(value, np.exp(-LOG_LIMIT), np.exp(LOG_LIMIT))))
         ends = [self._end(pair, centre, side, alpha) for side in (-1, 1)]
-        found[:] = value, error, *np.exp(self.agreed((ends[0], ends[1]), centre, pair, alpha))
+        found[:] = value, error, *np.exp(ends)
         return found
-
-    def agreed(self, ends: Ends, value: float, pair: Array, alpha: float) -> Ends:
-        """Make the interval of a log ratio exclude 0 just when that of the difference does."""
-        return ends
 
     def _end(self, pair: Array, centre: float, side: int, alpha: float) -> float:
         @cache
         def beyond(log: float) -> float:
             return self.beyond(special.expit([-log, log]) * [1, -1] @ pair, side, alpha)
 
+        # The search knows the verdict on a ratio of 1, which is that on the difference.
         inside, step = centre, 0.4
+        if side * centre < 0 and beyond(0.0) < 0:
+            inside = 0.0
         while side * inside < LOG_LIMIT:
             outside = float(np.clip(inside + side * step, -LOG_LIMIT, LOG_LIMIT))
+            outside = 0.0 if inside * outside < 0 else outside
             if np.isnan(beyond(outside)):
                 return np.nan
             if beyond(inside) >= 0:

@@ -55,7 +55,6 @@ class Hidden(Latent):
 
     sites: Predictor
 
-    many_starts = True
     # Whether a site's detections are independent trials if it is occupied, as its own draw decides.
     plain = False
     # Whether `information` is simulated even without weights.
@@ -65,6 +64,9 @@ class Hidden(Latent):
     def unit_of(self) -> Array:
         """The unit of each sequence."""
         return np.arange(len(self.sites.used))
+
+    def simulates_information(self, predictor: Predictor) -> bool:
+        return self.simulates or predictor.remembers
 
     def _site_kinds(self) -> Array:
         return signatures(self.sites.layout, self.sites.traits())

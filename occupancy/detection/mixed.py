@@ -103,12 +103,23 @@ class Mixed(Hidden):
 
     def means(self, logits: Logits) -> dict[str, Array]:
         """Give `Integral.means` for all the sites."""
-        found = defaultdict[str, Array](lambda: np.empty((len(logits.eta), len(self.unit_of))))
+        found = defaultdict[str, Array](lambda: np.zeros((len(logits.eta), len(self.unit_of))))
         bare = logits._replace(design=logits.design[:, :0])
         for piece in self._pieces:
             for name, values in piece.integral(bare).means().items():
                 found[name][:, piece.sequences] = values
         return found
+
+    def by_cell(
+        self, likelihood: Batch, point: Array, directions: Array, cells: Array, values: Array
+    ) -> tuple[Array, Array]:
+        """Cells hold whole sites, whose intercepts are taken at their posterior means."""
+        means, rest = self.means(next(likelihood.logits(point[None]))), self._rest(likelihood)
+        sites = self.sites.shifted(means[OF_PSI][0])
+        visits = likelihood.predictor.shifted(means[OF_P][0][likelihood.predictor.layout.owner])
+        used = np.flatnonzero(self.sites.used)
+        given = type(likelihood)(visits, replace(self.occupied, sites=sites), likelihood.x, used)
+        return given.by_cell(point[rest], directions[rest], cells[used], values, False)
 
     @cached_property
     def _alone(self) -> Mixed:

@@ -23,7 +23,7 @@ from occupancy.detection import starts
 from occupancy.detection.hidden import Hidden, Step, emptied, nothing_seen, some_sites
 
 # Visits simulated for the expected information of one data set, and of each resample.
-SIMULATED_VISITS = 300_000, 3000
+SIMULATED_VISITS = 100_000, 3000
 # A start is drawn back to within this, from where it can still leave a boundary.
 NEAR = 6.0
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from binaryseq.frames import caller_scope
 from occupancy.dynamic import inputs
-from occupancy.dynamic.parts import DynamicParts, DynamicPolicy
+from occupancy.dynamic.parts import DynamicParts
 from occupancy.dynamic.results import DynamicResults
 from occupancy.regression import VisitModel
-from occupancy.regression.core import LinkName
+from occupancy.regression.core import LinkName, RegressionPolicy
 
 
 class DynamicOccupancy(VisitModel[DynamicParts, DynamicResults]):
@@ -51,7 +51,7 @@ class DynamicOccupancy(VisitModel[DynamicParts, DynamicResults]):
     ['psi:Intercept', 'col:Intercept', 'ext:Intercept', 'p:Intercept']
     """
 
-    _parts_class, _policy_class = DynamicParts, DynamicPolicy
+    _parts_class, _policy_class = DynamicParts, RegressionPolicy
     _results_class = DynamicResults
 
     def __init__(

@@ -1,35 +1,30 @@
-"""The dynamic model's parts, policy and predictions."""
+"""The dynamic model's parts and predictions."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from binaryseq.basics import Array, MissingDataWarning, check_option, counted, listing
 from binaryseq.frames import as_frame, constant_within
 from binaryseq.inference import Prediction
-from binaryseq.inference.fitting import Estimate, Finding, Independent
+from binaryseq.inference.fitting import Estimate, Finding, Observations, label_keys
 from binaryseq.latent import EachSequence, Latent
 from binaryseq.series import LINKS, LOGIT, Grouping, Level, Predictor, Resized
-from occupancy.common import recurring
-from occupancy.detection import CHANGES, Detections, Hidden, Seasons, site_predictor
+from occupancy.detection import CHANGES, Hidden, Seasons, site_predictor
 from occupancy.dynamic.inputs import (
     DynamicData,
     DynamicSpec,
     Grid,
     fitted_rows,
-    known_before,
     new_data,
 )
 from occupancy.regression.core import (
     RegressionParts,
-    RegressionPolicy,
     Values,
     complete,
     detection_chances,
@@ -68,8 +63,13 @@ class DynamicParts(RegressionParts):
         changes = tuple(states[name] for name in CHANGES)
         return Seasons(states["state"], changes, cells, EachSequence(predictor.layout))
 
-    def independent(self) -> Iterator[Independent]:
-        return recurring(self.data.grid.sites[self.data.informed[0]])
+    def observe(self) -> Observations:
+        """Describe the sites, each with all its seasons."""
+        sites, grouping = self.data.grid.sites, self.grouping
+        term = np.where(grouping.counted, np.cumsum(grouping.counted) - 1, -1)
+        keys = label_keys(sites, np.arange(len(sites))) if sites.nlevels > 1 else []
+        of_row = (self.data.grid.rows % len(sites))[self.data.visits.row_codes]
+        return Observations(term, sites[grouping.counted], of_row, keys)
 
     def row_sites(self) -> Array:
         grid = self.data.grid
@@ -170,37 +170,4 @@ class DynamicParts(RegressionParts):
             return surely_where(
                 grid.spread(seen_sites(data.visits))[season, site], values, estimate
             )
-        return self._with_escapes(values.prediction(estimate), season, site, estimate)
-
-    def _with_escapes(
-        self, prediction: Prediction, season: Array, site: Array, estimate: Estimate
-    ) -> Prediction:
-        """Mark the rows that follow from a rate on a boundary, in which their slopes vanish."""
-        if not estimate.flat.size:
-            return prediction
-        grid, edges, escapes = self.data.grid, {}, []
-        for block, rows in self.data.designs.items():
-            rate = linear_values(self.spec, block, rows, grid.index[grid.span(block)], estimate)
-            found = rate.prediction(estimate)
-            edges[block] = np.isinf(found.logit)
-            inward = -np.sign(found.logit[edges[block], None]) * rate.gradient[edges[block]]
-            inward = np.unique(inward, axis=0)
-            escapes.append(inward[:: len(inward) // 5 + 1])
-        loose = prediction.loose | ~known_before(grid, edges)[season, site]
-        return replace(
-            prediction, loose=loose & ~np.isnan(prediction.logit), escapes=np.vstack(escapes)
-        )
-
-
-class DynamicPolicy(RegressionPolicy):
-    def outcomes(self, likelihood: Detections, params: Array) -> dict[str, tuple[float, float]]:
-        latent, own = cast("Seasons", likelihood.latent), likelihood.own(params[None])
-        psi = special.expit(latent.projected(own).logit[0, :-1]).ravel()
-        found = {}
-        parts = zip(
-            ("state", *CHANGES), (latent.sites, *latent.changes), (1.0, 1 - psi, psi), strict=True
-        )
-        for block, part, exposed in parts:
-            chance = special.expit(part.link.logits(part.eta(own[block][0])).logit)
-            found[block] = (exposed * part.used) @ (1 - chance), (exposed * part.used) @ chance
-        return found
+        return values.prediction(estimate)

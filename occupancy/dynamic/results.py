@@ -10,7 +10,7 @@ import pandas as pd
 
 from binaryseq.basics import check_option
 from binaryseq.frames import Design, column, group_codes, quoted, sides
-from binaryseq.inference import Region
+from binaryseq.inference import Boundary
 from binaryseq.inference.testing import Coefficients
 from binaryseq.report import (
     Axes,
@@ -56,6 +56,7 @@ class DynamicResults(OccupancyResults):
     """
 
     _title = "Dynamic occupancy"
+    _cited = "a dynamic occupancy model (MacKenzie et al. 2003)"
 
     @property
     def _parts(self) -> DynamicParts:
@@ -82,7 +83,7 @@ class DynamicResults(OccupancyResults):
         codes = np.full(len(used), -1)
         codes[used], labels = group_codes(keys, "by")
         predict = partial(parts.predictions, None, which)
-        return Means(Region(self._coefficients), predict, codes, labels)
+        return Means(Boundary(self._coefficients), predict, codes, labels)
 
     def _as_regression(self) -> tuple[RegressionParts, dict[str, Any]]:
         """Stack the seasons, each with a psi of its own."""

@@ -18,7 +18,6 @@ from binaryseq.basics import (
     run,
 )
 from binaryseq.inference.testing import Request
-from occupancy.planning.onesided import one_sided
 from occupancy.planning.revisited import Revisited, paired
 from occupancy.twosample import (
     AUTO_PAIRS,
@@ -81,8 +80,6 @@ def find_rates(
         if method == "exact":
             raise ValueError("revisited plots have too many outcomes to sum over; leave out method")
         method, verdict = "simulation", paired
-    elif requests[0].alternative != "two-sided" and method != "exact":
-        method, verdict = "simulation", one_sided
     decide = judge(requests, shares, verdict)
     count = max(survey.likely_pairs(point, p) for point in psi)
     count = max(count, float(survey.sites.max() * survey.visits.max()) * 100)
@@ -139,8 +136,7 @@ def power(
         in the second. The tests are then the paired ones, except for the modified rule.
     method : {"auto", "exact", "simulation"}
         "exact" sums over all but 1e-5 of the probability. "auto" does so up to about 1.5 million
-        pairs of outcomes, and otherwise simulates. It also simulates paired tests, and one-sided
-        ones, for which "exact" takes the normal cut-off even where the default test would not.
+        pairs of outcomes, and otherwise simulates. It also simulates paired tests.
     n_simulations : int
         Surveys to simulate, if any are.
     rng, n_jobs : optional

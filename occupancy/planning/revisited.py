@@ -2,24 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from binaryseq.basics import Array
-from binaryseq.inference.testing import (
-    UNITS,
-    Comparison,
-    Decision,
-    Request,
-    from_tails,
-    rejects,
-    t_tail,
-)
+from binaryseq.inference.fitting import MIN_UNITS
+from binaryseq.inference.testing import Comparison, Decision, Request, from_tails, rejects, t_tail
 from binaryseq.series import curvature
-from occupancy.common import needs
-from occupancy.planning.onesided import resampled
-from occupancy.twosample import EQUAL, Pairs, Survey, Totals, count_probabilities, short
+from occupancy.twosample import EQUAL, Pairs, Survey, Totals, count_probabilities
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,38 +90,25 @@ def paired(batch: Pairs, rows: Array, comparison: Comparison, request: Request) 
     """Decide as the test between plots does. Plots of one design make that a t test."""
     assert isinstance(batch, Plots)
     plain = Decision(comparison, request)
-    if request.rule == "modified" or UNITS.unmet(batch.sites[0].sum()):
+    if request.rule == "modified" or (plots := batch.sites[0].sum()) < MIN_UNITS:
         return plain.reject
-    default, freedom = (
-        replace(request, kind="score", information="expected"),
-        batch.sites[0].sum() - 1,
-    )
-    roots = np.array([_roots(batch, rows, comparison, test) for test in (request, default)])
-    pvalues = from_tails(t_tail(-roots, freedom), t_tail(roots, freedom), request.alternative)
-    own, guard = rejects(pvalues, request.alpha)
-    if request.alternative != "two-sided":
-        guard &= resampled(batch, comparison, default, roots[1], guard)
-    own &= guard | np.isnan(roots[1]) | ~short(batch, comparison.restricted.params, needs(request))
-    return np.where(np.isnan(roots[0]) | (plain.statistic.value < 0), plain.reject, own)
+    roots = _roots(batch, rows, comparison, request)
+    pvalues = from_tails(t_tail(-roots, plots - 1), t_tail(roots, plots - 1), request.alternative)
+    from_model = np.isnan(roots) | (plain.statistic.value < 0)
+    return np.where(from_model, plain.reject, rejects(pvalues, request.alpha))
 
 
 def _roots(batch: Plots, rows: Array, comparison: Comparison, request: Request) -> Array:
     """Give the values of t, which are NaN where the plots do not vary."""
     likelihood, wald = comparison.likelihood, request.kind == "wald"
     fit = comparison.unrestricted if wald else comparison.restricted
-    information = (
-        likelihood.precision(fit) if wald else comparison.null_information(request.information)
-    )
+    information = likelihood.precision(fit) if wald else comparison.null_information("expected")
     free = ~likelihood.held(fit.params)
     sizes, axes = np.linalg.eigh(np.where(free[:, None] & free[..., None], information, np.eye(4)))
     along = (EQUAL.matrix @ axes)[:, 0] / (np.abs(sizes) + 1e-12)
     influence = (axes @ along[..., None])[..., 0] * free
-    nominal, (between, apart) = (
-        influence @ EQUAL.matrix[0],
-        batch.variances(rows, fit.params, influence),
-    )
-    distance = (influence * fit.score).sum(axis=1)
-    if request.kind != "score":
-        distance = comparison.statistic(request.kind).root * np.sqrt(nominal)
-    share = 1.0 if wald else np.minimum(apart / nominal, 1.0)
-    return distance * np.sqrt(share / np.where(between > 1e-8 * nominal, between, np.nan))
+    nominal = influence @ EQUAL.matrix[0]
+    between, apart = batch.variances(rows, fit.params, influence)
+    roots = comparison.statistic(request.kind).root
+    between = np.where(between > 1e-8 * nominal, between, np.nan)
+    return roots * np.sqrt((nominal if wald else apart) / between)

@@ -113,6 +113,7 @@ class RoyleNicholsResults(OccupancyResults):
     """
 
     _title = "Royle-Nichols abundance and occupancy"
+    _cited = "a model in which abundance governs detection (Royle and Nichols 2003)"
 
     def _as_regression(self) -> tuple[RegressionParts, dict[str, Any]]:
         parts = self.model.parts

@@ -22,7 +22,7 @@ from binaryseq.inference import (
     require_small,
     stated,
 )
-from binaryseq.inference.fitting import Constraint
+from binaryseq.inference.fitting import Constraint, Observations
 from binaryseq.inference.testing import Fitted
 from binaryseq.weights import LastTrial
 from occupancy.checks import clumping, heterogeneity
@@ -66,14 +66,14 @@ class OccupancyDepartures(Departures):
     """`given` is the `fitted` model as an `Occupancy`, which `build` makes of such parts.
 
     `same` are the arguments that make it one, and `own` the departures that the fitted model
-    allows for in another way. `before` gives its main result, and `rows` each input row's unit.
+    allows for in another way. `before` gives its main result, and `rows` places each input row.
     """
 
     fitted: Fitted
     given: RegressionParts
     build: Callable[[RegressionParts], Model[Any, Any]]
     before: Callable[[], float]
-    rows: Callable[[], Array]
+    rows: Callable[[], Observations]
     same: dict[str, Any] = field(default_factory=dict)
     own: tuple[str, ...] = ()
     ordered: bool = True  # False if only each site's number of detections is known

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from binaryseq.basics import Array, Criterion
 from binaryseq.inference import (
+    Boundary,
     Candidates,
     Prediction,
-    Region,
     compare,
+    delta_interval,
     from_probability,
     inverse_link,
     named,
+    to_link,
 )
 from binaryseq.inference.fitting import Estimate
-from binaryseq.inference.testing import Ends, Request, from_tails, normal_cutoff, t_cutoff, t_tail
+from binaryseq.inference.testing import Ends, Request, from_tails, t_cutoff, t_tail
 from occupancy.common import Groups
 
 
@@ -30,14 +31,15 @@ from occupancy.common import Groups
 class Means(Groups):
     """`codes` gives the group of each site that `predict` covers, or -1 to leave it out."""
 
-    region: Region
+    boundary: Boundary
     predict: Callable[[Estimate], Prediction]
     codes: Array
     labels: pd.Index
+    _edges: dict[float, Array] = field(default_factory=dict)
 
     @cached_property
     def _sites(self) -> Prediction:
-        return self.predict(self.region.estimate)
+        return self.predict(self.boundary.estimate)
 
     @cached_property
     def sizes(self) -> Array:
@@ -48,88 +50,58 @@ class Means(Groups):
 
     @cached_property
     def _means(self) -> tuple[Array, Array, Array]:
-        """Each group's mean, its gradient, and whether the group has sites on a boundary."""
+        """Each group's mean, its gradient, and whether all its sites are on a boundary."""
         assert self._sites.gradient is not None
         psi, slope = inverse_link(self._sites.link, self._sites.logit)
         slopes = self._sites.gradient.T * np.nan_to_num(slope)
         gradient = np.column_stack([self.average(row) for row in slopes])
-        return self.average(psi), gradient, self.average(self._sites.loose) > 0
+        return self.average(psi), gradient, self.average(self._sites.loose) == 1
 
-    @property
-    def tolerance(self) -> float:  # type: ignore[override]
-        return 2e-3 if self._means[2].any() else Groups.tolerance
+    def _at_edges(self, alpha: float) -> Array:
+        """Give the (edges, groups) means at the boundary's edges."""
+        if alpha not in self._edges:
+            logits = self.boundary.at_edges(self.predict, self._sites, alpha)
+            means = [self.average(row) for row in inverse_link(self._sites.link, logits)[0]]
+            self._edges[alpha] = np.reshape(means, (-1, len(self.labels)))
+        return self._edges[alpha]
+
+    def _delta(self, weights: Array) -> tuple[float, float, float]:
+        """Give a sum, its error with any parameters on a boundary held fixed, and its df."""
+        own, (mean, gradient, _) = weights[weights != 0], (v[weights != 0] for v in self._means)
+        fitted, gradient = self.boundary.coefficients.fitted, own @ gradient
+        return float(own @ mean), float(fitted.estimate.spread(gradient)), fitted.df(gradient)
 
     def estimate(self, weights: Array) -> tuple[float, float]:
-        (mean, gradient, loose), estimate = (
-            (v[weights != 0] for v in self._means),
-            self.region.estimate,
-        )
-        own = weights[weights != 0]
-        lacking = (
-            estimate.unmeasured(own[None] @ gradient)[0] or (loose & ~gradient.any(axis=1)).any()
-        )
-        value = float(own @ mean)
-        return value, np.nan if lacking or np.isnan(value) else float(
-            estimate.spread(own @ gradient)
-        )
+        value, error, _ = self._delta(weights)
+        return value, np.nan if np.isnan(value) or self._means[2][weights != 0].any() else error
 
-    def _law(self, weights: Array) -> tuple[float, float]:
-        """Give a sum's degrees of freedom, and the widening of its error."""
-        gradient, fitted = weights @ self._means[1], self.region.coefficients.fitted
-        return fitted.freedom(gradient), float(fitted.estimate.widening(gradient))
-
-    def _loose(self, weights: Array) -> bool:
-        return bool(self._means[2][weights != 0].any())
+    def _ends(self, weights: Array, alpha: float) -> Array:
+        value, error, df = self._delta(weights)
+        moved = self._at_edges(alpha)[:, weights != 0] @ weights[weights != 0, None]
+        return delta_interval(np.array([value]), t_cutoff(alpha, df) * error, moved)[0]
 
     def interval(self, weights: Array, alpha: float) -> Ends:
-        if self._loose(weights):
-            by_site = np.r_[weights / self.sizes, 0.0][self.codes]
-            ends = self.region.weighted_sum(self.predict, by_site, alpha)
-        else:
-            (value, error), (freedom, widening) = self.estimate(weights), self._law(weights)
-            ends = value + t_cutoff(alpha, freedom) * widening * error * np.array([-1, 1])
-        lower, upper = np.clip(ends, weights[weights < 0].sum(), weights[weights > 0].sum())
+        limits = weights[weights < 0].sum(), weights[weights > 0].sum()
+        lower, upper = np.clip(self._ends(weights, alpha), *limits)
         return float(lower), float(upper)
 
     def test(self, weights: Array, null: float, request: Request) -> tuple[float, str]:
-        (value, error), (freedom, widening) = self.estimate(weights), self._law(weights)
-        error, how = error * widening, "Wald" if np.isinf(freedom) else f"t, {freedom:.3g} df"
-        if self._loose(weights) and not np.isnan(value):
-            # The error is that which the interval implies, on the side of the null.
-            alpha = min(request.alpha * (1 + (request.alternative != "two-sided")), 0.5)
-            end = self.interval(weights, alpha)[null > value]
-            error, freedom = abs(end - value) / normal_cutoff(alpha), np.inf
-            how = "profile likelihood"
-        root = (value - null) / (error + 1e-300)
-        return float(
-            from_tails(t_tail(-root, freedom), t_tail(root, freedom), request.alternative)
-        ), how
+        """Take the error that the interval implies on the side of the null."""
+        value, _, df = self._delta(weights)
+        alpha = min(request.alpha * (1 + (request.alternative != "two-sided")), 0.5)
+        error = abs(self._ends(weights, alpha)[int(null > value)] - value) / t_cutoff(alpha, df)
+        root, how = (value - null) / (error + 1e-300), "Wald" if np.isinf(df) else f"t, {df:.3g} df"
+        return float(from_tails(t_tail(-root, df), t_tail(root, df), request.alternative)), how
 
     def prediction(self, variance: Array | float = 0.0) -> Prediction:
         """Give the means, with a `variance` of their own beside that from the parameters."""
-        mean, rows = self._means[0], np.eye(len(self.labels))
-        (_, errors), (freedom, widening) = (
-            np.array([*map(f, rows)]).T for f in (self.estimate, self._law)
-        )
-        errors = np.where(variance, np.sqrt(np.nan_to_num(errors) ** 2 + variance), errors)
-        return replace(
-            from_probability(mean, errors, self.labels), freedom=freedom, widening=widening
-        )
+        mean, errors, df = np.transpose([*map(self._delta, np.eye(len(self.labels)))])
+        errors = np.where(self._means[2] & (variance == 0), np.nan, np.sqrt(errors**2 + variance))
+        found = from_probability(mean, errors, self.labels)
+        return replace(found, df=df, at_edges=lambda a: to_link("logit", self._at_edges(a)))
 
-    def _at(self, estimate: Estimate) -> Prediction:
-        """Give the means at other parameters."""
-        mean, gradient, loose = replace(self, predict=lambda _: self.predict(estimate))._means
-        return Prediction(special.logit(mean), mean * np.nan, self.labels, "", gradient, loose)
-
-    def table(self, alpha: float, profiled: bool = False) -> pd.DataFrame:
-        """If `profiled`, the intervals cover the profile likelihood's too."""
-        (mean, _, loose), prediction = self._means, self.prediction()
-        if profiled and not loose.all():
-            prediction = replace(prediction, limits=self.region.prediction(self._at, True).limits)
-        table = prediction.summary_frame(alpha)
-        for j in np.flatnonzero(loose & ~np.isnan(mean)).tolist():
-            table.iloc[j, 2:] = self.interval(1.0 * (np.arange(len(mean)) == j), alpha)
-        return table
+    def table(self, alpha: float) -> pd.DataFrame:
+        return self.prediction().summary_frame(alpha)
 
 
 def average_predictions(
@@ -172,20 +144,22 @@ def average_predictions(
     errors = np.array([np.where(np.isinf(part.logit), 0.0, part.se) for part in parts])
     mean = weight @ values
     error = np.sqrt(weight @ (errors**2 + (values - mean) ** 2))
-    limits, index = partial(_averaged_limits, parts, weight), parts[0].index
     if parts[0].link == "log":
-        found = Prediction(np.log(mean), error / mean, index, limits=limits, link="log")
+        found = Prediction(np.log(mean), error / mean, parts[0].index, link="log")
     else:
-        found = from_probability(np.clip(mean, 0.0, 1.0), error, index, limits)
-    freedom = np.min([np.broadcast_to(part.freedom, len(index)) for part in parts], axis=0)
-    widening = weight @ [np.broadcast_to(part.widening, len(index)) for part in parts]
-    return replace(found, freedom=freedom, widening=widening)
+        found = from_probability(np.clip(mean, 0.0, 1.0), error, parts[0].index)
+    df = np.min([np.broadcast_to(part.df, len(mean)) for part in parts], axis=0)
+    return replace(found, df=df, at_edges=partial(_averaged_edges, parts, weight, found))
 
 
-def _averaged_limits(parts: list[Prediction], weight: Array, alpha: float) -> Array:
-    """Average the models' own ends, in the rows that one of them puts on or next to a boundary."""
-    rows = np.any([np.isnan(part.logit_se) | (np.abs(part.logit) > 20) for part in parts], axis=0)
-    ends = np.tensordot(weight, [part.conf_int(alpha).to_numpy() for part in parts], 1)
-    return np.where(
-        rows[:, None], np.clip(ends, 0.0, np.inf if parts[0].link == "log" else 1.0), np.nan
-    )
+def _averaged_edges(
+    parts: list[Prediction], weight: Array, found: Prediction, alpha: float
+) -> Array:
+    """Move all the models at once, to their lowest values at an edge and to their highest."""
+    moved = [
+        inverse_link(part.link, np.vstack([part.logit, part.at_edges(alpha)]))[0]
+        for part in parts
+        if part.at_edges
+    ]
+    ends = np.tensordot(weight, [(part.min(axis=0), part.max(axis=0)) for part in moved], 1)
+    return to_link(found.link, np.clip(ends, 0.0, np.inf if found.link == "log" else 1.0))

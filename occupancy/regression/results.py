@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, Seed, check_count, listing, run, simulations
 from binaryseq.frames import as_frame, group_codes, key_columns, restore_index, sides
-from binaryseq.inference import Departures, Prediction, Region, Study, as_asked
+from binaryseq.inference import SUPREMUM, Boundary, Departures, Prediction, Study, as_asked
 from binaryseq.inference.fitting import Estimate, Setting
 from binaryseq.inference.testing import Coefficients, HypothesisTest, Request
 from binaryseq.report import Axes, Figure, Summary, Table
@@ -21,7 +21,6 @@ from occupancy.detection import OF_P, OF_PSI, Detections
 from occupancy.regression import plots
 from occupancy.regression.core import (
     RegressionParts,
-    RegressionPolicy,
     group_means,
     planned_survey,
     site_values,
@@ -44,8 +43,8 @@ _STARTS = {
 class OccupancyResults(OccupancyResultsBase["Occupancy"]):
     """What `Occupancy.fit` returns.
 
-    The summary has Wald's p-values and intervals where the likelihood is close to quadratic, and
-    otherwise the score test's. ``conf_int(method="profile")`` profiles every parameter.
+    The summary has each coefficient's score test, and the interval that inverts it.
+    ``conf_int(method="profile")`` profiles every parameter.
 
     Examples
     --------
@@ -93,8 +92,7 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
             A row for each site or visit.
         """
         predict = partial(self.model.parts.predictions, exog, which)
-        every = which in ("psi", "linear") and self._skewed
-        return as_asked(Region(self._coefficients).prediction(predict, every), which)
+        return as_asked(Boundary(self._coefficients).prediction(predict), which)
 
     def _outcomes(self) -> tuple[pd.Series, Array]:
         # The product is determined even where its two factors are not.
@@ -114,17 +112,8 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
 
         return SiteCounts(visits.labels[data.used], count(visits.x), draw, likelihood.cost)
 
-    @property
-    def _skewed(self) -> bool:
-        policy, stored = cast(RegressionPolicy, self.model.policy), self.model.parts.stored
-        return self._coefficients.remember(
-            lambda: bool(stored and policy.skewed(self._fitted)), "skewed"
-        )
-
     def _prepare_predictions(self) -> None:
-        for which in (
-            self.model.parts.spec.designs if self._skewed or self._estimate.flat.size else ()
-        ):
+        for which in self.model.parts.spec.designs if self._estimate.flat.size else ():
             self.get_prediction(which=which).conf_int()
         self.random_effects  # noqa: B018
 
@@ -162,7 +151,7 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         codes, labels = np.where(used, 0, -1), pd.Index(["all"])
         if keys:
             codes[used], labels = group_codes(keys, "by")
-        return Means(Region(self._coefficients), predict, codes, labels)
+        return Means(Boundary(self._coefficients), predict, codes, labels)
 
     def _compared(self, exog: Any, by: Any) -> Means:
         """Give the samples, which by default are the values of psi's only covariate."""
@@ -176,8 +165,7 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
     ) -> pd.DataFrame:
         """Average psi over a set of sites, with an interval by the delta method.
 
-        Where a site's psi is fitted as 0 or 1, the interval is from the profile likelihood. With
-        weights it covers that one too, unless the likelihood is close to quadratic.
+        It is widened where a parameter lies on a boundary.
 
         Parameters
         ----------
@@ -193,14 +181,14 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         DataFrame
             ``predicted``, ``se``, ``ci_lower`` and ``ci_upper``.
         """
-        return self._samples(exog, by).table(alpha, self._skewed)
+        return self._samples(exog, by).table(alpha)
 
     def difference(
         self, by: Any = None, exog: Any = None, *, levels: Any = None, alpha: float = 0.05
     ) -> pd.Series:
         """Estimate the first sample's mean occupancy less the second's, with an interval.
 
-        The interval is Wald's, or the profile likelihood's where a site's psi is fitted as 0 or 1.
+        The interval is by the delta method, widened where a parameter lies on a boundary.
 
         Parameters
         ----------
@@ -374,7 +362,7 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
             given,
             model.Occupancy.from_parts,
             before,
-            lambda: parts.grouping.units.rows,
+            lambda: parts.observations,
             **differing,
         )
 
@@ -448,6 +436,21 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         return label + "".join(f", {link} {symbol}" for symbol, link in links if link == "cloglog")
 
     _title = "Occupancy regression"
+    _cited = "a single-season occupancy model (MacKenzie et al. 2002)"
+
+    @property
+    def _model_text(self) -> str:
+        spec = self.model.parts.spec
+        text = (
+            f"We analysed {spec.detection.nobs:,} visits to {spec.nobs:,} sites with "
+            f"{self._cited}: {self._label}, with {' and '.join(dict.fromkeys(self._links))} links."
+        )
+        if spec.detection.schemes:
+            start = "fresh" if spec.past is None else "running"
+            text += f" A detection could depend on the earlier ones, from a {start} start."
+        if spec.terms:
+            text += " The random intercepts were integrated out by adaptive quadrature."
+        return f"{text} {SUPREMUM}" if spec.parameters.blocks["tuning"].size else text
 
     @property
     def _links(self) -> tuple[str, ...]:

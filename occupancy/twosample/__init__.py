@@ -3,7 +3,6 @@
 from occupancy.twosample.inputs import VISIT_LIMIT, pair, whole_pair
 from occupancy.twosample.model import TwoSampleOccupancy
 from occupancy.twosample.pairs import EQUAL, Pairs, Samples
-from occupancy.twosample.policy import short
 from occupancy.twosample.rates import (
     AUTO_PAIRS,
     EXACT_PAIRS,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -13,8 +13,8 @@ from scipy import special
 from binaryseq.basics import Array, unavailable
 from binaryseq.frames import quoted
 from binaryseq.inference import Check, Conclusion, Departures
-from binaryseq.inference.fitting import Constraint
-from binaryseq.inference.testing import Fitted, agreeing
+from binaryseq.inference.fitting import Constraint, Observations
+from binaryseq.inference.testing import Fitted
 from binaryseq.latent import EachSequence, SeriesLikelihood
 from binaryseq.series import Trials, scatter
 from occupancy.checks import Fits, Subject
@@ -23,7 +23,6 @@ from occupancy.regression import Occupancy, OccupancyDepartures
 from occupancy.twosample.inputs import Data
 from occupancy.twosample.pairs import EQUAL, Pairs
 from occupancy.twosample.parts import TwoSampleParts
-from occupancy.twosample.policy import TwoSamplePolicy
 
 # The most visits that are written out for `diagnose`.
 VISITS_CHECKED = 2_000_000
@@ -41,22 +40,13 @@ class _Unchecked(Departures):
 
 class _Difference(OccupancyDepartures):
     def main(self, results: Any, alpha: float, pvalue: float) -> tuple[Conclusion, str]:
-        (estimate, _, *ends), names = (
-            results.difference(self._samples, alpha=alpha),
-            self.fitted.parts.names,
-        )
-        lower, upper = np.clip(
-            agreeing((ends[0], ends[1]), estimate, 0.0, pvalue, alpha, 0.5), -1, 1
-        )
-        found = Conclusion(estimate, lower, upper, pvalue)
-        return found, f"{names[0]} - {names[2]} is {found.figures(alpha)}"
+        estimate, _, lower, upper = results.difference(self._samples, alpha=alpha)
+        found, names = Conclusion(estimate, lower, upper), self.fitted.parts.names
+        return found._replace(pvalue=pvalue), f"{names[0]} - {names[2]} is {found.figures(alpha)}"
 
     @property
     def _samples(self) -> Array:
         return self.given.data.design[self.given.data.visits.row_codes, 1]
-
-    def afterword(self, pvalue: float) -> str:
-        return ""
 
 
 def two_sample_departures(fitted: Fitted) -> Departures:
@@ -69,32 +59,33 @@ def two_sample_departures(fitted: Fitted) -> Departures:
     site, time, y, sample, _ = data.as_visits("diagnose")
     named = data.labels.nlevels > 1 and data.labels.names[0] == spec.factor
     labels = data.labels.droplevel(0) if named else pd.RangeIndex(len(data.labels), name="site")
-    units = TwoSamplePolicy(parts).units
-    frame = pd.DataFrame(
-        {
-            "y": y,
-            "sample": sample,
-            "unit": site if units is None else units.codes[site],
-            "site": site,
-        }
-    )
+    # The regression has the same keys, and so the same units.
+    keys = {f"key{j}": key.codes[site] for j, key in enumerate(parts.observations.keys)}
+    keys = keys if parts.units else {}
+    frame = pd.DataFrame({"y": y, "sample": sample, "site": site, **keys})
     frame = frame if time is None else frame.assign(visit=time)
     model = Occupancy(
         "y ~ C(sample)",
         frame,
         "~ C(sample)",
-        site=["unit", "site"] if units else "site",
+        site=[*keys, "site"],
         order="visit" if spec.ordered else None,
         eval_env=patsy.EvalEnvironment([]),
     )
     factor = f"C({spec.factor if '(' in spec.factor else quoted(spec.factor)})"
-    same = {"formula": f"{quoted(spec.response)} ~ {factor}", "detection": f"~ {factor}"}
-    keys = [*map(str, labels.names), spec.factor]
+    same: dict[str, Any] = {
+        "formula": f"{quoted(spec.response)} ~ {factor}",
+        "detection": f"~ {factor}",
+    }
+    same["site"] = [*map(str, labels.names), spec.factor]
 
     def before() -> float:
         return fitted.coefficient(EQUAL.matrix[0])[0]
 
-    given = fitted, model.parts, Occupancy.from_parts, before, lambda: site, same | {"site": keys}
+    def rows() -> Observations:
+        return replace(parts.observations, of_row=site)
+
+    given = fitted, model.parts, Occupancy.from_parts, before, rows, same
     return _Difference(*given, ordered=data.y is not None)
 
 

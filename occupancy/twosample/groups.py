@@ -9,15 +9,7 @@ import pandas as pd
 
 from binaryseq.basics import Array, IntervalMethod, check_option
 from binaryseq.inference.fitting import Constraint
-from binaryseq.inference.testing import (
-    Coefficients,
-    Ends,
-    Inversion,
-    Request,
-    agreeing,
-    scaled_root,
-    wald_interval,
-)
+from binaryseq.inference.testing import Coefficients, Ends, Request
 from occupancy.common import Groups
 from occupancy.twosample.pairs import EQUAL
 
@@ -43,17 +35,8 @@ class TwoGroups(Groups):
         fitted, contrast = self.source.fitted, np.kron(weights, [1, 0])
         if fitted.restriction and fitted.fixed(EQUAL.matrix)[0]:
             return 0.0
-        if self.method == "wald" or fitted.clusters is not None:
-            return -side * wald_interval(fitted, contrast, alpha)[:2][side > 0]
-        inversion = Inversion(fitted, contrast)
-        if self.method == "auto" and fitted.units:
-            return -side * scaled_root(inversion.at(0.0), fitted.units, alpha) - 1
-        root = float(inversion.at(0.0).statistic("lr").root[0])
-        return -side * root - inversion.profile_cutoff(side, alpha)
-
-    def agreed(self, ends: Ends, value: float, pair: Array, alpha: float) -> Ends:
-        if self.method != "auto":
-            return ends
-        return agreeing(
-            ends, value, 0.0, self.source.pvalue(EQUAL.matrix[0], 0.0, alpha)[0], alpha, 0.5
-        )
+        if self.method == "wald":
+            return super().beyond(weights, side, alpha)
+        null, request = Constraint.single(contrast), Request(alpha=alpha)
+        request = Request("lr", method="asymptotic") if self.method == "profile" else request
+        return alpha / 2 - self.source.tails(null, fitted.comparison(null), request)[side < 0]

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from binaryseq.basics import Array, IdentificationWarning, show
 from binaryseq.inference.fitting import (
@@ -15,11 +15,11 @@ from binaryseq.inference.fitting import (
     Finding,
     Independent,
     Linear,
+    Observations,
     Parts,
     Scaling,
-    Units,
+    label_keys,
 )
-from occupancy.common import recurring
 from occupancy.twosample.inputs import SAMPLES, Data, Spec
 from occupancy.twosample.pairs import EQUAL, Pairs, Samples, Sites
 from occupancy.twosample.totals import Totals
@@ -28,7 +28,6 @@ from occupancy.twosample.totals import Totals
 class TwoSampleParts(Parts[Spec, Data]):
     spec_class, data_class = Spec, Data
     likelihood: Pairs
-    ridged = True
 
     def scale(self, trim: bool) -> Scaling:
         return Scaling.identity(4)
@@ -47,16 +46,21 @@ class TwoSampleParts(Parts[Spec, Data]):
             raise ValueError("the parameters are probabilities, and must lie between 0 and 1")
         return vector
 
-    def clusters(self, groups: Any) -> Array:
-        data, count = self.data, len(self.data.by_site("cov_type='cluster'")[0])
-        units = Units(np.asarray(data.row_site), data.labels, np.arange(count))
-        return units.clusters(self.table(data.index), groups)
+    def observe(self) -> Observations:
+        """Describe the sites. Labels that occur in both samples pair them."""
+        labels = pd.RangeIndex(1) if self.data.labels is None else self.data.labels
+        sites, named = np.arange(len(labels)), labels.nlevels > 1
+        named = named and labels.names[0] == self.spec.factor
+        keys = label_keys(labels.droplevel(0), sites) if named else []
+        return Observations(sites, labels, np.asarray(self.data.row_site), keys)
 
-    def independent(self) -> Iterable[Independent]:
-        labels = self.data.labels
-        if labels is None or labels.nlevels < 2 or labels.names[0] != self.spec.factor:
-            return ()
-        return recurring(labels.droplevel(0))
+    def clusters(self, groups: Any) -> Independent:
+        self.data.by_site("cov_type='cluster'")
+        return self.observations.clusters(self.table(self.data.index), groups)
+
+    def ruled_out(self, hypothesis: Constraint) -> str | None:
+        zero = self.open_side(hypothesis) == "greater" and (hypothesis.matrix >= 0).all()
+        return "one detection rules it out" if zero and not self.undefined(hypothesis) else None
 
     def default_null(self) -> Constraint:
         return EQUAL

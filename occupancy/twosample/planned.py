@@ -16,7 +16,6 @@ from binaryseq.series import evenly
 from occupancy.common import Persistence
 from occupancy.twosample.inputs import from_sites
 from occupancy.twosample.parts import TwoSampleParts
-from occupancy.twosample.policy import TwoSamplePolicy
 
 
 def _sites(pilot: TwoSampleParts) -> tuple[Array, Array]:
@@ -32,7 +31,7 @@ def _sites(pilot: TwoSampleParts) -> tuple[Array, Array]:
 def planned_samples(fitted: Fitted, sites: int | None, visits: int | None) -> Study:
     """Paired or clustered sites are copied as whole units, and keep the pilot's `Persistence`."""
     pilot = cast("TwoSampleParts", fitted.parts)
-    (sample, made), units, notes = _sites(pilot), TwoSamplePolicy(pilot).units, []
+    (sample, made), units, notes = _sites(pilot), pilot.units, []
     if visits is not None:
         check_count("visits", visits, 2)
     require_rows(int((2 * sites if sites else len(made)) * (visits or made.mean())))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from binaryseq.basics import (
     Array,
@@ -21,7 +22,8 @@ from binaryseq.basics import (
     simulations,
 )
 from binaryseq.frames import as_frame, completed, left_side, match
-from binaryseq.inference import Departures, Prediction, Study, as_asked, from_probability
+from binaryseq.inference import Boundary, Departures, Prediction, Study, as_asked, from_probability
+from binaryseq.inference.fitting import Estimate
 from binaryseq.inference.testing import Coefficients, HypothesisTest, Request
 from binaryseq.report import Axes, Figure, Summary, Table, canvas, level_ticks, literal
 from occupancy.checks import SiteCounts, Subject, Visits
@@ -29,7 +31,7 @@ from occupancy.common import OccupancyResultsBase
 from occupancy.twosample.checks import subject, two_sample_departures
 from occupancy.twosample.groups import TwoGroups
 from occupancy.twosample.inputs import Spec
-from occupancy.twosample.pairs import Pairs
+from occupancy.twosample.pairs import EQUAL, Pairs
 from occupancy.twosample.planned import planned_samples
 from occupancy.twosample.summary import two_sample_summary
 from occupancy.twosample.totals import Totals
@@ -58,7 +60,7 @@ def wanted_parameters(spec: Spec, exog: Any, which: Probability) -> tuple[Array,
 
 
 class TwoSampleResults(OccupancyResultsBase["TwoSampleOccupancy"]):
-    """What `TwoSampleOccupancy.fit` returns. Intervals come from the profile likelihood.
+    """What `TwoSampleOccupancy.fit` returns.
 
     Examples
     --------
@@ -80,16 +82,15 @@ class TwoSampleResults(OccupancyResultsBase["TwoSampleOccupancy"]):
         Returns
         -------
         Series
-            ``estimate``, ``se``, ``ci_lower`` and ``ci_upper``. The interval is from the profile
-            likelihood, or Wald's with ``cov_type="cluster"`` or ``method="wald"``. By default it
-            excludes 0 exactly when `score_test` rejects.
+            ``estimate``, ``se``, ``ci_lower`` and ``ci_upper``. The default interval inverts
+            `score_test`.
 
         Examples
         --------
         >>> from occupancy import TwoSampleOccupancy
         >>> res = TwoSampleOccupancy.from_totals((27, 14), 3, (23, 10), (42, 18)).fit()
         >>> res.difference().round(2).tolist()
-        [0.14, 0.17, -0.2, 0.48]
+        [0.14, 0.17, -0.22, 0.48]
         """
         return self._groups(method).difference(np.eye(2), alpha)
 
@@ -116,7 +117,7 @@ class TwoSampleResults(OccupancyResultsBase["TwoSampleOccupancy"]):
         >>> from occupancy import TwoSampleOccupancy
         >>> res = TwoSampleOccupancy.from_totals((27, 14), 3, (23, 10), (42, 18)).fit()
         >>> res.ratio().round(2).tolist()
-        [1.18, 0.25, 0.8, 1.93]
+        [1.18, 0.25, 0.79, 1.93]
         """
         return self._groups(method).ratio(np.eye(2), alpha)
 
@@ -196,17 +197,22 @@ class TwoSampleResults(OccupancyResultsBase["TwoSampleOccupancy"]):
         Returns
         -------
         Prediction
-            A row for each label.
+            A row for each label, with the interval that `conf_int` gives it.
         """
         positions, index = wanted_parameters(self.model.parts.spec, exog, which)
-        rows, estimate = self._rows[positions], self._estimate
-        found = estimate.coefficients(rows)
-        prediction = from_probability(*found, index, partial(self._limits, positions))
-        spread: dict[str, Any] = {
-            "freedom": estimate.least_freedom(rows),
-            "widening": estimate.widening(rows),
-        }
-        return as_asked(replace(prediction, **spread), which)
+        rows = self._rows[positions]
+
+        def predict(estimate: Estimate) -> Prediction:
+            found = from_probability(*estimate.coefficients(rows), index)
+            loose = np.isinf(found.logit) & ~self._fitted.fixed(rows)
+            return replace(found, gradient=rows, loose=loose, df=estimate.least_df(rows))
+
+        def inverted(alpha: float) -> Array:
+            return special.logit(self.conf_int(alpha).to_numpy()[positions])
+
+        found = Boundary(self._coefficients).prediction(predict)
+        has_data = self.model.parts.stored is not None
+        return as_asked(replace(found, inverted=inverted if has_data else None), which)
 
     def _outcomes(self) -> tuple[pd.Series, Array]:
         data, (psi, p) = self.model.parts.data, self._estimate.point.reshape(2, 2).T
@@ -340,15 +346,21 @@ class TwoSampleResults(OccupancyResultsBase["TwoSampleOccupancy"]):
     def _visits(self) -> Visits:
         return self.model.parts.data.by_visit("independence_test")
 
-    def _limits(self, positions: Array, alpha: float) -> Array:
-        """Give the profile's intervals: on a boundary, or with units. The others are NaN."""
-        ends, profiled = (
-            np.full((4, 2), np.nan),
-            self.params.isin([0, 1]) | bool(self._fitted.units),
+    @property
+    def _model_text(self) -> str:
+        spec = self.model.parts.spec
+        first, second = spec.sites.sum(axis=1)
+        return (
+            f"We compared the occupancy of two samples, of {first:,} and {second:,} sites, with a "
+            "zero-inflated binomial model (MacKenzie et al. 2002) in which each has its own "
+            "probability of detection (Karavarsamis et al. 2018)."
         )
-        for j in np.intersect1d(positions, np.flatnonzero(profiled)):
-            ends[j] = self._coefficients.interval(self._rows[j], alpha)[:2]
-        return ends[positions]
+
+    def _method_rows(self) -> pd.DataFrame:
+        source, names, rows = self._coefficients, self.model.parts.names, self.summary_frame()
+        own = [source.pvalue(EQUAL.matrix[0])[1], source.interval(EQUAL.matrix[0], 0.05)[2]]
+        difference = pd.DataFrame([own], [f"{names[0]} - {names[2]}"], ["test", "interval"])
+        return pd.concat([difference, rows[["test", "interval"]]])
 
     @property
     def _label(self) -> str:

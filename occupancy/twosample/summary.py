@@ -27,18 +27,16 @@ _NAMES = {
 def two_sample_summary(
     spec: Spec, source: Coefficients, facts: Table, names: list[str], alpha: float
 ) -> Summary:
-    rows, methods = [], dict[str, str]()
+    rows, methods = [], dict[str, list[str]]()
     labels = [f"{names[0]} - {names[2]}", *names]
     for name, contrast in zip(labels, np.vstack([EQUAL.matrix, np.eye(4)]), strict=True):
         value, error = source.fitted.coefficient(contrast)
         lower, upper, method = source.interval(contrast, alpha)
         rows.append([name, *map(number, (value, error, lower, upper))])
-        methods |= {name: method} if method else {}
+        methods.setdefault(method, []).append(name)
     header = ["", "estimate", "std err", *interval_heads(alpha)]
     parts = [Table(header, rows, "lrrrr"), _samples(spec), facts]
-    usual = min(methods.values(), key=len, default="")
-    notes = [f"Intervals: {usual}."] * bool(usual)
-    notes += [f"{name} - interval: {how}." for name, how in methods.items() if how != usual]
+    notes = [f"{', '.join(group)} - interval: {how}." for how, group in methods.items() if how]
     if not source.fitted.restriction:
         tests, more = source.remember(lambda: _tests(source, alpha), "tests", alpha)
         null = f"{names[0]} = {names[2]}"

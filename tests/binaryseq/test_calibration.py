@@ -47,7 +47,7 @@ def test_the_short_cut_for_permutations_equals_refitting(intercepts):
     model = SequentialLogit(np.concatenate(parts), stimulus, weights, groups, intercepts)
     parts = model.parts
     observed = Fitted(parts).comparison(parts.default_null())
-    reference = model.policy.choose(observed, Request(method="exact")).reference
+    reference = model.policy.reference(observed, Request(method="exact"))
     batch = reference.draw(range(reference.total), None)
     assert batch.null is not None
     assert sorted((batch.x[:, parts.data.position] > 0).tolist()) == sorted(
@@ -109,11 +109,11 @@ def test_ties_survive_in_a_long_but_nearly_constant_sequence():
     assert np.isclose(null.values, null.observed, rtol=1e-6).mean() > 0.02
 
 
-def test_near_sigma_zero_the_profile_interval_is_widened():
+def test_near_sigma_zero_a_long_memorys_interval_is_wider_than_the_profile():
     data = trials(8, 25, b=0, sigma=0, seed=1)
     res = SequentialLogit(data["y"], None, Cumulative(), data["subject"]).fit(cov_type="nonrobust")
     assert res.conf_int().loc["b", 1] > res.conf_int(method="profile").loc["b", 1]
-    assert "cut-off from 399 simulations" in " ".join(str(res.summary()).split())
+    assert "199 simulations at each value" in " ".join(str(res.summary()).split())
 
 
 def test_the_default_score_statistic_is_never_negative():

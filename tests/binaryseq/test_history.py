@@ -101,7 +101,8 @@ def test_bad_lags(term, message):
 def test_lags_are_a_scheme_for_each_lag():
     weights = {"own": Lags(3), "x": Lags(2, of="x")}
     spelt = {f"own{k}": Lag(k) for k in (1, 2, 3)} | {f"x{k}": Lag(k, of="x") for k in (1, 2)}
-    res, other = (build("y ~ x", weights=w).fit(cov_type="nonrobust") for w in (weights, spelt))
+    models = (build("y ~ x", weights=w, intercepts="random") for w in (weights, spelt))
+    res, other = (model.fit(cov_type="nonrobust") for model in models)
     assert res.params.index[2:-1].tolist() == ["own[1]", "own[2]", "own[3]", "x[1]", "x[2]"]
     assert_allclose(res.params, other.params)
     assert "own: Lags(k=3), x: Lags(k=2, of='x')" in repr(res)
@@ -115,7 +116,7 @@ def test_lags_are_a_scheme_for_each_lag():
 
 
 def test_no_history_is_a_logit():
-    res = SequentialLogit.from_formula("y ~ x", DATA, weights=None).fit()
+    res = SequentialLogit.from_formula("y ~ x", DATA, weights=None).fit(cov_type="nonrobust")
     peer = sm.Logit(DATA["y"], sm.add_constant(DATA["x"])).fit(disp=0)
     assert_allclose([*res.params, *res.pvalues], [*peer.params, *peer.pvalues], rtol=1e-6)
     assert_allclose(res.predict(DATA[["x"]]), peer.predict())

@@ -92,15 +92,13 @@ def test_a_common_intercept_is_a_logit_on_the_history(data):
 
 @pytest.mark.parametrize("by", ["subject", "trial"])
 def test_clusters_match_statsmodels(data, by):
-    res = build(data, intercepts="common").fit(
-        cov_type="cluster", cov_kwds={} if by == "subject" else {"groups": by}
-    )
-    groups = pd.factorize(data[by])[0]
-    logit = smf.logit("y ~ x + last", data).fit(
-        disp=0, cov_type="cluster", cov_kwds={"groups": groups}
-    )
+    options = {"use_correction": False} | ({} if by == "subject" else {"groups": by})
+    res = build(data, intercepts="common").fit(cov_type="cluster", cov_kwds=options)
+    options = {"groups": pd.factorize(data[by])[0], "use_correction": False}
+    logit = smf.logit("y ~ x + last", data).fit(disp=0, cov_type="cluster", cov_kwds=options)
     assert_allclose(res.cov_params(), logit.cov_params(), rtol=1e-6)
-    assert "does not apply" in res.lr_test().reason
+    assert_allclose(res.pvalues[:2], logit.pvalues[:2], rtol=1e-3)
+    assert "assumes independence" in res.lr_test(method="asymptotic").reason
 
 
 def test_clusters_with_random_intercepts_hold_whole_sequences(data):

@@ -55,7 +55,7 @@ class BySubject(SequentialParts):
     def grouping(self):
         codes, labels = pd.factorize(DATA.groupby("subject")["condition"].first())
         shared = codes[self.data.own_level.codes]
-        return Grouping(self.data, shared, shared, labels, np.ones(2, dtype=bool))
+        return Grouping(self.data, shared, labels, np.ones(2, dtype=bool))
 
 
 def parts_of(kind):
@@ -74,7 +74,7 @@ def test_sequences_can_share_an_intercept_and_keep_their_own_histories():
 
     expected = [marginal(group) for _, group in DATA.groupby("condition")]
     assert_allclose(likelihood.contributions((inward @ params)[None])[0][0], expected, rtol=1e-6)
-    assert parts.clusters(None).tolist() == [0, 1]
+    assert parts.clusters(None).codes.tolist() == [0, 1]
     fields = ("value", "score", "hessian")
     functions = (lambda p, name=name: getattr(likelihood.at(p), name)[0] for name in fields)
     check_derivatives(*functions, inward @ params)
@@ -88,7 +88,7 @@ def test_permutations_share_one_fit_with_shared_intercepts_too():
     parts = parts_of(BySubject)
     null = Constraint(np.array([[0.0, 0, 1]]), np.ones(1))
     observed = Fitted(parts, null).comparison(parts.default_null())
-    reference = SequentialPolicy(parts).choose(observed, Request()).reference
+    reference = SequentialPolicy(parts).reference(observed, Request())
     batch = reference.draw(range(5), np.random.default_rng(0))
     quick, refitted = (part.maximize(observed.null) for part in (batch, batch.like(batch.x)))
     assert np.ptp(quick.score[:, 1]) > 0.1
@@ -109,8 +109,5 @@ def test_any_part_can_rule_permutation_out(term, latent, noun):
     nothing = term(np.zeros((0, len(DATA))))
     parts.predictor = replace(parts.predictor, terms=(*parts.predictor.terms, nothing))
     parts.latent = latent(parts.grouping.runs)
-    choice = SequentialPolicy(parts).choose(
-        Fitted(parts).comparison(parts.default_null()), Request()
-    )
-    assert choice.reference.noun.startswith(noun)
-    assert choice.why.endswith("effective trials")
+    observed = Fitted(parts).comparison(parts.default_null())
+    assert SequentialPolicy(parts).reference(observed, Request()).noun.startswith(noun)

@@ -11,7 +11,7 @@ from scipy import stats
 from binaryseq import Cumulative, Exponential, Lags, SequentialLogit
 from tests.data import experiment, trials
 from tests.studies import subjects
-from tests.studies.common import rates, stream
+from tests.studies.common import count, stream
 
 DATA = experiment(8, 2, 150).assign(age=lambda d: (d["subject"] - 3) ** 2 / 10)
 KEYS = {"groups": ["subject", "session"], "order": "trial"}
@@ -54,29 +54,32 @@ def test_with_equal_subjects_the_tests_are_students_and_hotellings():
     subject = np.arange(9).repeat(80)
     y = rng.logistic(size=len(x)) < rng.normal(0, 0.5, 9)[subject] * x
     res = SequentialLogit(y, x, None, subject, "common").fit()
-    scores = np.column_stack([np.bincount(subject, (y - 0.5) * z) for z in (1, x)])
-    assert res.score_test("x1 = 0").pvalue == pytest.approx(
-        stats.ttest_1samp(scores[:, 1], 0).pvalue, rel=1e-3
-    )
-    one_sided = res.score_test("x1 = 0", alternative="less").pvalue
-    assert one_sided == pytest.approx(
-        stats.ttest_1samp(scores[:, 1], 0, alternative="less").pvalue, rel=1e-3
-    )
-    square = 9 * scores.mean(axis=0) @ np.linalg.solve(np.cov(scores.T), scores.mean(axis=0))
-    joint = res.score_test("Intercept = 0, x1 = 0")
+    own = res.model.fit(cov_type="nonrobust")
+    scores = np.column_stack([np.bincount(subject, res.resid * z) for z in (1, x)])
+    each = res.params.to_numpy() + 9 * scores @ own.cov_params().to_numpy()  # one Newton step
+    for side in ("two-sided", "less"):
+        assert res.wald_test("x1 = 0", alternative=side).pvalue == pytest.approx(
+            stats.ttest_1samp(each[:, 1], 0, alternative=side).pvalue, rel=1e-3
+        )
+    square = 9 * each.mean(axis=0) @ np.linalg.solve(np.cov(each.T), each.mean(axis=0))
+    joint = res.wald_test("Intercept = 0, x1 = 0")
     assert (joint.statistic, joint.pvalue) == pytest.approx(
         (square, stats.f.sf(square * 7 / 16, 2, 7)), rel=1e-3
     )
+    effect = (res.bse["x1"] / own.bse["x1"]) ** 2
+    for name in ("score_test", "lr_test"):
+        scaled, plain = (getattr(res, name)("x1 = 0", method=m) for m in ("auto", "asymptotic"))
+        assert scaled.pvalue == pytest.approx(stats.f.sf(plain.statistic / effect, 1, 8), rel=1e-3)
 
 
 def test_everything_reported_follows_the_units():
     res = build().fit()
     assert (res.cov_type, res.score_test().source) == ("auto", "t over 8 values of subject")
     assert res.pvalues["b"] == res.score_test().pvalue == res.t_test("b = 0").pvalue
-    assert res.pvalues["x"] == res.wald_test("x = 0").pvalue
+    assert res.pvalues["x"] == pytest.approx(res.wald_test("x = 0").pvalue, rel=1e-9)
     assert res.lr_test().statistic == pytest.approx(res.wald_test().statistic, rel=0.05)
     assert res.model.score_test() == res.score_test()
-    cutoffs = res.conf_int().diff(axis=1)[1][:3] / 2 / res.bse[:3]
+    cutoffs = res.conf_int(method="wald").diff(axis=1)[1][:3] / 2 / res.bse[:3]
     assert_allclose(cutoffs, stats.t.isf(0.025, 7), rtol=0.03)
     new = {"subject": [0], "session": 0, "trial": 0, "x": 0, "y": [None]}
     ends = res.get_prediction(new, effects="typical").conf_int().iloc[0]
@@ -102,7 +105,7 @@ def test_the_models_own_numbers_stay_within_reach():
     ("formula", "subjects", "options", "units"),
     [
         ("y ~ x", 5, {}, "5 values of subject"),
-        ("y ~ x", 4, {}, "8 sequences"),
+        ("y ~ x", 4, {}, "8 values of subject:session"),
         ("y ~ x", 2, {}, None),
         ("y ~ x + (1 | subject)", 4, {}, None),
         ("y ~ x + (1 | subject:session)", 8, {}, "8 values of subject"),
@@ -117,7 +120,9 @@ def test_which_units_are_independent(formula, subjects, options, units):
 
 
 def test_what_the_units_cannot_show_comes_from_the_model():
-    model = build("y ~ 0 + C(subject)", intercepts="common", weights=None)
+    model = build(
+        "y ~ 0 + C(subject)", intercepts="common", weights=None, groups="subject", order=None
+    )
     assert_allclose(model.fit().bse, model.fit(cov_type="nonrobust").bse, rtol=1e-3)
     model = build(weights=Lags(9))
     test = model.fit().score_test(n_resamples=99)
@@ -125,22 +130,30 @@ def test_what_the_units_cannot_show_comes_from_the_model():
     assert "about them alone" in test.notes[-1]
 
 
-def test_a_long_memory_is_tested_on_the_mean_of_the_subjects():
+def test_a_long_memory_has_a_b_for_each_subject():
     cell = subjects.Cell("equal", 40, 100, 0.0, 0.3, 1.0)
     data = subjects.simulate(cell, 0.0, stream(cell))
-    options = {"groups": "subject", "weights": Cumulative()}
-    res, slopes = (
-        SequentialLogit.from_formula(f"y ~ {t}", data, **options).fit()
-        for t in ("1", "(b || subject)")
-    )
-    assert res.tvalues["b"] > 4  # the common estimate is biased
-    assert res.score_test(n_resamples=99).pvalue == pytest.approx(
-        slopes.score_test().pvalue, rel=1e-4
-    )
-    assert res.conf_int().loc["b", 0] == pytest.approx(slopes.conf_int().loc["b", 0], abs=2e-3)
-    assert f"b, mean over units {slopes.params['b']:.3f}"[:-1] in " ".join(
-        str(res.summary()).split()
-    )
+
+    def fit(terms, **options):
+        keys = {"groups": "subject", "weights": Cumulative()}
+        return SequentialLogit.from_formula(f"y ~ {terms}", data, **keys, **options).fit()
+
+    res, written, common = fit("1"), fit("(b || subject)"), fit("1", intercepts="random")
+    assert res.params.index.tolist() == ["Intercept", "b", "sd(b | subject)", "sigma"]
+    assert abs(res.tvalues["b"]) < 2 < 4 < common.tvalues["b"]  # the common estimate is biased
+    assert res.llf == pytest.approx(written.llf, abs=1e-6)
+    assert res.score_test().pvalue == pytest.approx(written.score_test().pvalue, rel=1e-4)
+    assert res.conf_int().loc["b", 0] == pytest.approx(written.conf_int().loc["b", 0], abs=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("count", "trials", "decay", "slopes"),
+    [(5, 30, 0.3, True), (4, 30, 0.3, False), (5, 29, 0.3, False), (5, 30, 0.2, False)],
+)
+def test_which_designs_have_a_b_for_each_subject(count, trials, decay, slopes):
+    y = np.random.default_rng(0).random(count * trials) < 0.5
+    model = SequentialLogit(y, None, Exponential(decay), np.arange(count).repeat(trials))
+    assert any(name.startswith("sd(b") for name in model.exog_names) == slopes
 
 
 @pytest.mark.parametrize(
@@ -155,10 +168,8 @@ def test_a_long_memory_is_tested_on_the_mean_of_the_subjects():
 @pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
 @pytest.mark.slow
 def test_the_level_holds_where_the_models_own_does_not(cell):
-    found = rates(subjects.case(cell), 120)
-    assert (
-        found.pop("textbook") > 0.12 > max(found.values())
-    )  # 0.12 is 3.5 standard errors from 0.05
+    found = {name: n / total for name, (n, total) in count(subjects.case(cell), range(120)).items()}
+    assert found.pop("textbook") > 0.12 > max(found.values())  # 3.5 standard errors from 0.05
 
 
 def test_an_estimated_decay_is_tested_between_subjects():
@@ -166,7 +177,7 @@ def test_an_estimated_decay_is_tested_between_subjects():
     cell, rng = subjects.Cell("equal", 4, 200, 0.0), np.random.default_rng(0)
     one, other = (subjects.simulate(cell, b, rng) for b in (1.5, -0.7))
     data = pd.concat([one, other.assign(subject=other["subject"] + 4)], ignore_index=True)
-    model = SequentialLogit(data["y"], weights=Exponential(), groups=data["subject"])
+    model = SequentialLogit(data["y"], None, Exponential(), data["subject"], "random")
     res = model.fit()
     for name in ("score_test", "wald_test"):
         test = getattr(res, name)(n_resamples=199)
@@ -182,18 +193,25 @@ def test_the_order_of_the_rows_does_not_matter():
 def test_subjects_who_differ_at_lag_1_do_not_seem_to_depend_on_lag_2():
     cell = subjects.Cell("equal", 40, 300, 0.0, 1.0)
     data = subjects.simulate(cell, 0.0, stream(cell))
-    res = SequentialLogit(data["y"], weights=Lags(2), groups=data["subject"]).fit()
-    assert res.tvalues["b[2]"] > 2.5
+    res, common = (
+        SequentialLogit(data["y"], None, Lags(2), data["subject"], kind).fit()
+        for kind in (None, "random")
+    )
+    assert common.tvalues["b[2]"] > 2.5
     assert not res.score_test("b[2] = 0", alpha=0.01).reject
 
 
-def test_many_lopsided_subjects_who_differ_get_the_interval_of_their_mean_b():
+def test_many_lopsided_subjects_who_differ_fail_the_check_and_need_a_random_b():
     rng, count, y = np.random.default_rng(0), 1000, np.zeros((1000, 40))
     level, b, last = rng.normal(1.5, 0.5, count), rng.normal(0.1, 0.8, count), 0.0
     for trial in range(40):
         y[:, trial] = rng.logistic(size=count) < level + b * last
         last = y[:, trial] - 0.5
-    res = SequentialLogit(y.ravel(), groups=np.arange(count).repeat(40)).fit()
+    groups = np.arange(count).repeat(40)
+    common = SequentialLogit(y.ravel(), groups=groups).fit()
+    assert "variation" in common.diagnose(n_resamples=19).query("failed").index
+    data = {"y": y.ravel(), "subject": groups}
+    res = SequentialLogit.from_formula("y ~ (b || subject)", data, groups="subject").fit()
     lower, upper = res.t_test("b = 0").conf_int()[0]
+    assert common.params["b"] + 2 * common.bse["b"] < b.mean()
     assert lower < b.mean() < upper
-    assert res.params["b"] + 2 * res.bse["b"] < b.mean()

@@ -234,8 +234,10 @@ def test_units_do_not_matter(data):
     ):
         res = build(data.assign(**changed), formula).fit()
         assert_allclose(
-            [res.llf, res.score_test().statistic, res.wald_test().statistic],
-            [expected.llf, expected.score_test().statistic, expected.wald_test().statistic],
+            *(
+                [r.llf, r.score_test().statistic, r.wald_test(method="asymptotic").statistic]
+                for r in (res, expected)
+            ),
             rtol=1e-7,
         )
         assert_allclose(

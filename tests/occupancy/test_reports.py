@@ -10,7 +10,6 @@ from scipy import optimize, stats
 
 import occupancy
 from binaryseq import SequentialLogit
-from binaryseq.inference.testing import agreeing
 from occupancy import Occupancy, TwoSampleOccupancy, average_predictions, compare
 from occupancy.planning.power import read_survey
 from occupancy.planning.revisited import paired
@@ -67,16 +66,16 @@ def test_a_small_second_sample_has_few_degrees_of_freedom():
     ("site", "regions", "units"),
     [
         (["plot", "year"], 1, "30 values of plot"),
-        (["year", "plot"], 1, "30 values of plot"),
+        (["year", "plot"], 1, "6 values of year"),
         (["region", "plot", "year"], 6, "6 values of region"),
-        (["region", "plot", "year"], 3, "30 values of region:plot"),
+        (["region", "plot", "year"], 3, "30 values of plot"),
         ("both", 1, None),
-        (["both", "year"], 1, None),
+        (["both", "year"], 1, "6 values of year"),
     ],
 )
 def test_the_units_are_the_first_places_that_recur(site, regions, units):
     data = draw(plots=30, years=6, regions=regions).eval("both = 10 * plot + year")
-    found = Occupancy("y ~ x", data, site=site).policy.units
+    found = Occupancy("y ~ x", data, site=site).parts.units
     assert (found and str(found)) == units
 
 
@@ -119,7 +118,7 @@ def test_the_level_holds_on_stacked_plots_where_the_models_own_does_not():
     assert default <= 7 < own
 
 
-def test_a_small_survey_reports_the_score_test_and_a_large_one_wald():
+def test_a_row_reports_the_score_test_which_in_a_large_survey_is_walds():
     model = Occupancy("y ~ x", draw(years=1, plots=50, visits=3, slope=1.2), site="plot")
     res, textbook = model.fit(), model.fit(cov_type="nonrobust")
     assert res.pvalues["psi:x"] == res.score_test().pvalue < textbook.pvalues["psi:x"] / 2
@@ -128,7 +127,7 @@ def test_a_small_survey_reports_the_score_test_and_a_large_one_wald():
         end = res.conf_int().loc[name, side]
         assert res.score_test(f"{name} = {end}").pvalue == pytest.approx(0.05, abs=2e-4)
     large = Occupancy("y ~ x", draw(years=1, plots=3000, slope=0.2), site="plot").fit()
-    assert_allclose(large.conf_int(), large.conf_int(method="wald"))
+    assert_allclose(large.conf_int(), large.conf_int(method="wald"), atol=large.bse.min() / 10)
 
 
 @pytest.mark.slow
@@ -143,11 +142,6 @@ def test_a_step_that_fits_by_chance_does_not_exclude_the_true_slope():
             missed.append([lower > 1.4, *(test("psi:slope = 1.4").reject for test in tests)])
     interval, score, profile = np.sum(missed, axis=0)
     assert interval <= score + 1 < profile
-
-
-def test_an_interval_keeps_its_estimate_when_the_test_moves_an_end():
-    lower, upper = agreeing((-np.inf, 20.0), 9.0, 0.0, 0.01, 0.05, 1.0)
-    assert 0 < lower < 9 < upper
 
 
 def test_a_slope_that_has_almost_underflowed_is_harmless():
@@ -202,7 +196,7 @@ def test_a_scale_is_not_counted_twice_nor_below_one():
 
 def test_a_ratio_of_two_samples_is_profiled():
     res = TwoSampleOccupancy.from_totals(60, 3, (40, 25), (75, 44)).fit()
-    ratio = res.ratio()
+    ratio = res.ratio(method="profile")
     assert ratio["estimate"] == pytest.approx(res.params.iloc[0] / res.params.iloc[2])
     for end in ratio.iloc[2:]:
         found = optimize.minimize(
@@ -306,14 +300,6 @@ def test_paired_tests_hold_their_level_in_sparse_and_saturated_surveys(design):
     assert 0.02 < rates.iloc[:4].max() <= 0.065
 
 
-def test_a_one_sided_paired_test_allows_for_skewness():
-    world = {"psi": 0.4, "p": np.array([[0.15], [0.7]])}
-    tests = (two_years(draw(seed, **world)).score_test(alternative="greater") for seed in range(12))
-    ratios = [t.pvalue / stats.t.sf(np.sqrt(t.statistic), 59) for t in tests if t.pvalue < 0.3]
-    assert min(ratios) > 1 - 1e-9
-    assert max(ratios) > 1.05
-
-
 def test_designs_take_a_direction_and_persistence():
     given, quick = {"psi": (0.7, 0.4), "p": 0.6}, {"n_simulations": 2000}
     options = {}, {"alternative": "greater"}, {"persistence": 0.55}
@@ -335,14 +321,3 @@ def test_designs_take_a_direction_and_persistence():
     ):
         with pytest.raises(ValueError, match=message):
             occupancy.required_sites(**given, visits=3, **bad, **quick)
-
-
-def test_one_sided_power_allows_for_the_default_tests_resampling():
-    # Of 700 surveys, the default test rejected in 3.3% fewer than the normal cut-off did.
-    design = (0.6, 0.3), (0.25, 0.6), 30, 3
-    default, normal = (
-        occupancy.power(*design, alternative="greater", method=method, n_simulations=20_000)
-        for method in ("auto", "exact")
-    )
-    assert normal["score_expected"] - default["score_expected"] == pytest.approx(0.035, abs=0.015)
-    assert default["lr"] == pytest.approx(normal["lr"], abs=0.012)

@@ -241,7 +241,7 @@ def test_profile_intervals_against_a_separate_optimiser():
     assert res.llf - profile(lambda a, b, c: [a, b, lower, c], [inside] * 3) == pytest.approx(
         drop, abs=1e-4
     )
-    for end in res.difference()[["ci_lower", "ci_upper"]]:
+    for end in res.difference(method="profile")[["ci_lower", "ci_upper"]]:
         bounds = [(max(0.01, -end + 0.01), min(1, 1 - end)), inside, inside]
         assert res.llf - profile(
             lambda a, b, c, end=end: [min(a + end, 1), b, a, c], bounds
@@ -310,12 +310,14 @@ def test_clusters_allow_for_paired_plots():
     plain, robust = model.fit(cov_type="nonrobust"), model.fit(**options)
     scores = model.score_obs(robust.params).reshape(2, 80, 4).sum(axis=0)
     sandwich = plain.cov_params().to_numpy() @ scores.T @ scores @ plain.cov_params().to_numpy()
-    assert_allclose(robust.cov_params(), sandwich * 80 / 79 * 159 / 156, rtol=1e-6)
+    raw = model.fit(cov_type="cluster", cov_kwds={"groups": "site", "use_correction": False})
+    assert_allclose(raw.cov_params(), sandwich, rtol=1e-6)
+    assert_allclose(robust.cov_params(), model.fit().cov_params())
     assert robust.difference()["se"] < plain.difference()["se"] / 2
-    assert "does not apply" in robust.lr_test().reason
+    assert "assumes independence" in robust.lr_test(method="asymptotic").reason
     regression = Occupancy("y ~ year", data, "~ year", site=["site", "year"]).fit(**options)
-    assert robust.score_test().statistic == pytest.approx(
-        regression.score_test().statistic, rel=1e-6
+    assert robust.score_test(method="asymptotic").statistic == pytest.approx(
+        regression.score_test(method="asymptotic").statistic, rel=1e-6
     )
     assert robust.score_test().statistic > 3 * plain.score_test().statistic
     assert robust.wald_test(method="resample", n_resamples=99).method == "resample"

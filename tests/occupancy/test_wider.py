@@ -474,7 +474,6 @@ def test_infinite_abundance_leaves_p_the_rate_of_detection():
         ("", "+ (1 | visit)", "crossed with the sites: 'visit' varies within site"),
         ("+ (1 | region/plot)", "", "one random term"),
         ("+ (1 | region)", "+ (1 | year)", "are crossed"),
-        ("+ (1 | year)", "", "crossed with the 24 values of plot"),
     ],
 )
 def test_random_terms_that_cannot_be_fitted_are_refused(psi, p, message):

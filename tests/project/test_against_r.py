@@ -27,8 +27,8 @@ def values(request):
 @pytest.mark.parametrize(("name", "weights"), [("last", LastTrial()), ("cumulative", Cumulative())])
 def test_random_intercepts_match_glmer(values, name, weights):
     data = pd.read_csv(FOLDER / "trials.csv")
-    res = SequentialLogit.from_formula("y ~ x", data, weights=weights, groups="subject")
-    res = res.fit(cov_type="nonrobust")
+    options = {"weights": weights, "groups": "subject", "intercepts": "random"}
+    res = SequentialLogit.from_formula("y ~ x", data, **options).fit(cov_type="nonrobust")
     assert_allclose(res.params, values[name]["params"], atol=1e-3)
     assert_allclose(res.bse[:3], values[name]["bse"], rtol=1e-3)
     assert res.llf == pytest.approx(values[name]["llf"], abs=1e-5)

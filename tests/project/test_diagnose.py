@@ -45,7 +45,7 @@ def test_the_tail_is_chi_squares_for_its_cumulants():
         ("y ~ x", {"groups": "subject"}, "variation"),
         ("y ~ x", KEYS | {"intercepts": "common"}, "variation"),
         ("y ~ x + (1 + x | subject)", KEYS, "variation"),
-        ("y ~ x", KEYS | {"weights": Lags(2)}, "variation"),
+        ("y ~ x", KEYS | {"weights": Lags(2), "intercepts": "random"}, "variation"),
         ("y ~ x", KEYS, "lapse"),
     ],
 )
@@ -274,24 +274,9 @@ def test_dependence_is_of_whole_sites_and_needs_weights():
         Occupancy("y ~ 1", data, dependence="~ area", weights=LastTrial(), **options)
 
 
-def test_with_clumps_the_interval_of_psi_covers_the_profile_likelihoods():
-    data = draw(plots=100, visits=10, b=2, p=0.15)
-    res = Occupancy("y ~ 1", data, site="plot", order="visit", weights=LastTrial()).fit()
-    wald, profile = (
-        stats.logistic.cdf(res.conf_int(method=m).iloc[0]) for m in ("wald", "profile")
-    )
-    assert profile[1] > wald[1] + 0.01
-    for table in (res.mean_occupancy(), res.get_prediction().conf_int()):
-        assert_allclose(table.iloc[0, -2:], [min(wald[0], profile[0]), profile[1]], atol=1e-3)
-    res.remove_data()
-    assert res.get_prediction({"x": [0]}).conf_int().iloc[0, 1] == pytest.approx(
-        profile[1], abs=1e-3
-    )
-
-
 def test_subjects_are_not_said_to_differ_if_the_wider_model_finds_no_sd():
-    shots, weights = public("sequences/gvt_cornell"), Exponential(0.9)
-    res = SequentialLogit.from_formula("make ~ 1", shots, groups="shooter", weights=weights).fit()
+    options = {"groups": "shooter", "weights": Exponential(0.9), "intercepts": "random"}
+    res = SequentialLogit.from_formula("make ~ 1", public("sequences/gvt_cornell"), **options).fit()
     check = res.diagnose(n_resamples=39).loc["variation"]
     assert check["failed"]
     assert check["note"].startswith("The subjects may not differ after all")

@@ -9,8 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 from scipy.special import expit, log_expit
 
-from binaryseq import Cumulative, Exponential, IdentificationWarning, LastTrial, SequentialLogit
-from binaryseq.inference.testing.coefficients import agreeing
+from binaryseq import Cumulative, Exponential, LastTrial, SequentialLogit
 from occupancy import Occupancy, TwoSampleOccupancy, average_predictions, to_long
 from tests.data import survey, trials
 from tests.marks import slow
@@ -57,7 +56,7 @@ MODELS = {
 @pytest.mark.parametrize("seed", [0, *slow(1)])
 @pytest.mark.parametrize("kind", MODELS)
 def test_an_interval_excludes_the_null_exactly_when_its_pvalue_rejects(kind, seed):
-    # Any disagreement shows at the level of the p-value itself, and just below it.
+    # Any disagreement shows just above the level of the p-value itself, and just below it.
     res = MODELS[kind](seed)
     names = res.params.index
     nulls = [f"{names[0]} = {names[2]}", f"{names[0]} = 0.6"] if "samples" in kind else names[1:]
@@ -66,7 +65,7 @@ def test_an_interval_excludes_the_null_exactly_when_its_pvalue_rejects(kind, see
         value = 0.6 if null.endswith("0.6") else 0.0
         test = res.t_test(null if "=" in null else {null: 0})
         pvalue = float(test.pvalue)
-        for alpha in (pvalue, 0.98 * pvalue) if 0.02 < pvalue < 0.9 else (0.05,):
+        for alpha in (1.02 * pvalue, 0.98 * pvalue) if 0.02 < pvalue < 0.9 else (0.05,):
             lower, upper = test.conf_int(alpha)[0]
             if not np.isnan(pvalue):
                 assert (not lower <= value <= upper) == (pvalue <= alpha), (null, alpha)
@@ -75,29 +74,13 @@ def test_an_interval_excludes_the_null_exactly_when_its_pvalue_rejects(kind, see
 
 
 def test_the_difference_agrees_with_the_default_test():
-    rng, moved = np.random.default_rng(0), 0
-    for _ in range(60):
+    rng = np.random.default_rng(0)
+    for _ in range(20):
         counts = rng.binomial(3 * (rng.random((2, 30)) < [[0.8], [0.4]]), 0.4)
         res = TwoSampleOccupancy.from_totals(30, 3, (counts > 0).sum(1), counts.sum(1)).fit()
-        found, profile = (res.difference(method=method) for method in ("auto", "profile"))
-        assert (not found["ci_lower"] <= 0 <= found["ci_upper"]) == res.score_test().reject
-        moved += not found.equals(profile)
-    assert 0 < moved < 12
-    assert ((res.pvalues <= 0.05) == (res.conf_int()[0] > 0)).all()
-
-
-@pytest.mark.parametrize(
-    ("ends", "pvalue", "expected"),
-    [
-        ((0.1, 2.0), 0.01, (0.1, 2.0)),
-        ((-0.04, 3.88), 0.045, (0.0447, 3.88)),
-        ((-0.04, 3.88), 1e-9, (0.1, 3.88)),
-        ((-3.96, -0.04), 0.3173, (-3.96, 0.96)),
-        ((-np.inf, np.inf), 0.045, (0.0447, np.inf)),
-    ],
-)
-def test_the_end_that_the_pvalue_sets(ends, pvalue, expected):
-    assert_allclose(agreeing(ends, 2.0, 0.0, pvalue, 0.05, 1.0), expected, atol=1e-4)
+        for end in res.difference()[2:][lambda ends: ends.abs() < 1]:
+            test = res.score_test(f"psi[1] - psi[2] = {end}")
+            assert test.reason or test.pvalue == pytest.approx(0.05, abs=1e-4)
 
 
 def test_the_ranges_of_the_goodness_of_fit_table_agree_with_its_pvalues():
@@ -135,7 +118,8 @@ def test_a_boundary_estimate_has_the_profile_interval_by_every_route():
     ]
     for table in [p.summary_frame() for p in predictions] + [res.mean_occupancy(by="area")]:
         assert_allclose(table.iloc[0, 2:], [profile_end(), 1], atol=1e-4)
-        assert_allclose(table.iloc[1], res.get_prediction(new).summary_frame().iloc[1], atol=1e-6)
+        assert_allclose(table.iloc[1, :2], [pair.params.iloc[2], pair.bse.iloc[2]], atol=1e-6)
+    assert_allclose(predictions[1].conf_int().iloc[1], pair.conf_int().iloc[2])
     assert_allclose(res.difference("area")[2:], pair.difference(method="profile")[2:], atol=1e-3)
     given = res.get_prediction(which="conditional").conf_int()
     assert given.iloc[0].tolist() == [1, 1]
@@ -190,36 +174,32 @@ def test_a_clustered_sigma_of_zero_has_an_interval():
     assert_allclose(found, model.fit().conf_int(method="profile").loc["sigma"])
 
 
-@pytest.mark.parametrize(
-    "form", [list, lambda names: trials()[names], lambda n: trials()[n].values]
-)
-def test_two_cluster_columns_are_refused(form):
+@pytest.mark.parametrize("form", [lambda names: trials()[names], lambda n: trials()[n].values])
+def test_two_cluster_columns_in_any_form(form):
     model = SequentialLogit.from_formula("y ~ x", trials(), intercepts="common")
-    with pytest.raises(ValueError, match="two-way clustering"):
-        model.fit(cov_type="cluster", cov_kwds={"groups": form(["subject", "trial"])})
+    named, given = (
+        model.fit(cov_type="cluster", cov_kwds={"groups": as_given(["subject", "trial"])})
+        for as_given in (list, form)
+    )
+    assert_allclose(given.conf_int(), named.conf_int())
 
 
 @pytest.mark.parametrize("clusters", [3, 12])
-def test_an_effect_that_rests_on_one_cluster_has_no_error(clusters):
+def test_an_effect_that_rests_on_one_cluster_is_about_that_cluster_alone(clusters):
     data = survey(240).assign(region=lambda d: d["site"] % clusters)
     model = Occupancy("y ~ I(region == 0) + elevation", data, "~ wind", site="site")
-    with pytest.warns(IdentificationWarning, match=r"cannot measure the error of 'psi:I\(region"):
-        res = model.fit(cov_type="cluster", cov_kwds={"groups": "region"})
-    lone = [False, True, False, False, False]
-    for values in (res.bse, res.pvalues, res.conf_int()[0]):
-        assert values.isna().tolist() == lone
-    for test in (res.score_test, res.wald_test):
-        assert "single cluster" in test(np.eye(5)[1]).reason
-    assert res.mean_occupancy(by="region")["se"].isna()[:2].tolist() == [True, False]
+    res, own = model.fit(cov_type="cluster", cov_kwds={"groups": "region"}), model.fit()
+    assert res.bse.iloc[1] == pytest.approx(own.bse.iloc[1], rel=0.25)
+    assert "alone" in " ".join(res.summary().notes)
+    assert "rests on one of them" in res.wald_test(np.eye(5)[1], method="asymptotic").reason
 
 
 def test_clusters_that_do_not_differ_measure_nothing():
     copies = pd.concat([survey(40).assign(copy=j) for j in range(3)], ignore_index=True)
     model = TwoSampleOccupancy.from_formula("y ~ year", copies, site=["site", "copy"])
-    with pytest.warns(IdentificationWarning, match="clusters that do not differ"):
-        res = model.fit(cov_type="cluster", cov_kwds={"groups": "copy"})
-    assert res.bse.isna().all()
-    assert "clusters that do not differ" in res.score_test().reason
+    res = model.fit(cov_type="cluster", cov_kwds={"groups": "copy"})
+    assert_allclose(res.bse, model.fit().bse)  # that between the sites, the next grouping inward
+    assert "about them alone" in res.score_test().notes[-1]
 
 
 def test_few_clusters_measure_single_effects_but_not_all_at_once():
@@ -227,7 +207,8 @@ def test_few_clusters_measure_single_effects_but_not_all_at_once():
     model = Occupancy("y ~ year + elevation", data, "~ wind + visit", site="site")
     res = model.fit(cov_type="cluster", cov_kwds={"groups": "region"})
     assert (res.bse > 0).all()
-    assert "3 clusters cannot test 3" in res.score_test(np.eye(6)[:3]).reason
+    assert "3 clusters cannot measure this" in res.score_test(np.eye(6)[:3]).notes[-1]
+    assert "3 clusters cannot test 3" in res.score_test(np.eye(6)[:3], method="asymptotic").reason
 
 
 @pytest.mark.parametrize("cov_type", ["nonrobust", "cluster"])

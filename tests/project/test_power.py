@@ -11,6 +11,7 @@ from scipy import stats
 import binaryseq
 import occupancy
 from binaryseq import Lags, LastTrial, Parameter, SequentialLogit, SizeLimitError, WeightScheme
+from binaryseq.inference.testing import Fitted
 from binaryseq.sequential.core import planned_study
 from occupancy import DynamicOccupancy, Occupancy, RoyleNichols, TwoSampleOccupancy
 from occupancy.common import Persistence
@@ -144,7 +145,7 @@ def test_a_planned_study_copies_the_design_in_its_proportions():
         formula, data, weights=Lags(2), start="running", **KEYS
     ).parts
     for count, length in ((4, 6), (20, 25)):
-        new = planned_study(pilot, count, length).parts
+        new = planned_study(Fitted(pilot), count, length).parts
         assert (new.spec.sequences, new.spec.nobs) == (2 * count, 2 * count * (length - 2))
         assert [len(level.labels) for level in new.data.levels] == [count, 2 * count]
         assert new.data.covariates[2, new.data.used].mean() == 0.5
@@ -168,7 +169,7 @@ def test_twice_the_sites_have_twice_the_likelihood(build):
     )
     assert double.loglike(params) == pytest.approx(2 * model.loglike(params), rel=1e-6)
     assert double.nobs == 2 * model.nobs
-    units = [m.policy.units and m.policy.units.count for m in (model, double)]
+    units = [m.parts.units and m.parts.units.count for m in (model, double)]
     assert units[1] == (units[0] and 2 * units[0])
     truth = dict(zip(model.exog_names, params, strict=True))
     found = model.fit().power(

@@ -15,7 +15,7 @@ from tests.project.models import KINDS, build, frame
 # Each folder imports only from those before it.
 FOLDERS = [
     *(f"binaryseq.{name}" for name in ("basics", "frames", "report")),
-    *(f"binaryseq.inference{name}" for name in (".fitting", ".testing", "")),
+    *(f"binaryseq.inference{name}" for name in (".fitting", ".testing", ".power", "")),
     *(f"binaryseq.{name}" for name in ("weights", "series", "latent", "mixed", "exact")),
     *(f"binaryseq.sequential{name}" for name in (".core", "")),
     "binaryseq",

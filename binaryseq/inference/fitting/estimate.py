@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from binaryseq.basics import Array
-from binaryseq.inference.fitting.clusters import Clusters
 from binaryseq.inference.fitting.constraints import Constraint
 from binaryseq.inference.fitting.likelihood import Likelihood
 from binaryseq.inference.fitting.optimiser import Fit
-from binaryseq.inference.fitting.sandwich import Sandwich
+from binaryseq.inference.fitting.robust import RobustVariance
+from binaryseq.inference.fitting.sandwich import positive_part
 from binaryseq.inference.fitting.scaling import Scaling
+from binaryseq.inference.fitting.units import Clusters
 
 # A logit that has drifted this far along a flat direction is on its way to infinity.
 DIVERGED = 8.0
@@ -43,10 +44,9 @@ class Estimate:
     held: Array  # which working parameters sit on a boundary, and have no standard error
     llf: float
     converged: bool
-    nominal: Array | None = None  # with clusters or units, the model's own `root`
-    lone: Array | None = None  # with clusters, the directions that one alone informs
-    freedom: Array | None = None  # with units, the degrees of freedom of the user's parameters
-    careful: Array | None = None  # with few clusters, the `root` that intervals take
+    df: Array | None = None  # with units, the degrees of freedom of the user's parameters
+    # With crossed keys, (keys, k, k): each adds to a contrast's variance its form, if positive.
+    excess: Array | None = None
 
     @classmethod
     def of(cls, likelihood: Likelihood, fit: Fit, scaling: Scaling, setting: Setting) -> Estimate:
@@ -66,45 +66,37 @@ class Estimate:
             # Towards infinity the gain vanishes while Newton's step stays long.
             level |= (curvature < 1e-4) & (np.abs(fit.score[0] @ axes) > 5e-4 * curvature)
         root = axes[:, ~level] / np.sqrt(curvature[~level] / setting.scale)
-        nominal = lone = None
-        if setting.clusters is not None:
-            nominal, lone = root, setting.clusters.lone_directions(likelihood, point, root)
-            sums = setting.clusters.total(likelihood.contributions(fit.params)[1])[0]
-            spread = np.asarray(np.linalg.qr(sums @ root, mode="r"))
-            root = np.sqrt(setting.clusters.correction) * root @ spread.T
         flat = axes[:, level]
         lost = likelihood.undetermined(point, flat, setting.maintained.basis)
         llf, converged = float(fit.value[0]), bool(fit.converged[0])
         outward, reach = scaling.outward, scaling.reach
-        return cls(point, outward, reach, root, flat, lost, held, llf, converged, nominal, lone)
+        return cls(point, outward, reach, root, flat, lost, held, llf, converged)
 
-    def between(self, sandwich: Sandwich) -> Estimate:
-        """Take the covariance from independent units; for clusters, only that of intervals."""
-        moves = np.abs(self.outward @ self.root).max(axis=1, initial=0.0) > 0
-        rows = zip(self.outward, moves, strict=True)
-        freedom = np.array([sandwich.freedom(row[None]) if m else np.inf for row, m in rows])
-        if self.lone is not None:
-            return replace(self, careful=sandwich.root, freedom=freedom)
-        return replace(self, root=sandwich.root, nominal=self.root, freedom=freedom)
+    def robust(self, variance: RobustVariance) -> Estimate:
+        """Take the covariance from the independent units."""
+        df = np.array([variance.df(row) for row in self.outward])
+        excess = variance.excess
+        return replace(self, root=variance.root, df=df, excess=excess if len(excess) else None)
 
-    def least_freedom(self, contrasts: Array) -> Array:
+    def least_df(self, contrasts: Array) -> Array:
         """Give each contrast the fewest degrees of freedom among its parameters."""
-        freedom = np.inf if self.freedom is None else self.freedom
-        return np.where(contrasts != 0, freedom, np.inf).min(axis=-1, initial=np.inf)
+        df = np.inf if self.df is None else self.df
+        return np.where(contrasts != 0, df, np.inf).min(axis=-1, initial=np.inf)
 
-    def widening(self, contrasts: Array) -> Array | float:
-        """Give the errors that intervals take, as multiples of the standard errors."""
-        if self.careful is None:
-            return 1.0
-        errors = replace(self, root=self.careful).spread(contrasts), self.spread(contrasts)
-        return (errors[0] + 1e-300) / (errors[1] + 1e-300)
+    def covariance(self) -> Array:
+        """Give that of the user's parameters, in the directions that are not flat.
 
-    def inflation(self, contrast: Array) -> float:
-        """Give a contrast's standard error over the one that the model alone would give it."""
-        nominal = (
-            0.0 if self.nominal is None else np.linalg.norm(contrast @ self.outward @ self.nominal)
-        )
-        return float(self.spread(contrast) / nominal) if nominal else 1.0
+        A crossed key adds to each contrast what it shows for that one, which no matrix can say.
+        So this has the parameters' own variances, and the correlations with all that the key adds.
+        """
+        root = self.outward @ self.root
+        if self.excess is None:
+            return root @ root.T
+        inverse = np.linalg.pinv(self.root)
+        added = sum(positive_part(inverse @ part @ inverse.T) for part in self.excess)
+        full = root @ (np.eye(len(inverse)) + added) @ root.T
+        scale = self.spread(np.eye(len(root))) / np.sqrt(full.diagonal() + 1e-300)
+        return full * np.outer(scale, scale)
 
     @classmethod
     def exact(cls, params: Array) -> Estimate:
@@ -127,16 +119,11 @@ class Estimate:
 
     def spread(self, contrasts: Array) -> Array:
         """Give the standard errors that come from the directions that are not flat."""
-        return np.linalg.norm(contrasts @ self.outward @ self.root, axis=-1)
-
-    def unmeasured(self, contrasts: Array) -> Array:
-        """Say which contrasts have an error that the variation between clusters cannot show."""
-        if self.nominal is None or self.lone is None:
-            return np.zeros(len(contrasts), dtype=bool)
         working = contrasts @ self.outward
-        robust, nominal = self.spread(contrasts), np.linalg.norm(working @ self.nominal, axis=1)
-        moves = nominal > 1e-9 * np.linalg.norm(working, axis=1)
-        return self.meets(contrasts, self.lone) | (moves & (robust < 1e-6 * nominal))
+        variance = np.square(working @ self.root).sum(axis=-1)
+        for part in () if self.excess is None else self.excess:
+            variance = variance + np.maximum((working @ part * working).sum(axis=-1), 0.0)
+        return np.sqrt(variance)
 
     def loose(self, contrasts: Array) -> Array:
         """Say which contrasts run towards a boundary, where they have no standard error."""
@@ -156,15 +143,14 @@ class Estimate:
         error. `reach` converts a contrast to its effect on the logit.
         """
         working = contrasts @ self.outward
-        value = working @ self.point
-        error = np.sqrt(((working @ self.root) ** 2).sum(axis=1))
+        value, error = working @ self.point, self.spread(contrasts)
         loose = self.meets(contrasts, self.flat)
         if loose.any():
             drift = working @ self.flat @ (self.flat.T @ self.point) * reach
             limit = np.where(np.abs(drift) > DIVERGED, np.copysign(np.inf, drift), np.nan)
             value, error = np.where(loose, limit, value), np.where(loose, np.nan, error)
         lost = self.meets(contrasts, self.lost)
-        value[lost] = error[lost | self.unmeasured(contrasts)] = np.nan
+        value[lost] = error[lost] = np.nan
         return value, error
 
     def coefficients(self, contrasts: Array) -> tuple[Array, Array]:

@@ -52,7 +52,8 @@ class Likelihood(ABC):
     bounds: Bounds | None = None
     enough = 0.0  # a gain in log-likelihood that is not worth another step
     costly = False  # whether a profile should be followed from fit to fit, with no fresh searches
-    many_starts = False  # whether it should be followed first, and searched only at its ends
+    concave = False  # whether any climb finds the global maximum
+    simulates_information = False  # whether `information` is an average over simulations
 
     @abstractmethod
     def evaluate(self, params: Array, rows: Array) -> Derivatives:
@@ -86,6 +87,16 @@ class Likelihood(ABC):
             step = 1e-5 / max(np.abs(direction).max(), 0.1)
             shares[:, column] = (scores - scores_at(point + step * direction)) @ directions / step
         return scores, shares
+
+    def by_cell(
+        self, point: Array, directions: Array, cells: Array, values: Array, splits: bool
+    ) -> tuple[Array, Array]:
+        """Give, in `directions`, each cell's score, and the information of the cells' `values`.
+
+        See `Crossed`. Only a likelihood with random effects has terms that a key `splits`.
+        """
+        scores = totals(self.contributions(point[None])[1][0] @ directions, cells)
+        return scores, self.by_cluster(point, directions, values[cells])[1]
 
     @property
     def coefficients(self) -> Array:
@@ -130,6 +141,14 @@ class Likelihood(ABC):
         """Evaluate every data set at given parameters."""
         params = np.broadcast_to(params, (self.size, self.k)).copy()
         return Fit(params, *self.evaluate(params, np.arange(self.size)), np.ones(self.size, bool))
+
+    def refit(self, constraint: Constraint, truth: Array) -> Fit:
+        """Fit data sets that were simulated at `truth`, by the least search that will do."""
+        return self.maximize(constraint, truth)
+
+    def again(self, fit: Fit) -> Fit:
+        """Give the fit without dependence, from that of another section."""
+        return self.at(fit.params)
 
     def climb(self, constraint: Constraint, starts: list[Array]) -> Fit:
         """Run Newton's method from every start, and keep each data set's highest point."""

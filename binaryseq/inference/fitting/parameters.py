@@ -59,6 +59,10 @@ class Parameters:
         """List where all other blocks lie."""
         return self.positions(*(name for name in self.blocks if name not in names))
 
+    def marked(self, *names: str) -> Array:
+        """Mark the parameters of those of these blocks that exist."""
+        return np.isin(np.arange(self.size), self.positions(*filter(self.blocks.get, names)))
+
     def split(self, values: Array, names: Iterable[str]) -> dict[str, Array]:
         """Take some blocks out of the last axis."""
         return {name: values[..., self[name]] for name in names}
@@ -81,10 +85,10 @@ class Parameters:
     def bounds(self) -> Bounds:
         return self._each("lower"), self._each("upper")
 
-    @property
-    def bounded(self) -> bool:
-        blocks = (block for block in self.blocks.values() if block.size)
-        return any((block.lower, block.upper) != (-np.inf, np.inf) for block in blocks)
+    @cached_property
+    def bounded(self) -> Array:
+        """Mark the probabilities, variances and others that have a finite bound."""
+        return np.asarray(~np.isinf(self.bounds).all(axis=0))
 
     @cached_property
     def even(self) -> Array:

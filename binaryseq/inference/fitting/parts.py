@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, Protocol, TypeVar
@@ -17,8 +17,8 @@ from binaryseq.inference.fitting.constraints import Constraint, null_space, pars
 from binaryseq.inference.fitting.estimate import Estimate, Setting
 from binaryseq.inference.fitting.likelihood import Likelihood
 from binaryseq.inference.fitting.parameters import Parameters
-from binaryseq.inference.fitting.sandwich import Independent
 from binaryseq.inference.fitting.scaling import Scaling
+from binaryseq.inference.fitting.units import Independent, Observations
 
 Finding = tuple[type[Warning] | None, str]
 
@@ -78,8 +78,6 @@ class Parts(ABC, Generic[_Spec, _Data]):
 
     spec_class: type[_Spec]
     data_class: type[_Data]
-    # Whether estimates often lie on a ridge, along which the units' scores show no variation.
-    ridged = False
 
     def __init__(self, spec: _Spec, data: _Data | None, frame: pd.DataFrame | None = None) -> None:
         self.spec, self.stored, self.frame = spec, data, frame
@@ -142,12 +140,21 @@ class Parts(ABC, Generic[_Spec, _Data]):
         return self.build(self.scaling)
 
     @abstractmethod
-    def clusters(self, groups: Any) -> Array:
-        """Number the cluster of each of the likelihood's units; see `Units.clusters`."""
+    def observe(self) -> Observations:
+        """Describe the trials or sites, and the keys that group them."""
 
-    def independent(self) -> Iterable[Independent]:
-        """Offer groupings that could be the study's independent units, the widest first."""
-        return ()
+    @cached_property
+    def observations(self) -> Observations:
+        return self.observe()
+
+    @property
+    def units(self) -> Independent | None:
+        """The study's independent units, as ``cov_type="auto"`` takes them."""
+        return self.observations.units
+
+    @abstractmethod
+    def clusters(self, groups: Any) -> Independent:
+        """Give the units of ``cov_type="cluster"``; see `Observations.clusters`."""
 
     @abstractmethod
     def default_null(self) -> Constraint:
@@ -168,6 +175,14 @@ class Parts(ABC, Generic[_Spec, _Data]):
     @abstractmethod
     def fingerprint(self) -> list[Array]:
         """Give arrays that are equal for models of the same responses."""
+
+    @cached_property
+    def slopes(self) -> Array:
+        """Mark the coefficients whose columns are not indicators, as those of a factor are."""
+        slopes = np.zeros(len(self.names), dtype=bool)
+        for linear in self.linear(self):
+            slopes[linear.positions] = ~np.isin(linear.design, (0, 1)).all(axis=0)
+        return slopes
 
     def baseline(self) -> Array:
         """Give the rows, of the user's parameters, that are 0 if each regression is constant."""
@@ -222,6 +237,14 @@ class Parts(ABC, Generic[_Spec, _Data]):
                     f"{lower:g} to {upper:g}"
                 )
         return constraint
+
+    def ruled_out(self, hypothesis: Constraint) -> str | None:
+        """Say why the data are impossible under a hypothesis, if they are."""
+        return None
+
+    def unbounded(self, contrast: Array) -> bool:
+        """Whether a contrast is of SDs, whose upper limit is only that of the computation."""
+        return False
 
     def open_side(self, hypothesis: Constraint) -> Alternative | None:
         """Give the only possible alternative to a null that lies on a boundary."""

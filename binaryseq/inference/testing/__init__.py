@@ -1,33 +1,12 @@
 """Model-free testing: statistics, null distributions, the policy of "auto", and intervals."""
 
-from binaryseq.inference.testing.between import modelled_interval, scaled_interval, scaled_root
-from binaryseq.inference.testing.coefficients import Coefficients, agreeing
+from binaryseq.inference.testing.coefficients import Coefficients
 from binaryseq.inference.testing.decision import FLOOR, Decision, Request, resamples_for
 from binaryseq.inference.testing.fitted import Fitted
-from binaryseq.inference.testing.intervals import (
-    Ends,
-    Interval,
-    Inversion,
-    cautious_interval,
-    normal_cutoff,
-    profile_interval,
-    score_interval,
-    t_cutoff,
-    t_tail,
-    wald_interval,
-    wald_pvalue,
-)
+from binaryseq.inference.testing.intervals import Ends, Tested, wald_interval
 from binaryseq.inference.testing.outcome import GoodnessOfFit, HypothesisTest, NullDistribution
-from binaryseq.inference.testing.policy import (
-    UNITS,
-    WALD_CLUSTERS,
-    Caution,
-    Policy,
-    Threshold,
-    Wider,
-    few_clusters,
-)
-from binaryseq.inference.testing.procedure import UNMEASURED, Procedure
+from binaryseq.inference.testing.policy import LONG_DATA, LONG_WIDE_DATA, Policy
+from binaryseq.inference.testing.procedure import Procedure
 from binaryseq.inference.testing.reference import (
     Reference,
     bootstrap,
@@ -35,7 +14,8 @@ from binaryseq.inference.testing.reference import (
     first_among,
     from_tails,
     rejects,
-    replicate,
+    t_cutoff,
+    t_tail,
     tails,
 )
 from binaryseq.inference.testing.statistics import Comparison

@@ -1,4 +1,4 @@
-"""The p-values and intervals that a fit reports, each found once and made to agree."""
+"""The rows of a summary: each parameter's test, and the interval that inverts it."""
 
 from __future__ import annotations
 
@@ -13,19 +13,19 @@ import pandas as pd
 from binaryseq.basics import Array, IntervalMethod, check_count, check_fraction, check_option
 from binaryseq.inference.fitting import Constraint
 from binaryseq.inference.testing.decision import FLOOR, Request
-from binaryseq.inference.testing.intervals import (
-    Ends,
-    Interval,
-    normal_cutoff,
-    profile_interval,
-    wald_interval,
-)
+from binaryseq.inference.testing.intervals import Inversion, Tested, wald_interval
 from binaryseq.inference.testing.procedure import Procedure
-from binaryseq.inference.testing.reference import rejects
+from binaryseq.inference.testing.profiles import Profile
+from binaryseq.inference.testing.reference import t_cutoff, t_tail
 from binaryseq.inference.testing.stopping import STAGES
 from binaryseq.report import Table, interval_heads, number, probability
 
 _T = TypeVar("_T")
+# The two ends, and how they were obtained.
+Interval = tuple[float, float, str]
+PROFILE = Request("lr", method="asymptotic")
+# Parameters for which 0 is an arbitrary point of the range, and often its edge.
+UNTESTED = "tuning", "correlation", "rho"
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,48 +57,107 @@ class Coefficients(Procedure):
 
         A small `alpha` gets enough resamples for the p-value to reach it.
         """
-        if self._settled(contrast):
+        null = Constraint.single(contrast, value)
+        if self._settled(contrast) or self.policy.involves(null, *UNTESTED):
             return np.nan, ""
         fewest = 999 if self.fitted.parts.stored is None else STAGES[0]
-        null, small = Constraint.single(contrast, value), [alpha] * ((fewest + 1) * alpha < FLOOR)
-
-        def find() -> tuple[float, str]:
-            chosen = self.policy.reported_test(self.fitted, null, min([0.05, *small]))
-            if not isinstance(chosen, Request):
-                return chosen
-            draws = self.policy.draws(chosen.n_resamples)
-            test = self.test(null, replace(chosen, n_resamples=draws))
-            return test.pvalue, "" if test.reason else f"{chosen.noun}, {test.source}"
-
+        small = [alpha] if (fewest + 1) * alpha < FLOOR else []
+        find = partial(self._pvalue, null, min([0.05, *small]))
         return self.remember(find, "p", contrast, null.values, *small)
+
+    def _pvalue(self, null: Constraint, alpha: float) -> tuple[float, str]:
+        fitted, (contrast,) = self.fitted, null.matrix
+        value, error = fitted.coefficient(contrast)
+        if np.isnan(value) and not self.policy.involves(null, "dependence"):
+            return np.nan, ""
+        if reason := fitted.parts.ruled_out(null):
+            return 0.0, reason
+        request = self.policy.row_test(fitted, null, alpha)
+        if request.kind == "wald":
+            size = abs(value - null.values[0]) / error
+            return float(2 * t_tail(size, fitted.df(contrast))), self._wald_name(contrast)
+        if self._blind(null, request):
+            request = Request("lr", method="auto" if fitted.units else "asymptotic", alpha=alpha)
+        test = self.test(null, replace(request, n_resamples=self.policy.draws(request.n_resamples)))
+        return test.pvalue, "" if test.reason else f"{request.noun}, {test.source}"
+
+    def _blind(self, null: Constraint, request: Request) -> bool:
+        """Whether a coefficient's restricted fit is on a boundary, where it has no score."""
+        if request.kind != "score" or self.policy.involves(null, "dependence"):
+            return False
+        return bool(self.fitted.comparison(null).statistic("score").blind[0])
+
+    def _wald_name(self, contrast: Array) -> str:
+        units = self.fitted.measuring(contrast)
+        return "Wald" if units is None else f"Wald test, {self.law(1, units)}"
 
     def interval(
         self, contrast: Array, alpha: float, method: IntervalMethod = "auto", null: float = 0.0
     ) -> Interval:
-        """Give a contrast's interval. The default excludes `null` just when `pvalue` rejects it."""
+        """Give a contrast's interval. The default inverts the test that `pvalue` reports."""
         check_fraction("alpha", alpha)
         check_option("method", method, IntervalMethod)
         if self._settled(contrast):
             value = self.fitted.coefficient(contrast)[0]
             return value, value, ""
-        if method == "wald" or self.fitted.estimate.unmeasured(contrast[None])[0]:
-            return wald_interval(self.fitted, contrast, alpha)
-        find = partial(self._agreeing, contrast, alpha, null)
-        if method == "profile":
-            if self.fitted.clusters is not None:
-                raise ValueError("the profile likelihood does not apply with cov_type='cluster'")
-            find = partial(profile_interval, self.fitted, contrast, alpha)
-        return self.remember(find, method, contrast, alpha, *[null] * bool(null))
+        if method == "wald":
+            return self._wald(contrast, alpha)
+        if method == "profile" and self.fitted.clusters is not None:
+            raise ValueError("the profile likelihood does not apply with cov_type='cluster'")
+        find = partial(self._interval, contrast, alpha, method, null)
+        return self.remember(find, method, contrast, alpha, *([null] if null else []))
 
-    def _agreeing(self, contrast: Array, alpha: float, null: float) -> Interval:
-        lower, upper, how = self.policy.interval(self.fitted, contrast, alpha)
-        value, pvalue = self.fitted.coefficient(contrast)[0], self.pvalue(contrast, null, alpha)[0]
-        unit = float(np.linalg.norm(contrast @ self.fitted.estimate.outward)) / 2
-        ends = agreeing((lower, upper), value, null, pvalue, alpha, unit)
-        if ends == (lower, upper):
-            return lower, upper, how
-        lower, upper = np.clip(ends, *self.fitted.parts.parameters.range_of(contrast)).tolist()
-        return lower, upper, f"{how}, one end set by the p-value"
+    def _wald(self, contrast: Array, alpha: float) -> Interval:
+        lower, upper = wald_interval(self.fitted, contrast, alpha)
+        return lower, upper, "Wald" if lower <= upper else ""
+
+    def _interval(self, contrast: Array, alpha: float, method: str, value: float) -> Interval:
+        null = Constraint.single(contrast, value)
+        if method == "profile":
+            return self.inverted(contrast, alpha, PROFILE)
+        if self.policy.involves(null, "correlation") and np.count_nonzero(contrast) == 1:
+            return self._correlation(contrast, alpha)
+        request = self.policy.row_test(self.fitted, null, alpha)
+        if request.kind == "wald":
+            return self._wald(contrast, alpha)
+        tested = Tested(value, self.pvalue(contrast, value, alpha)[0])
+        return self.inverted(contrast, alpha, request, tested)
+
+    def inversion(self, contrast: Array, request: Request) -> Inversion:
+        """Prepare to invert a test, with fewer resamples than a single p-value gets."""
+        profile = Profile(self.fitted, contrast, thorough=request.kind == "lr")
+        usual = np.clip(self.fitted.parts.parameters.range_of(contrast), -1, 2).mean()
+        if not self.resamples(Constraint.single(contrast, usual), request):  # not 0, nor a bound
+            return Inversion(profile, partial(self.tails, request=request))
+        least = self.policy.simulations
+        draws = self.policy.draws(max(least, int((least + 1) * 0.02 / request.alpha) - 1))
+        tails = partial(self.simulated_tails, n_resamples=draws)
+        return Inversion(profile, tails, draws, self.policy.far(contrast))
+
+    def inverted(
+        self, contrast: Array, alpha: float, request: Request, tested: Tested | None = None
+    ) -> Interval:
+        """Invert a test. An SD at the limit of its range may be any larger."""
+        inversion = self.inversion(contrast, request)
+        if np.isnan(inversion.value) and not inversion.resamples:
+            return np.nan, np.nan, ""
+        lower, upper = inversion.interval(alpha, tested)
+        if upper == inversion.range[1] and self.fitted.parts.unbounded(contrast):
+            upper = np.inf
+        how = "profile likelihood" if request.kind == "lr" else "inverted score test"
+        if inversion.resamples:
+            how += f", {inversion.resamples:,} simulations at each value"
+        return lower, upper, how
+
+    def _correlation(self, contrast: Array, alpha: float) -> Interval:
+        """Give Wald's interval on Fisher's scale. On a boundary there is none."""
+        weight = contrast.sum()
+        value, error = self.fitted.coefficient(contrast / weight)
+        if not error > 0:
+            return np.nan, np.nan, ""
+        margin = t_cutoff(alpha, self.fitted.df(contrast)) * error / (1 - value**2)
+        lower, upper = sorted(weight * np.tanh(np.arctanh(value) + np.array([-margin, margin])))
+        return float(lower), float(upper), "Wald, on Fisher's scale"
 
     def frame(self, names: list[str], alpha: float) -> pd.DataFrame:
         """Tabulate the parameters, with how each p-value and interval was obtained."""
@@ -116,35 +175,8 @@ class Coefficients(Procedure):
             rows.append(
                 [name, number(value), number(error), probability(pvalue), *map(number, ends)]
             )
-            parts = [f"p-value: {test}"] * bool(test) + [f"interval: {how}"] * bool(how)
+            parts = (f"{k}: {text}" for k, text in (("p-value", test), ("interval", how)) if text)
             methods.setdefault("; ".join(parts), []).append(name)
         header = ["", "coef", "std err", "p-value", *interval_heads(alpha)]
         notes = [f"{', '.join(group)} - {how}." for how, group in methods.items() if how]
         return Table(header, rows, "lrrrrr"), notes
-
-
-def agreeing(
-    ends: Ends, estimate: float, null: float, pvalue: float, alpha: float, unit: float
-) -> Ends:
-    """Make an interval exclude `null` exactly when the test of `null` rejects.
-
-    The test has the last word: it may be exact where the interval is approximate. If they
-    disagree, the nearer end is put as many standard errors from `null` as the p-value's normal
-    deviate is from its cut-off; but an interval gives up no more than a tenth of one past `null`,
-    since the test speaks of no other value. `unit` stands in for a missing standard error.
-    """
-    lower, upper = map(float, ends)
-    rejected = bool(rejects(pvalue, alpha))
-    if np.isnan([pvalue, lower, upper]).any() or rejected != (lower <= null <= upper):
-        return ends
-    middle = lower + upper - 2 * null
-    leanings = middle if np.isfinite(middle) else np.nan, estimate - null, middle, 1.0
-    side = next(np.sign(leaning) for leaning in leanings if abs(leaning) > 0)
-    cutoff, far = normal_cutoff(alpha), upper if side > 0 else lower
-    error = (upper - lower) / (2 * cutoff) if 0 < upper - lower < np.inf else unit
-    distance = error * max(abs(normal_cutoff(max(pvalue, 1e-15)) - cutoff), 0.005)
-    if rejected:
-        reach = [side * (value - null) for value in (estimate, far)]
-        distance = min([distance, error / 10, *(length / 2 for length in reach if length > 0)])
-    near = float(null + side * distance * (1 if rejected else -1))
-    return (near, max(far, near)) if side > 0 else (min(far, near), near)

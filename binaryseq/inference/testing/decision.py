@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -76,11 +76,6 @@ class Request:
             return self.noun.capitalize()
         rule = ", modified rule" if self.rule == "modified" else ""
         return f"Score test ({self.information} information{rule})"
-
-    @property
-    def default(self) -> Request:
-        """The default score test, with the same options."""
-        return replace(self, kind="score", information="expected", rule="standard")
 
     @property
     def is_default(self) -> bool:

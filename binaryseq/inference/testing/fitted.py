@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from binaryseq.inference.fitting import (
     Fit,
     Independent,
     Parts,
-    Sandwich,
+    RobustVariance,
     Setting,
     slid,
     step_limit,
@@ -35,15 +35,17 @@ RARE = 0.2
 KEPT = 16
 
 Finder = Callable[[Comparison], Fit]
+# Working coefficients larger than this make a step.
+STEEP = 8.0
 
 
 class Fitted:
     """The fit of a model under a `restriction` on the user's parameters, and under hypotheses.
 
     `saved` is the estimate of an earlier fit, which needs no data. With `units`, estimates take
-    their covariance from those; comparisons stay the model's own. Units and clusters show any
-    overdispersion themselves, so `scale` applies only without them. A `textbook` fit was asked
-    for as "nonrobust".
+    their covariance from those; comparisons stay the model's own. `clusters` marks units that the
+    user named. Units show any overdispersion themselves, so `scale` applies only without them. A
+    `textbook` fit was asked for as "nonrobust".
     """
 
     def __init__(
@@ -70,7 +72,9 @@ class Fitted:
     def restore(cls, parts: Parts[Any, Any], state: dict[str, Any]) -> Fitted:
         clusters = state["clusters"] and Clusters(**state["clusters"])
         restriction, estimate = Constraint(*state["restriction"]), Estimate(**state["estimate"])
-        units = state.get("units") and Independent(**state["units"])
+        units = state["units"] and Independent.restore(state["units"])
+        if units and not clusters and parts.stored is not None:
+            units = parts.units
         options = {name: state[name] for name in ("firth", "scale", "textbook")}
         return cls(parts, restriction, clusters, saved=estimate, units=units, **options)
 
@@ -81,23 +85,27 @@ class Fitted:
 
     def state(self) -> dict[str, Any]:
         restriction = self.restriction.matrix, self.restriction.values
-        groups = {"clusters": self.clusters, "units": self.units}
-        setting = self.options | {name: part and vars(part) for name, part in groups.items()}
+        # The units of "auto" follow from the data.
+        units = self.units and (self.units if self.clusters else self.units.outline()).state()
+        setting = self.options | {"units": units, "clusters": self.clusters and vars(self.clusters)}
         return {"estimate": vars(self.estimate), "restriction": restriction, **setting}
 
     def without_data(self) -> Fitted:
-        """Keep the estimate, and of the clusters or units only their number."""
-        clusters = self.clusters and Clusters(np.array([self.clusters.count - 1]), np.nan)
-        parts = type(self.parts)(self.parts.spec, None)
-        units = self.units and Independent(np.array([self.units.count - 1]), self.units.name)
+        """Keep the estimate, and of the units only their names and numbers."""
+        clusters = self.clusters and replace(self.clusters, codes=self.clusters.codes[:0])
+        parts, units = type(self.parts)(self.parts.spec, None), self.units and self.units.outline()
         options: dict[str, Any] = self.options | {"clusters": clusters, "units": units}
         return Fitted(parts, self.restriction, saved=self.estimate, **options)
 
+    @property
+    def corrected(self) -> bool:
+        """Whether the sandwich has its small-sample corrections."""
+        return self.clusters is None or self.clusters.correction != 1
+
     @cached_property
     def setting(self) -> Setting:
-        scale = 1.0 if self.clusters or self.units else self.scale
         maintained = self.parts.scaling.working(self.restriction)
-        return Setting(maintained, self.clusters, self.firth, scale)
+        return Setting(maintained, None, self.firth, 1.0 if self.units else self.scale)
 
     @cached_property
     def fit(self) -> Fit:
@@ -125,32 +133,32 @@ class Fitted:
         return Estimate.of(self.parts.likelihood, fit, self.parts.scaling, self.setting)
 
     @cached_property
-    def as_units(self) -> Fitted:
-        """The same fit with its clusters as independent units."""
-        assert self.clusters is not None
-        units = Independent(self.clusters.codes, "clusters")
-        return Fitted(self.parts, self.restriction, firth=self.firth, units=units)
-
-    @cached_property
-    def sandwich(self) -> Sandwich:
-        """The variation between the units or clusters, at the estimate."""
-        plain, units = self._plain, self.as_units.units if self.clusters else self.units
-        assert units is not None
-        root = plain.root if plain.nominal is None else plain.nominal
-        return Sandwich.of(self.parts.likelihood, plain.point, root, units)
+    def variance(self) -> RobustVariance:
+        """The variation between the units, at the estimate."""
+        assert self.units is not None
+        likelihood, plain = self.parts.likelihood, self._plain
+        return RobustVariance.of(likelihood, plain.point, plain.root, self.units, self.corrected)
 
     @cached_property
     def found(self) -> Estimate:
         """The estimate from the data at hand."""
-        between = self.units or (self.clusters and self.clusters.few)
-        return self._plain.between(self.sandwich) if between else self._plain
+        return self._plain.robust(self.variance) if self.units else self._plain
 
-    def freedom(self, contrast: Array) -> float:
+    def df(self, contrast: Array) -> float:
         """Give the degrees of freedom of a contrast's standard error; infinite without units."""
-        estimate = self.estimate
-        if estimate.freedom is None or self.parts.stored is None or np.count_nonzero(contrast) < 2:
-            return float(estimate.least_freedom(contrast))
-        return self.sandwich.freedom(contrast[None] @ self.found.outward)
+        if self.units is None or self.parts.stored is None or np.count_nonzero(contrast) < 2:
+            return float(self.estimate.least_df(contrast))
+        return self.variance.df(contrast @ self.found.outward)
+
+    def measuring(self, contrast: Array) -> Independent | None:
+        """Give the outermost grouping that measures the error of a contrast, if any does."""
+        if self.units is None or self.parts.stored is None:
+            return self.units
+        variance: RobustVariance | None = self.variance
+        white = contrast @ self.found.outward @ self.variance.basis
+        while variance and not variance.measures(white[:, None] / np.linalg.norm(white)):
+            variance = variance.inner
+        return variance.units if variance else None
 
     @property
     def estimate(self) -> Estimate:
@@ -178,6 +186,11 @@ class Fitted:
         bounded = (np.array(self.parts.parameters.bounds) == self.estimate.finite).any(axis=0)
         return self.coefficient(contrast)[1] > 0 and not bounded[contrast != 0].any()
 
+    def on_boundary(self, contrast: Array) -> bool:
+        """Whether a contrast's estimate is infinite or undetermined, or at an end of its range."""
+        value = self.maximum.coefficients(contrast[None])[0][0]
+        return not np.isfinite(value) or value in self.parts.parameters.range_of(contrast)
+
     @cached_property
     def levels(self) -> Array:
         """Mark the parameters that are levels of large factors, if the model is mostly those.
@@ -188,26 +201,26 @@ class Fitted:
         parts, rare = self.parts, np.zeros(len(self.parts.names), dtype=bool)
         if parts.likelihood.k <= CROWD or parts.likelihood.bounds is not None:
             return rare
-        graded = rare.copy()
         for linear in parts.linear(parts):
-            graded[linear.positions] = ~np.isin(linear.design, (0, 1)).all(axis=0)
             few = linear.design.sum(axis=0) <= RARE * len(linear.design)
             # The intercept is the level of the rows that have no other.
             if few.any() and (~linear.design[:, few].any(axis=1)).mean() <= RARE:
                 few |= (linear.design == 1).all(axis=0)
             rare[linear.positions] = few
-        steep = self.maximum.meets(np.eye(len(graded))[graded], self.maximum.flat).any()
-        return rare & ~graded & (graded.mean() <= RARE and not steep)
+        steep = self.maximum.meets(np.eye(len(rare))[parts.slopes], self.maximum.flat).any()
+        return rare & ~parts.slopes & (parts.slopes.mean() <= RARE and not steep)
 
     def local(self, contrast: Array) -> bool:
-        """Whether a contrast is one of `levels` alone."""
+        """Whether a restriction of a contrast needs no search, as for one of `levels` alone."""
+        if self.parts.likelihood.concave and not self.maximum.flat.size:
+            return True
         return bool(self.levels.any()) and not contrast[~self.levels].any()
 
     def comparison(self, hypothesis: Constraint) -> Comparison:
         """Set the observed data against a hypothesis on the user's parameters."""
         if hypothesis.key not in self._comparisons:
             local = len(hypothesis) == 1 and self.local(hypothesis.matrix[0])
-            if local and len(self._comparisons) >= KEPT:
+            if local and self.levels.any() and len(self._comparisons) >= KEPT:
                 self._comparisons.clear()
             found = self.slid(hypothesis, self.fit) if local else self.given(hypothesis)
             self._comparisons[hypothesis.key] = found
@@ -215,21 +228,16 @@ class Fitted:
 
     def given(self, hypothesis: Constraint, find: Finder | None = None) -> Comparison:
         """Do the same afresh. ``find(comparison)`` replaces the search for the restricted fit."""
-        return _Observed(self, self.parts.scaling.working(hypothesis), find)
+        return _Observed(self, self.parts.scaling.working(hypothesis), find, self.setting)
 
-    def slid(self, hypothesis: Constraint, origin: Fit) -> Comparison:
-        """Do so for a `local` contrast, whose fit goes on from an `origin`."""
+    def slid(self, hypothesis: Constraint, *origins: Fit) -> Comparison:
+        """Do so for a single restriction, whose fit goes on from the best of some `origins`."""
+        return self.given(hypothesis, partial(_climbed_from, origins))
 
-        def find(observed: Comparison) -> Fit:
-            start = slid(origin, observed.hypothesis, self.setting.maintained)
-            return observed.likelihood.climb(observed.null, [start])
-
-        return self.given(hypothesis, find)
-
-    def at_estimate(self, contrast: Array) -> Comparison:
-        """Do so for a contrast's own estimate, which the fit meets as it is."""
-        own = Constraint.single(contrast, float(contrast @ self.maximum.finite))
-        return self.given(own, lambda _: self.fit)
+    def by_plain_sandwich(self, hypothesis: Constraint) -> Comparison:
+        """Do so with the plain sandwich of the `clusters` in the score and Wald statistics."""
+        own, setting = self.comparison(hypothesis), replace(self.setting, clusters=self.clusters)
+        return _Observed(self, own.hypothesis, partial(_shared, own), setting)
 
     def replicates(self, observed: Comparison, request: Request, reference: Reference) -> Array:
         """Measure the reference's data sets: only once, unless the seed is a generator."""
@@ -257,11 +265,27 @@ class Fitted:
         return self._replicates[key]
 
 
+def _climbed_from(origins: tuple[Fit, ...], observed: Comparison) -> Fit:
+    null, (point,) = observed.hypothesis, origins[0].params
+    starts = [slid(fit, null, observed.setting.maintained) for fit in origins]
+    (row,), (value,) = null.matrix, null.values
+    # A step in a covariate has no curvature to follow. It keeps its place if it is only stretched.
+    if abs(row @ (step := point * (np.abs(point) > STEEP))) > STEEP * np.linalg.norm(row):
+        starts.append(point + step * (value - row @ point) / (row @ step))
+    return observed.likelihood.climb(observed.null, starts)
+
+
+def _shared(own: Comparison, _: Comparison) -> Fit:
+    return own.restricted
+
+
 class _Observed(Comparison):
     """The observed data, whose unrestricted fit all hypotheses share."""
 
-    def __init__(self, fitted: Fitted, hypothesis: Constraint, find: Finder | None) -> None:
-        super().__init__(fitted.parts.likelihood, hypothesis, fitted.setting)
+    def __init__(
+        self, fitted: Fitted, hypothesis: Constraint, find: Finder | None, setting: Setting
+    ) -> None:
+        super().__init__(fitted.parts.likelihood, hypothesis, setting)
         self._fitted, self._find = fitted, find
 
     @cached_property

@@ -1,154 +1,94 @@
-"""Which null distribution a test gets, and why. Tests, intervals and power all ask here.
+"""The rule of inference: which test a hypothesis gets, from the design alone.
 
-Each threshold has a cell on each side in the validation studies.
+The manual's page of that name states it. Its thresholds are here and in the models' policies,
+apart from `MIN_UNITS`.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from binaryseq.basics import LIMIT, Array, Method
-from binaryseq.inference.fitting import Constraint, Independent, Parts
+from binaryseq.basics import LIMIT, Array
+from binaryseq.inference.fitting import Constraint, Parts
 from binaryseq.inference.testing.decision import Decision, Request
 from binaryseq.inference.testing.fitted import Fitted
-from binaryseq.inference.testing.intervals import (
-    Interval,
-    profile_interval,
-    wald_interval,
-    wald_pvalue,
-)
 from binaryseq.inference.testing.reference import Reference, bootstrap, replicate
 from binaryseq.inference.testing.statistics import Comparison
+from binaryseq.inference.testing.stopping import affordable
 
-
-@dataclass(frozen=True, eq=False)
-class Threshold:
-    """The least amount of some quantity at which "auto" makes its cheaper choice."""
-
-    least: float
-    quantity: str
-
-    def unmet(self, value: float, times: float = 1.0) -> str | None:
-        """Say so if `value` falls short of so many `times` the threshold."""
-        least = self.least * times
-        return None if value >= least - 1e-9 else f"fewer than {least:,.6g} {self.quantity}"
-
-
-# With fewer, the sandwich is too noisy for chi-square.
-CLUSTERS = Threshold(40, "clusters")
-# With fewer, a standard error from clusters is too low and too noisy for a normal cut-off.
-WALD_CLUSTERS = Threshold(50, "clusters")
-# With fewer, their variation says too little, and inference is from the model.
-UNITS = Threshold(5, "independent units")
-
-
-class Choice(NamedTuple):
-    """A null distribution, where None is chi-square, and the reason for it."""
-
-    reference: Reference | None
-    why: str
-
-
-class Caution(NamedTuple):
-    """Why a test between units must also pass the model's own, and the method of that."""
-
-    why: str
-    method: Method
-
-
-class Wider(NamedTuple):
-    """A wider model, the map to its parameters, and a note for the tests that are made in it."""
-
-    fitted: Fitted
-    embedding: Array
-    varying: Array  # the parameters whose variation between the units it models
-    note: str
-
-    def models(self, contrasts: Array) -> bool:
-        return not contrasts[..., ~self.varying].any()
-
+# The trials or visits, for each one of memory, from which data are long. The signed root of a test
+# of dependence is off-centre by about the inverse root of that number.
+LONG_DATA = 1000
+# The same for the wider models, whose refits are a hundred times as costly.
+LONG_WIDE_DATA = 100
+# The work in one resample, counted in permuted trials, past which a row draws 999 and not 9,999.
+COSTLY = 20_000
 
 _Parts = TypeVar("_Parts", bound=Parts[Any, Any])
 
 
 class Policy(ABC, Generic[_Parts]):
-    """How one model's tests and intervals are calibrated."""
+    """The rule for one model. A row of the summary draws at `most` so many resamples."""
 
     # Whether ``fit`` takes a scale for overdispersion.
     scales = False
+    # The simulations at each value of an interval whose test resamples.
+    simulations = 199
 
     def __init__(self, parts: _Parts, most: int = LIMIT) -> None:
         self.parts, self.most = parts, most
 
     def draws(self, wanted: int) -> int:
-        """Give the resamples of a reported p-value or interval, which are at `most` so many."""
         return min(wanted, self.most)
 
-    @cached_property
-    def units(self) -> Independent | None:
-        """The study's independent units, as ``cov_type="auto"`` takes them."""
-        return next((u for u in self.parts.independent() if not UNITS.unmet(u.count)), None)
+    @property
+    @abstractmethod
+    def large(self) -> bool:
+        """Whether the study is large enough for the tests other than the default."""
+
+    @property
+    def long(self) -> bool:
+        """Whether the data are long enough for a test of dependence."""
+        return self.large
+
+    def involves(self, hypothesis: Constraint, *blocks: str) -> bool:
+        return hypothesis.involves(self.parts.parameters.marked(*blocks))
 
     def generalises(self, hypothesis: Constraint) -> bool:
         """Whether a test of this takes its variance from the units, if there are any."""
-        return not hypothesis.involves(~np.isinf(self.parts.parameters.bounds).all(axis=0))
+        return not hypothesis.involves(self.parts.parameters.bounded)
 
-    def wider(self, fitted: Fitted, contrasts: Array) -> Wider | None:
-        """Give a model of these contrasts' variation between units, if their test needs one."""
-        return None
+    def of_variance(self, hypothesis: Constraint) -> bool:
+        """Whether it is about a variance, a lapse rate or another bounded part of the model."""
+        parameters = self.parts.parameters
+        return hypothesis.involves(parameters.bounded & ~parameters.marked("tuning"))
 
-    def guarded(self, observed: Comparison, request: Request) -> bool:
-        """Whether a test between units must also pass the default score test."""
-        return self.parts.ridged and self.shortage(observed, request) is not None
+    def resamples(self, hypothesis: Constraint, observed: Comparison, request: Request) -> bool:
+        """Whether a test from the model is resampled, and not referred to chi-square."""
+        if request.method != "auto":
+            return request.method != "asymptotic"
+        if request.rule == "modified":
+            return False
+        if observed.sections:  # the statistic is a supremum
+            return True
+        if self.of_variance(hypothesis):
+            return request.kind != "lr"
+        if self.involves(hypothesis, "dependence", "tuning"):
+            return not self.long
+        return not (request.is_default or self.large)
 
-    def seconded(self, observed: Comparison, request: Request) -> bool:
-        """Whether a resampled test from the model must also pass the default score test."""
-        return False
-
-    def caution(self, observed: Comparison, request: Request) -> Caution | None:
-        """Say whether the test between units may not hold its level on its own."""
-        return None
-
-    def mixture(self, hypothesis: Constraint, request: Request) -> int:
-        """Count the parameters that a null on a boundary fixes or hides; 0 for any other null."""
-        return 0
-
-    def choose(self, observed: Comparison, request: Request) -> Choice:
-        """Take chi-square if it holds, else permutation if it applies, else simulation."""
-        method, why = request.method, f"method={request.method!r}"
-        if method == "asymptotic" or (method == "auto" and request.rule == "modified"):
-            return Choice(None, why)
-        if method == "auto":
-            if self.exposure and (reference := self.permutation(observed, request)):
-                return Choice(reference, self.exposure)
-            if not (why := self.doubt(observed, request) or ""):
-                return Choice(None, "chi-square holds")
-        reference = self.permutation(observed, request)
-        if reference is None and method == "exact":
+    def reference(self, observed: Comparison, request: Request) -> Reference:
+        """Permute where the null allows it, and otherwise simulate from the restricted fit."""
+        if reference := self.permutation(observed, request):
+            return reference
+        if request.method == "exact":
             raise ValueError(
                 "this hypothesis has no exact conditional distribution; use method='resample'"
             )
-        return Choice(reference or self.bootstrap(observed, request.n_resamples), why)
-
-    @property
-    def exposure(self) -> str | None:
-        """A reason to permute even where chi-square holds."""
-        return None
-
-    def doubt(self, observed: Comparison, request: Request) -> str | None:
-        """Say why chi-square may not hold this test's level; None if it does."""
-        if observed.sections:
-            return "the statistic is a supremum"
-        return few_clusters(observed) or self.shortage(observed, request)
-
-    @abstractmethod
-    def shortage(self, observed: Comparison, request: Request) -> str | None:
-        """Name a threshold for chi-square that the restricted fit does not meet."""
+        return self.bootstrap(observed, request.n_resamples)
 
     def permutation(self, observed: Comparison, request: Request) -> Reference | None:
         """Give the rearrangements of the data that the null makes equally likely, if any."""
@@ -156,6 +96,35 @@ class Policy(ABC, Generic[_Parts]):
 
     def bootstrap(self, observed: Comparison, total: int) -> Reference:
         return bootstrap(observed.likelihood, observed.restricted.params[0], total)
+
+    def mixture(self, hypothesis: Constraint, request: Request) -> int:
+        """Count the parameters that a null on a boundary fixes or hides; 0 for any other null."""
+        return 0
+
+    def row_test(self, fitted: Fitted, null: Constraint, alpha: float) -> Request:
+        """Choose the test of a row of the summary, which the row's interval inverts."""
+        if self.of_variance(null):
+            return Request("lr", alpha=alpha)
+        if self.involves(null, "tuning"):
+            return Request("lr", method="asymptotic", alpha=alpha)
+        if self.involves(null, "dependence"):
+            work = self.work(fitted.comparison(null))
+            draws = self.draws(9999 if work <= COSTLY else 999)
+            return Request(alpha=alpha, n_resamples=draws, least=affordable(work))
+        wald = fitted.units or fitted.textbook or fitted.firth
+        if wald and fitted.interior(null.matrix[0]):
+            return Request("wald", alpha=alpha)
+        if fitted.textbook:
+            return Request("lr", method="asymptotic", alpha=alpha)
+        return Request(alpha=alpha)
+
+    def work(self, observed: Comparison) -> float:
+        """Estimate that of one resample for a test of dependence, in permuted trials."""
+        return observed.likelihood.cost
+
+    def far(self, contrast: Array) -> float:
+        """Give a change in a contrast of dependence past which an end is infinite."""
+        return 15 * float(np.linalg.norm(contrast @ self.parts.scaling.outward))
 
     def size(self, observed: Comparison, request: Request) -> float:
         """Give how often the chi-square form of a test rejects at the fitted null."""
@@ -167,30 +136,3 @@ class Policy(ABC, Generic[_Parts]):
     def notes(self, observed: Comparison, request: Request) -> list[str]:
         """List what the user must know about the statistic."""
         return []
-
-    def chi_square_notes(self, observed: Comparison, request: Request) -> list[str]:
-        """List what the user must know about a p-value from chi-square."""
-        return []
-
-    def reported_test(
-        self, fitted: Fitted, null: Constraint, alpha: float
-    ) -> Request | tuple[float, str]:
-        """Choose the test that `pvalues` reports, or give its p-value and method outright."""
-        value, error = fitted.coefficient(null.matrix[0])
-        if fitted.units is not None and self.generalises(null) and not np.isnan(value):
-            return Request("wald" if error > 0 else "lr", alpha=alpha, n_resamples=999)
-        if error > 0:
-            return wald_pvalue(fitted, null.matrix[0], null.values[0])
-        if np.isnan(value):
-            return np.nan, ""
-        return Request("lr" if fitted.clusters is None else "score", method="asymptotic")
-
-    def interval(self, fitted: Fitted, contrast: Array, alpha: float) -> Interval:
-        """Find the interval that `conf_int` starts from."""
-        find = wald_interval if fitted.interior(contrast) else profile_interval
-        return find(fitted, contrast, alpha)
-
-
-def few_clusters(observed: Comparison) -> str | None:
-    clusters = observed.setting.clusters
-    return None if clusters is None else CLUSTERS.unmet(clusters.count)

@@ -10,16 +10,20 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from binaryseq.basics import Array, InfeasibleError, NegativeStatisticWarning, warn
-from binaryseq.inference.fitting import Constraint, Likelihood
-from binaryseq.inference.testing.between import Studentised, between_units
+from binaryseq.basics import Array, InfeasibleError, NegativeStatisticWarning, entropy, warn
+from binaryseq.inference.fitting import Constraint, Independent, Likelihood, step_limit
 from binaryseq.inference.testing.decision import Decision, Request
 from binaryseq.inference.testing.fitted import Fitted
 from binaryseq.inference.testing.outcome import HypothesisTest, NullDistribution
-from binaryseq.inference.testing.policy import Caution, Policy
-from binaryseq.inference.testing.reference import from_tails, tails
+from binaryseq.inference.testing.policy import Policy
+from binaryseq.inference.testing.reference import replicate, t_tail, tails
+from binaryseq.inference.testing.robust import Studentised, cluster_robust_test
 from binaryseq.inference.testing.statistics import Comparison
-from binaryseq.report import probability
+
+# The random numbers that all the values of one interval share.
+_COMMON = np.random.SeedSequence(entropy(None))
+# The gain in log-likelihood at which the fit of one of their resamples ends.
+ENOUGH = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,112 +42,115 @@ class Procedure:
                 raise InfeasibleError(f"on this boundary the alternative can only be {side!r}")
             request = replace(request, alternative=side)
         about = request.heading(hypothesis.describe(parts.names), df)
-        observed = self.fitted.comparison(hypothesis)
         reason = self._obstacle(hypothesis, request) or self._unidentified(hypothesis, request)
         if reason is not None:
             return HypothesisTest(**about, reason=reason)
+        observed = self.fitted.comparison(hypothesis)
+        if self._plain_sandwich(hypothesis, request):
+            observed = self.fitted.by_plain_sandwich(hypothesis)
         statistic = observed.supremum(request.kind, request.information)
         if statistic.blind[0]:
             return HypothesisTest(**about, reason=_BLIND[request.kind])
         if request.kind == "score" and not observed.sections:
             about["eigenvalues"] = _eigenvalues(observed, request, parts.scaling.inward)
 
-        asked = request.method in ("auto", "resample") and request.rule == "standard"
-        general = asked and self.policy.generalises(hypothesis) and statistic.value[0] >= 0
-        if general and self.fitted.units:
-            return self._general(hypothesis, request, about)
-        test, clusters = self._from_model(hypothesis, request, about), self.fitted.clusters
-        if general and test.method == "resample" and self.policy.seconded(observed, request):
-            second = self._from_model(hypothesis, request.default, about).pvalue
-            test = _at_least(test, second, "the default score test's")
-        if general and clusters and clusters.few and request.method == "auto":
-            found = between_units(self.fitted.as_units, hypothesis, request)
-            return _at_least(
-                test, found and found[1], f"that with the {clusters.count} clusters as units"
-            )
-        return test
-
-    def _general(
-        self, hypothesis: Constraint, request: Request, about: dict[str, Any]
-    ) -> HypothesisTest:
-        """Test between the independent units, and by the model too if the policy asks for that."""
-        observed, units = self.fitted.comparison(hypothesis), self.fitted.units
-        if wider := self.policy.wider(self.fitted, hypothesis.matrix):
-            moved = Constraint(hypothesis.matrix @ wider.embedding, hypothesis.values)
-            found = between_units(
-                wider.fitted, moved, replace(request, kind="lr"), wider.models(hypothesis.matrix)
-            )
-        else:
-            found = between_units(self.fitted, hypothesis, request)
+        found, units = None, self.fitted.units
+        if robust := self._robust(hypothesis, request) and statistic.value[0] >= 0:
+            found = cluster_robust_test(self.fitted, hypothesis, observed, request)
         if found is None:
-            note = f"The {units} cannot measure this, so the conclusion is about them alone."
-            return _noted(self._from_model(hypothesis, request, about), note)
-        tests = [self._from_units(observed, request, about, *found)]
-        if wider:
-            tests[0] = _noted(tests[0], wider.note)
-        if self.policy.guarded(observed, request):
-            tests[0] = _at_least(
-                tests[0], self._guard(hypothesis, request), "the calibrated score test's"
-            )
-        caution = self.policy.caution(observed, request)
-        if request.method == "resample":
-            caution = Caution("method='resample'", "resample")
-        if caution is None:
-            return tests[0]
-        tests.append(self._from_model(hypothesis, replace(request, method=caution.method), about))
-        first, second = (probability(test.pvalue) for test in tests)
-        note = (
-            f"The p-value is the larger of {first} from the {units} and {second} from the model "
-            f"({caution.why})."
+            test = self._from_model(hypothesis, observed, request, about)
+        else:
+            test = self._from_units(observed, request, about, found)
+        if not robust or (found and found.units is units):
+            return test
+        note = f"The {units} cannot measure this, so the conclusion is about them alone."
+        return replace(test, notes=(*test.notes, note))
+
+    def _robust(self, hypothesis: Constraint, request: Request) -> bool:
+        """Whether the test takes its variance from the independent units."""
+        asked = request.method == "auto" and request.rule == "standard"
+        return asked and self.fitted.units is not None and self.policy.generalises(hypothesis)
+
+    def _plain_sandwich(self, hypothesis: Constraint, request: Request) -> bool:
+        """Whether named clusters are given another method than the rule's."""
+        named = self.fitted.clusters is not None and self.policy.generalises(hypothesis)
+        return named and not self._robust(hypothesis, request)
+
+    def resamples(self, hypothesis: Constraint, request: Request) -> bool:
+        """Whether the test of a single restriction is resampled."""
+        if self._robust(hypothesis, request):
+            contrast = hypothesis.matrix[0]
+            if self.fitted.on_boundary(contrast) or self.fitted.measuring(contrast):
+                return False
+        return self.policy.resamples(hypothesis, self.fitted.given(hypothesis), request)
+
+    def tails(
+        self, hypothesis: Constraint, observed: Comparison, request: Request
+    ) -> tuple[float, float]:
+        """Give the p-values of a test that does not resample, against "less" and "greater"."""
+        if observed.statistic(request.kind).blind[0]:
+            request = replace(request, kind="lr")
+        statistic = observed.statistic(request.kind)
+        if self._robust(hypothesis, request) and (
+            found := cluster_robust_test(self.fitted, hypothesis, observed, request)
+        ):
+            return found.pvalue("less"), found.pvalue("greater")
+        return float(t_tail(-statistic.root[0], np.inf)), float(t_tail(statistic.root[0], np.inf))
+
+    def simulated_tails(
+        self, hypothesis: Constraint, observed: Comparison, n_resamples: int
+    ) -> tuple[float, float]:
+        """Give those of the bootstrapped score test, with the same random numbers every time."""
+        reference, start = (
+            self.policy.bootstrap(observed, n_resamples),
+            observed.restricted.params[0],
         )
-        return _noted(max(tests, key=lambda test: test.pvalue), note)
 
-    def _guard(self, hypothesis: Constraint, request: Request) -> float | None:
-        """Give the default score test's p-value.
+        def measure(batch: Comparison) -> Array:
+            with step_limit(None, ENOUGH):
+                fit = batch.likelihood.refit(batch.null, start)
+            return batch.at(fit).extremes("score")
 
-        On one side its root must stand out from the model's too, which have the skewness that t
-        lacks.
-        """
-        request, units = request.default, self.fitted.units
-        found = between_units(self.fitted, hypothesis, request)
-        if found is None or request.alternative == "two-sided" or not (units and units.skewed):
-            return found and found[1]
-        observed = self.fitted.comparison(hypothesis)
-        reference = self.policy.bootstrap(observed, request.n_resamples)
-        roots = self.fitted.replicates(observed, request, reference)
-        sides = tails(np.array([[found[0].root]]), roots, False)
-        return max(found[1], float(from_tails(*sides, request.alternative)[0]))
+        roots = replicate(observed, reference, measure, _COMMON, None)
+        lower, upper = tails(observed.extremes("score"), roots, complete=False)
+        return float(lower[0]), float(upper[0])
+
+    def law(self, df: int, units: Independent) -> str:
+        """Name the distribution of a test between these units."""
+        name = "chi-square" if not self.fitted.corrected else "t" if df == 1 else "F"
+        return f"{name} over {units.described}"
 
     def _from_units(
-        self,
-        observed: Comparison,
-        request: Request,
-        about: dict[str, Any],
-        found: Studentised,
-        pvalue: float,
+        self, observed: Comparison, request: Request, about: dict[str, Any], found: Studentised
     ) -> HypothesisTest:
-        law = "t" if found.df == 1 else "F"
+        source = self.law(found.df, found.units)
         note = (
-            f"The variance is that between the {self.fitted.units}, with {found.freedom:.3g} "
-            "degrees of freedom."
+            f"The variance is that between the {found.units.described}, with "
+            f"{found.df_denom:.3g} degrees of freedom."
         )
+        if found.design_effect is not None:
+            source = f"chi-square, scaled to the {found.units}"
+            note = (
+                "The estimate is on a boundary, so the model's statistic is divided by the design "
+                f"effect, {found.design_effect:.3g}."
+            )
+        law = found.df, found.df_denom, found.hotelling
         return HypothesisTest(
             **about,
             statistic=found.value,
-            pvalue=pvalue,
-            source=f"{law} over {self.fitted.units}",
+            pvalue=found.pvalue(request.alternative),
+            source=source,
             notes=(*self.policy.notes(observed, request), note),
-            _distribution=partial(_limiting, found.value, found.root, found.df, found.freedom),
+            _distribution=partial(_limiting, found.value, found.root, *law),
         )
 
     def _from_model(
-        self, hypothesis: Constraint, request: Request, about: dict[str, Any]
+        self, hypothesis: Constraint, observed: Comparison, request: Request, about: dict[str, Any]
     ) -> HypothesisTest:
-        observed, about, df = self.fitted.comparison(hypothesis), dict(about), len(hypothesis)
         statistic = observed.supremum(request.kind, request.information)
         value, notes = float(statistic.value[0]), self.policy.notes(observed, request)
-        if self.fitted.clusters is not None:
-            notes.append(f"The variance is robust to {self.fitted.clusters.count} clusters.")
+        if observed.setting.clusters is not None:
+            notes.append(f"The variance is robust to {self.fitted.units}.")
         if (scale := observed.setting.scale) != 1:
             notes.append(f"The statistic is divided by the scale, {scale:.4g}.")
         if request.rule == "modified":
@@ -153,10 +160,15 @@ class Procedure:
             if request.rule == "standard":
                 warn(notes[-1], NegativeStatisticWarning)
 
-        decision, source = self._decide(hypothesis, observed, request)
+        decision, source = self._decide(hypothesis, observed, observed, request)
         if decision.replicates is None:
-            about["_distribution"] = partial(_limiting, value, float(statistic.root[0]), df)
-            notes += self.policy.chi_square_notes(observed, request)
+            root, automatic = float(statistic.root[0]), replace(request, method="auto")
+            about["_distribution"] = partial(_limiting, value, root, len(hypothesis))
+            asked = request.method == "asymptotic" and request.rule == "standard"
+            if asked and self.policy.resamples(hypothesis, observed, automatic):
+                notes.append(
+                    "Chi-square may not hold its level for these data; method='auto' does."
+                )
         else:
             about["method"] = "exact" if decision.exact else "resample"
             about["_distribution"] = _resampled(decision, decision.replicates)
@@ -169,25 +181,25 @@ class Procedure:
             return np.zeros(batch.size, dtype=bool)
         observed = self.fitted.comparison(hypothesis)
         others = Comparison(batch, observed.hypothesis, observed.setting)
-        return self._decide(hypothesis, others, request)[0].reject
+        return self._decide(hypothesis, observed, others, request)[0].reject
 
     def _decide(
-        self, hypothesis: Constraint, batch: Comparison, request: Request
+        self, hypothesis: Constraint, observed: Comparison, batch: Comparison, request: Request
     ) -> tuple[Decision, str]:
-        observed = self.fitted.comparison(hypothesis)
-        reference = self.policy.choose(observed, request).reference
+        resamples = self.policy.resamples(hypothesis, observed, request)
         plain = Decision(batch, request, mixture=self.policy.mixture(hypothesis, request))
-        if reference is None and plain.mixture > 1:
+        if not resamples and plain.mixture > 1:
             return plain, "mixture of chi-squares"
-        if reference is None or (request.rule == "standard" and (plain.statistic.value < 0).all()):
+        if not resamples or (request.rule == "standard" and (plain.statistic.value < 0).all()):
             return plain, "chi-square" if request.alternative == "two-sided" else "normal"
+        reference = self.policy.reference(observed, request)
         replicates = self.fitted.replicates(observed, request, reference)
         decision = Decision(batch, request, replicates, reference.method == "exact")
         return decision, reference.describe(len(replicates))
 
     def _obstacle(self, hypothesis: Constraint, request: Request) -> str | None:
         """Say why the design, or the kind of data, leaves the test undefined."""
-        parts, clusters = self.fitted.parts, self.fitted.clusters
+        parts, units = self.fitted.parts, self.fitted.units
         if hypothesis.involves(parts.scaling.collinear):
             return "the hypothesis involves a collinear column, which has no estimate"
         if not self.fitted.comparison(hypothesis).null.independent:
@@ -195,18 +207,18 @@ class Procedure:
                 f"the restrictions in {hypothesis.describe(parts.names)!r} repeat or contradict "
                 "each other, or the constraints of the fit"
             )
-        if request.kind == "lr" and clusters is not None:
-            return (
-                "the likelihood ratio assumes independence, so it does not apply with "
-                "cov_type='cluster'; use the Wald or score test"
-            )
-        if (reason := parts.undefined(hypothesis)) or clusters is None:
+        if (reason := parts.undefined(hypothesis)) or not self._plain_sandwich(hypothesis, request):
             return reason
-        if len(hypothesis) >= clusters.count:
-            return f"{clusters.count} clusters cannot test {len(hypothesis)} restrictions at once"
-        if self.fitted.found.unmeasured(hypothesis.matrix).any():
-            return f"the clusters cannot measure this effect: {UNMEASURED}"
-        return None
+        assert units is not None
+        if units.crossed:
+            raise ValueError("two columns of clusters need method='auto' and the standard rule")
+        if request.kind == "lr":
+            return "the likelihood ratio assumes independence, so with clusters use method='auto'"
+        if len(hypothesis) >= units.count:
+            return f"{units} cannot test {len(hypothesis)} restrictions at once"
+        working = self.fitted.comparison(hypothesis).hypothesis.matrix
+        lone = next(self.fitted.variance.unmeasured(working))[1].any()
+        return "the clusters cannot measure this effect: it rests on one of them" if lone else None
 
     def _unidentified(self, hypothesis: Constraint, request: Request) -> str | None:
         """Say why the unrestricted estimate does, for the tests that use it."""
@@ -236,33 +248,20 @@ def _resampled(decision: Decision, replicates: Array) -> Callable[[], NullDistri
     return partial(NullDistribution, label, float(seen[0, tail]), replicates[:, tail].copy())
 
 
-def _at_least(test: HypothesisTest, other: float | None, name: str) -> HypothesisTest:
-    """Raise a test's p-value to that of another, which it must pass too."""
-    if other is None or not other > test.pvalue:
-        return test
-    note = (
-        f"The p-value is {name}, which is larger than this test's own, {probability(test.pvalue)}."
-    )
-    return _noted(replace(test, pvalue=other), note)
-
-
-def _noted(test: HypothesisTest, note: str) -> HypothesisTest:
-    return replace(test, notes=(*test.notes, note))
-
-
-def _limiting(value: float, root: float, df: int, freedom: float = np.inf) -> NullDistribution:
-    freedom = min(freedom, 1e7)
+def _limiting(
+    value: float, root: float, df: int, df_denom: float = np.inf, hotelling: float = 1.0
+) -> NullDistribution:
+    df_denom = min(df_denom, 1e7)
     if df == 1:
         grid = np.linspace(-4.5, 4.5, 181)
-        label, density = "signed root of the statistic", stats.t.pdf(grid, freedom)
+        label, density = "signed root of the statistic", stats.t.pdf(grid, df_denom)
         return NullDistribution(label, root, grid, density / density.sum())
-    law = stats.f(df, freedom - df + 1, scale=freedom * df / (freedom - df + 1))
+    law = stats.f(df, df_denom, scale=df / hotelling)
     grid = np.linspace(0, min(law.isf(1e-5), 20 * df), 200)
     density = law.pdf(grid)
     return NullDistribution("statistic", value, grid, density / density.sum())
 
 
-UNMEASURED = "it rests on a single cluster, or on clusters that do not differ"
 _BLIND = {
     "wald": "an estimate in the hypothesis is infinite, on a boundary or not identified, so it "
     "has no standard error; use the score or likelihood-ratio test",

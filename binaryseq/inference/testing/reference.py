@@ -15,6 +15,8 @@ from binaryseq.inference.testing.statistics import Comparison
 
 # Statistics this close, relative to their size, are ties. Fits are good to about 1e-7.
 TIE = 1e-6
+# Degrees of freedom with which t is the normal distribution.
+NORMAL_DF = 1e9
 
 Measure: TypeAlias = Callable[[Comparison], Array]
 
@@ -47,11 +49,12 @@ def replicate(
     """Apply `measure` to every data set of the reference."""
     start = (observed.restricted.params[0]).copy()
     # The reference's data sets come from the model, and so are not overdispersed.
-    hypothesis, setting = observed.hypothesis, replace(observed.setting, scale=1.0)
+    setting = replace(observed.setting, scale=1.0)
+    given = observed.hypothesis, setting, start, None, observed.shared_information()
 
     def task(items: range, generator: np.random.Generator) -> Array | None:
         batch = reference.draw(items, generator)
-        return measure(Comparison(batch, hypothesis, setting, start)) if batch.size else None
+        return measure(Comparison(batch, *given)) if batch.size else None
 
     cost = observed.likelihood.cost
     parts = run(task, reference.total, cost, rng, n_jobs, "Resampling")
@@ -97,6 +100,21 @@ def chi_square_pvalue(root: Array, df: int, alternative: Alternative) -> Array:
     if alternative == "two-sided":
         return special.chdtrc(df, root**2)
     return special.ndtr(-root if alternative == "greater" else root)
+
+
+def t_tail(value: Array | float, df: float) -> Array:
+    """Give the chance that Student's t exceeds `value`."""
+    return special.ndtr(-value) if df >= NORMAL_DF else special.stdtr(df, -value)
+
+
+def t_cutoff(alpha: float, df: Array | float) -> Array:
+    """Give Student's two-sided cut-off, which is the normal one where `df` is infinite."""
+    # Rounded down to four digits, a million rows have few values to invert.
+    rounded = np.exp(np.floor(np.log(df) * 1e4) / 1e4) if np.size(df) > 1000 else df
+    distinct, place = np.unique(rounded, return_inverse=True)
+    student = special.stdtrit(np.minimum(distinct, NORMAL_DF), 1 - alpha / 2)
+    cutoffs = np.where(distinct < NORMAL_DF, student, special.ndtri(1 - alpha / 2))
+    return cutoffs[place].reshape(np.shape(df))
 
 
 def rejects(pvalue: Array | float, alpha: float) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -28,7 +29,8 @@ class Statistic(NamedTuple):
 class Comparison:
     """A batch of data sets and a hypothesis, with each fit made once and only when needed.
 
-    `start` is a hint for both fits. `shared` is a restricted fit that is known already.
+    `start` is a hint for both fits. `shared` is a restricted fit that is known already, and
+    `expected` the expected information of each section, or of the whole if there are none.
     """
 
     def __init__(
@@ -38,9 +40,11 @@ class Comparison:
         setting: Setting,
         start: Array | None = None,
         shared: Fit | None = None,
+        expected: Sequence[Array] = (),
     ) -> None:
         self.likelihood, self.hypothesis, self.setting = likelihood, hypothesis, setting
         self.start, self.null, self._shared = start, setting.maintained + hypothesis, shared
+        self._given_information = expected
         self._statistics: dict[tuple[Kind, Information], Statistic] = {}
 
     @cached_property
@@ -54,23 +58,31 @@ class Comparison:
     @cached_property
     def sections(self) -> list[Comparison]:
         """The same comparison at each grid point of the parameters that the null hides."""
-        return [self._section(*section) for section in self.likelihood.sections(self.null)]
+        sections = enumerate(self.likelihood.sections(self.null))
+        return [self._section(place, *section) for place, section in sections]
 
     def _section(
-        self,
-        likelihood: Likelihood,
-        kept: Array,
-        start: Array | None = None,
-        shared: Fit | None = None,
+        self, place: int, likelihood: Likelihood, kept: Array, shared: Fit | None = None
     ) -> Comparison:
         setting = replace(self.setting, maintained=self.setting.maintained.over(kept))
-        start = self.start[..., kept] if start is None and self.start is not None else start
-        return Comparison(likelihood, self.hypothesis.over(kept), setting, start, shared)
+        start = None if self.start is None else self.start[..., kept]
+        expected = self._given_information[place : place + 1]
+        return Comparison(likelihood, self.hypothesis.over(kept), setting, start, shared, expected)
+
+    def at(self, restricted: Fit) -> Comparison:
+        """Give the same with this restricted fit."""
+        given = self.likelihood, self.hypothesis, self.setting, self.start
+        return Comparison(*given, restricted, self._given_information)
+
+    def shared_information(self) -> list[Array]:
+        """Give the expected information for all resamples to use, if it has to be simulated."""
+        parts = self.sections or [self] if self.likelihood.simulates_information else []
+        return [part.null_information("expected") for part in parts]
 
     def statistic(self, kind: Kind, information: Information = "expected") -> Statistic:
         if (key := (kind, information)) not in self._statistics:
             find = self._wald if kind == "wald" else self._lr
-            found = self.score_at(None, information) if kind == "score" else find()
+            found = self._score(information) if kind == "score" else find()
             self._statistics[key] = found._replace(value=found.value / self.setting.scale)
         return self._statistics[key]
 
@@ -87,10 +99,10 @@ class Comparison:
         """Give the smallest and largest signed root over the sections, (size, 2)."""
         roots = []
         last: Fit | None = None
-        for section in self.likelihood.sections(self.null):
+        for place, (likelihood, kept) in enumerate(self.likelihood.sections(self.null)):
             # All sections share the null. Its fit is the same, and its derivatives are not.
-            start = last.params if last and kind == "score" else None
-            part = self._section(*section, start, last if kind == "lr" else None)
+            shared = last and (likelihood.again(last) if kind == "score" else last)
+            part = self._section(place, likelihood, kept, shared)
             roots.append(part.rank(kind, information))
             last = None if kind == "wald" else part.restricted
         roots = roots or [self.rank(kind, information)]
@@ -105,22 +117,25 @@ class Comparison:
             return statistic.root
         return np.where(negative, self.statistic(kind).root, statistic.root)
 
-    def null_information(self, information: Information, fit: Fit | None = None) -> Array:
-        if information == "observed":
-            return -(fit or self.restricted).hessian
-        return self._expected if fit is None else self.likelihood.information(fit)
+    def null_information(self, information: Information) -> Array:
+        return -self.restricted.hessian if information == "observed" else self._expected
 
     @cached_property
     def _expected(self) -> Array:
+        if self._given_information:
+            return self._given_information[0].repeat(self.likelihood.size, axis=0)
         return self.likelihood.information(self.restricted)
 
-    def score_at(self, fit: Fit | None, information: Information = "expected") -> Statistic:
-        """Give the score statistic before any scale: at `restricted`, or at a fit like it."""
+    def _score(self, information: Information) -> Statistic:
         # (R J^-1 S)' (R J^-1 R')^-1 (R J^-1 S) equals S' J^-1 S at an interior fit, and stays
         # right on a boundary, where the score along the null is not zero.
-        matrix, fit = self.null_information(information, fit), fit or self.restricted
+        matrix, fit = self.null_information(information), self.restricted
         solved, variance, blind = self._variance(matrix, fit, 1.0)
-        return _quadratic((fit.score[:, None, :] @ solved)[:, 0], variance, blind)
+        score = fit.score
+        if self._given_information and information == "expected":
+            # Another data set's information may magnify what a rough fit has left of its score.
+            score = score - score @ self.null.basis @ self.null.basis.T
+        return _quadratic((score[:, None, :] @ solved)[:, 0], variance, blind)
 
     def _wald(self) -> Statistic:
         setting = self.setting

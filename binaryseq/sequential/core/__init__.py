@@ -22,5 +22,5 @@ from binaryseq.sequential.core.prediction import (
     predictions,
     uncertainty,
 )
-from binaryseq.sequential.core.spec import Effect, Spec
-from binaryseq.sequential.core.varying import varies, with_slopes
+from binaryseq.sequential.core.spec import Effect, Spec, UnitSlopes
+from binaryseq.sequential.core.varying import varies, with_default_slopes, with_slopes

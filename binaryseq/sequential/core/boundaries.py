@@ -29,7 +29,7 @@ def boundaries(spec: Spec, params: Array) -> list[Finding]:
             found.append((SeparationWarning, message))
         elif abs(value) < 1e-12:
             what = f"{effect.name} differs between the values of {effect.grouping}"
-            what = "the sequences' rates differ" if spec.random else what
+            what = "the sequences' rates differ" if name == "sigma" else what
             found.append((None, f"{name} = 0: {what} no more than by chance."))
 
     least = spec.covariance.least(own["correlation"][None])[0]

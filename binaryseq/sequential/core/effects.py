@@ -110,4 +110,8 @@ def own_slopes(
     for j, effect in enumerate(parts.spec.effects):
         if fitted and name in (effect.name, f"{effect.name}:Intercept"):
             path = fitted.paths[effect.level]
-            yield path.mean[:, j], path.slope[:, j], parts.data.levels[effect.level].codes
+            yield (
+                path.mean[:, j],
+                path.slope[:, j],
+                parts.spec.levels(parts.data)[effect.level].codes,
+            )

@@ -65,7 +65,7 @@ class Options:
 
     weights: Any
     groups: Any
-    intercepts: Intercepts
+    intercepts: Intercepts | None
     order: Any
     gaps: Gaps
     success: Any
@@ -75,7 +75,8 @@ class Options:
     start: Opening
 
     def __post_init__(self) -> None:
-        check_option("intercepts", self.intercepts, Intercepts)
+        if self.intercepts is not None:
+            check_option("intercepts", self.intercepts, Intercepts)
         check_option("start", self.start, Opening)
         if not (isinstance(self.lapse, bool | np.bool_) or str(self.lapse) == "asymmetric"):
             raise ValueError(
@@ -187,7 +188,8 @@ def _read(
     about["lapse"] = "asymmetric" if isinstance(options.lapse, str) else bool(options.lapse)
     about["spans_constant"] = "Intercept" in names or not needs_intercept(matrix[used])
     trials = Spec.of(trials, frame, None, None, **about).completed(trials, frame)
-    about["random"] = options.intercepts == "random" and trials.sequences > 1 and not terms
+    about["random"] = options.intercepts != "common" and trials.sequences > 1 and not terms
+    about["default"] = options.intercepts is None and not terms
     spec = Spec.of(trials, frame, options.groups, options.order, **about)
     _check(spec, trials, options)
     if spec.keys["order"] is False:

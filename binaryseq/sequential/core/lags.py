@@ -57,7 +57,7 @@ def _effect(
         return 0.0, 0.0, 0.0
     value = source.fitted.coefficient(contrast)[0]
     if not np.array_equal(contrast, gradient):
-        lower, upper, _ = wald_interval(source.fitted, gradient, alpha)
+        lower, upper = wald_interval(source.fitted, gradient, alpha)
         if np.isfinite([value, lower, upper]).all():
             return value, value - (upper - lower) / 2, value + (upper - lower) / 2
     # Multiples of one contrast share its calibrated interval.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -26,10 +25,13 @@ from binaryseq.inference.fitting import (
     Estimate,
     Finding,
     Independent,
+    Key,
     Linear,
+    Observations,
     Parameters,
     Parts,
     Scaling,
+    label_keys,
 )
 from binaryseq.inference.testing import HypothesisTest, Request
 from binaryseq.latent import (
@@ -130,22 +132,23 @@ class SequentialParts(Parts[Spec, Trials]):
         test = prepare(self.predictor, chosen_term(self.spec, self.data, key), request)
         return test.outcome(self.data.x, request, null)
 
-    def clusters(self, groups: Any) -> Array:
-        return self.grouping.units.clusters(self.table(self.data.index), groups)
+    def observe(self) -> Observations:
+        data, terms, sequences = self.data, self.spec.terms, self.data.own_level.codes
+        named = self.spec.keys["groups"] is not False or data.labels.nlevels > 1
+        keys = label_keys(data.labels, sequences) if named and len(data.labels) > 1 else []
+        own = Key("sequences", sequences)
+        own = Key(f"values of {terms[0].name}", data.levels[0].codes) if terms else own
+        return Observations(*self.grouping.terms, data.position, keys, own)
 
-    @cached_property
-    def offers(self) -> dict[str, Array]:
-        """Each trial's code in the groupings that could be independent units, the widest first."""
-        data, terms, (labels, codes) = self.data, self.spec.terms, self.data.own_level
-        named = self.spec.keys["groups"] is not False or labels.nlevels > 1
-        first = pd.factorize(labels.get_level_values(0))[0][codes] if labels.nlevels > 1 else codes
-        offers = {f"values of {labels.names[0]}" if named else "sequences": first}
-        return offers | (
-            {f"values of {terms[0].name}": data.levels[0].codes} if terms else {"sequences": codes}
-        )
+    def clusters(self, groups: Any) -> Independent:
+        return self.observations.clusters(self.table(self.data.index), groups)
 
-    def independent(self) -> Iterator[Independent]:
-        return filter(None, (self.grouping.joined(c, name) for name, c in self.offers.items()))
+    def trial_units(self, units: Independent) -> Array:
+        """Give each trial's unit; 0 if it is not in the likelihood."""
+        return np.r_[units.codes, 0][self.observations.term]
+
+    def unbounded(self, contrast: Array) -> bool:
+        return bool(contrast[self.parameters["sigma"]].sum() > 0)
 
     def default_null(self) -> Constraint:
         if not self.spec.schemes:
@@ -223,9 +226,8 @@ class SequentialParts(Parts[Spec, Trials]):
             findings.append((IdentificationWarning, message))
         if self.pooled:
             message = (
-                "The sequences share one intercept. If their rates differ, the estimate and "
-                "interval of b are too high, even where its p-value allows for that; "
-                "intercepts='random' corrects them."
+                "The sequences share one intercept. If their rates differ, b is too high, and "
+                "only a test by permutation holds its level; intercepts='random' corrects that."
             )
             findings.append((None, message))
         return [*findings, *edge_notes(self.parameters, values)]

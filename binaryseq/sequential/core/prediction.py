@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -35,12 +35,10 @@ def logits(
 
 
 def uncertainty(estimate: Estimate, slope: Array, variance: Array) -> tuple[Array, Array]:
-    """Add to a variance at given parameters that which they cause: errors, and their freedom."""
+    """Add to a variance at given parameters that which they cause: errors, and their df."""
     share = estimate.linear(slope)[1] ** 2
-    error, freedom = np.sqrt(share + variance), estimate.least_freedom(slope)
-    return error, freedom * np.divide(
-        error**2, share, out=np.ones(len(error)), where=share > 1e-100
-    ) ** 2
+    error, df = np.sqrt(share + variance), estimate.least_df(slope)
+    return error, df * np.divide(error**2, share, out=np.ones(len(df)), where=share > 1e-100) ** 2
 
 
 def predictions(
@@ -59,10 +57,9 @@ def predictions(
         eta, slope, in_rates = observed_logits(eta, params[lapse])
         design, variance = np.nan_to_num(design * slope[:, None]), variance * slope**2
         design[:, lapse] += np.nan_to_num(in_rates)
-    error, freedom = uncertainty(estimate, design, variance)
+    error, df = uncertainty(estimate, design, variance)
     rows, name = data.position, f"P({spec.response} = {show(spec.coding[1])})"
     loose = (estimate.loose(design) | estimate.loose(linear)) & data.known
     gradient = design[rows] if loose.any() else None
     about = data.index, name, gradient, loose[rows]
-    spread: dict[str, Any] = {"freedom": freedom[rows], "widening": estimate.widening(design[rows])}
-    return Prediction(eta[rows], error[rows], *about, **spread)
+    return Prediction(eta[rows], error[rows], *about, df=df[rows])

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from binaryseq.frames import group_codes
 from binaryseq.inference.fitting import Block, Parameters
 from binaryseq.latent import SIGMA_LIMIT
 from binaryseq.mixed import Covariance, Lapse, Slopes, drift_blocks, lapse_block
@@ -39,6 +40,18 @@ class Effect(NamedTuple):
     scheme: str | None
 
 
+class UnitSlopes(NamedTuple):
+    """An independent random slope of some schemes, between the values of `name`.
+
+    These `columns` of the sequences' labels make a level outside the model's others. Without any,
+    the slopes are at its outermost one.
+    """
+
+    keys: tuple[str, ...] = ()
+    name: str = ""
+    columns: tuple[int, ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Spec(SeriesSpec):
     """It has a `random` intercept for each sequence, or random `terms`, or neither."""
@@ -48,11 +61,16 @@ class Spec(SeriesSpec):
     lapse: Lapse = False
     drift: bool = False
     lead: int = 0  # the responses of each sequence that a running start takes as given
+    unit_slopes: UnitSlopes = field(default_factory=UnitSlopes)
+    default: bool = False  # whether the user left the random effects to the design
 
     @cached_property
     def effects(self) -> list[Effect]:
         found = [Effect(n, t.name, t.level, key) for t in self.terms for n, _, key in t.effects]
-        return [Effect("Intercept", "sequence", 0, None)] if self.random else found
+        found = [Effect("Intercept", "sequence", 0, None)] if self.random else found
+        keys, name, columns = self.unit_slopes
+        inner = (effect._replace(level=effect.level + bool(columns)) for effect in found)
+        return [*(Effect(key, name, 0, key) for key in keys), *inner]
 
     @property
     def one_intercept(self) -> bool:
@@ -67,7 +85,8 @@ class Spec(SeriesSpec):
     @cached_property
     def covariance(self) -> Covariance:
         runs = ([len(t.effects)] if t.correlated else [1] * len(t.effects) for t in self.terms)
-        return Covariance((1,) if self.random else tuple(size for run in runs for size in run))
+        alone = (1,) * (len(self.unit_slopes.keys) + self.random)
+        return Covariance(alone + tuple(size for run in runs for size in run))
 
     @property
     def _first(self) -> bool:
@@ -81,7 +100,8 @@ class Spec(SeriesSpec):
     @cached_property
     def parameters(self) -> Parameters:
         effects, most = self.effects, SIGMA_LIMIT if self.one_intercept else np.inf
-        sigmas = ["sigma"] if self.random else [f"sd({e.name} | {e.grouping})" for e in effects]
+        sigmas = [f"sd({e.name} | {e.grouping})" for e in effects]
+        sigmas = [*sigmas[:-1], "sigma"] if self.random else sigmas
         pairs = ((effects[i], effects[j]) for i, j in zip(*self.covariance.pairs, strict=True))
         names = [f"corr({one.name}, {other.name} | {one.grouping})" for one, other in pairs]
         blocks = self.blocks | {"sigma": Block.named(sigmas, lower=0.0, upper=most)}
@@ -102,17 +122,30 @@ class Spec(SeriesSpec):
 
     def levels(self, trials: Trials) -> Sequence[Level]:
         """Give the groupings of the effects. Without terms, that is the sequences."""
-        return trials.levels or [trials.own_level]
+        own = trials.levels or [trials.own_level]
+        if not (columns := self.unit_slopes.columns):
+            return own
+        labels = trials.labels
+        if labels.nlevels <= max(columns):
+            raise ValueError(f"groups= must have the model's columns, with {self.unit_slopes.name}")
+        codes, units = group_codes(
+            [pd.Series(labels.get_level_values(j)) for j in columns], "groups"
+        )
+        outer = Level(units, codes[trials.own_level.codes])
+        return [outer, *own] if self.random or self.terms else [outer]
 
     def slopes(self, trials: Trials) -> Slopes:
-        plain, keys = np.ones((int(self.random), len(trials.x))), list(self.schemes)
+        ones = np.ones((len(self.unit_slopes.keys) + self.random, len(trials.x)))
+        keys = list(self.schemes)
         schemes = tuple(keys.index(e.scheme) if e.scheme else None for e in self.effects)
-        return Slopes(plain if trials.slopes is None else trials.slopes, schemes)
+        return Slopes(ones if trials.slopes is None else np.vstack([ones, trials.slopes]), schemes)
 
     def state(self) -> dict[str, Any]:
-        return super().state() | {"terms": [term.state() for term in self.terms]}
+        terms = [term.state() for term in self.terms]
+        return super().state() | {"terms": terms, "unit_slopes": tuple(self.unit_slopes)}
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Spec:
         terms = [RandomTerm.restore(term) for term in state.get("terms", ())]
-        return super().restore(state | {"terms": terms})
+        slopes = UnitSlopes(*state.get("unit_slopes", ()))
+        return super().restore(state | {"terms": terms, "unit_slopes": slopes})

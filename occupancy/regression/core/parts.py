@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -11,21 +10,22 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, check_option
-from binaryseq.frames import as_frame, constant_within
+from binaryseq.frames import as_frame
 from binaryseq.inference import Prediction
 from binaryseq.inference.fitting import (
     Constraint,
     Estimate,
     Finding,
     Independent,
+    Key,
     Linear,
+    Observations,
     Parts,
     Scaling,
+    label_keys,
 )
-from binaryseq.inference.testing import UNITS
 from binaryseq.latent import EachSequence, Latent, series_likelihood
 from binaryseq.series import LINKS, Grouping, Level, Predictor, Resized
-from occupancy.common import recurring
 from occupancy.detection import (
     OF_P,
     OF_PSI,
@@ -56,7 +56,6 @@ class RegressionParts(Parts[Spec, Data]):
     spec_class: type[Spec] = Spec
     data_class: type[Data] = Data
     likelihood: Detections
-    ridged = True
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -143,30 +142,21 @@ class RegressionParts(Parts[Spec, Data]):
             return given_history(spec, data, estimate)
         return given_groups(spec, data, *type(self)(spec, data).natural(), estimate)
 
-    def clusters(self, groups: Any) -> Array:
-        return self.grouping.units.clusters(self.table(self.data.visits.index), groups)
+    def observe(self) -> Observations:
+        """Describe the sites, in the order of the visits' layout."""
+        visits, groups, (by_visit, labels) = self.data.visits, self.data.groups, self.grouping.terms
+        term, own = np.maximum.reduceat(by_visit, visits.layout.starts), None
+        for name in outermost_first(groups)[:1]:
+            codes = groups[name].codes[visits.sequence]
+            own = Key(f"values of {self.spec.terms[name].name}", codes)
+        keys = label_keys(visits.labels, visits.sequence) if visits.labels.nlevels > 1 else []
+        return Observations(term, labels, visits.layout.owner[visits.position], keys, own)
 
-    def independent(self) -> Iterator[Independent]:
-        visits, used, terms = self.data.visits, self.data.used, self.spec.terms
-        outer = outermost_first(self.data.groups)[:1]
-        single = bool(len(self.grouping.reported) == used.sum())
-        for found in recurring(visits.labels[used]) if visits.labels.nlevels > 1 else ():
-            if not outer:
-                yield found
-                continue
-            groups = self.data.groups[outer[0]].codes[used]
-            holds, split = constant_within(found.codes, groups)
-            if not len(split):
-                yield Independent(holds[np.bincount(groups) > 0], found.name, single)
-            elif len(constant_within(groups, found.codes)[1]) and not UNITS.unmet(found.count):
-                raise ValueError(
-                    f"the random term of {terms[outer[0]].name} is crossed with the {found}, so "
-                    "neither are independent units. Make it a fixed effect; if each of its groups "
-                    "numbers its own plots, name it first in site="
-                )
-        for name in outer:
-            count, text = len(self.grouping.reported), f"values of {terms[name].name}"
-            yield Independent(np.arange(count), text, single)
+    def clusters(self, groups: Any) -> Independent:
+        return self.observations.clusters(self.table(self.data.visits.index), groups)
+
+    def unbounded(self, contrast: Array) -> bool:
+        return bool(contrast[self.parameters.positions(OF_PSI, OF_P)].sum() > 0)
 
     def default_null(self) -> Constraint:
         spec, found = self.spec, []
@@ -201,7 +191,7 @@ class RegressionParts(Parts[Spec, Data]):
 
     @property
     def place_labels(self) -> pd.Index:
-        """Those of the visits' sequences, less any column that is known to be one of time."""
+        """Those of the visits' sequences, less any column of seasons."""
         return self.data.visits.labels
 
     def copied(self, new: Resized) -> RegressionParts:

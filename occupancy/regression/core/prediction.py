@@ -54,8 +54,7 @@ class Values:
             self.index,
             gradient=gradient,
             loose=estimate.loose(gradient),
-            freedom=estimate.least_freedom(gradient),
-            widening=estimate.widening(gradient),
+            df=estimate.least_df(gradient),
             link=self.link,
         )
 

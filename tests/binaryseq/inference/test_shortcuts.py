@@ -7,12 +7,11 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 from statsmodels.tools.numdiff import approx_fprime
 
-from binaryseq import Cumulative, Exponential, LastTrial, SequentialLogit
+from binaryseq import Cumulative, Exponential, SequentialLogit
 from binaryseq.inference.fitting import likelihood
 from binaryseq.inference.testing import Request, fitted, profiles, stopping
 from occupancy import Occupancy, datasets
-from occupancy.detection import Hidden, Mixed
-from occupancy.regression.core.policy import OVERWHELMING
+from occupancy.detection import Mixed
 from tests.data import trials
 from tests.occupancy.surveys import survey
 
@@ -79,17 +78,15 @@ def test_a_followed_profile_ends_where_a_searched_one_does(weights, monkeypatch)
 
 
 @pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
-def test_a_small_surveys_followed_profile_keeps_its_digits(monkeypatch):
-    rng = np.random.default_rng(0)
-    surveys = [survey(rng, 25, visits=3, psi=psi, p=0.3) for psi in (0.4, 0.9) * 2]
-
-    def ends():
-        models = (Occupancy("y ~ x", data, site="plot") for data in surveys)
-        return [model.fit().conf_int(method="profile") for model in models]
-
-    followed = ends()
-    monkeypatch.setattr(Hidden, "many_starts", False)
-    assert_allclose(followed, ends(), rtol=1e-4, atol=1e-4)
+def test_a_followed_profile_ends_where_a_fresh_search_rejects():
+    rng, found = np.random.default_rng(0), []
+    for psi in (0.4, 0.9) * 2:
+        res = Occupancy("y ~ x", survey(rng, 25, visits=3, psi=psi, p=0.3), site="plot").fit()
+        for name, ends in res.conf_int(method="profile").iterrows():
+            tests = (res.lr_test({name: e}, method="asymptotic") for e in ends[np.isfinite(ends)])
+            found += [test.pvalue for test in tests]
+    assert len(found) > 10
+    assert_allclose(found, 0.05, atol=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
@@ -107,27 +104,6 @@ def test_a_step_is_found_however_steep_a_hypothesis_makes_it(intercept):
     res = Occupancy("y ~ x", data, site="plot").fit()
     test = res.lr_test(f"psi:Intercept = {intercept}", method="asymptotic")
     assert test.statistic == pytest.approx(2 * (res.llf + best), abs=1e-4)
-
-
-@pytest.mark.parametrize(("weights", "df"), [(Exponential(0.9), 1), (Exponential(), 2)], ids=repr)
-def test_overwhelming_dependence_of_visits_is_not_resampled(weights, df):
-    data, keys = survey(np.random.default_rng(0), 30, visits=20, b=3.0), {"site": "plot"}
-    res = Occupancy("y ~ 1", data, weights=weights, order="visit", **keys).fit()
-    ratio = 2 * (res.llf - Occupancy("y ~ 1", data, **keys).fit().llf)
-    test = res.t_test("p:b = 0")
-    assert_allclose(test.pvalue, stats.chi2.sf(ratio, df), rtol=1e-4)
-    assert res.lr_test("p:b = 0", n_resamples=19, alternative="greater").pvalue == 1 / 20
-
-
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
-@pytest.mark.parametrize("weights", [LastTrial(), Cumulative(), Exponential()], ids=repr)
-@pytest.mark.parametrize(("sites", "visits", "p"), [(15, 3, 0.2), (130, 3, 0.1), (10, 20, 0.05)])
-def test_no_resample_of_a_sparse_survey_comes_near_overwhelming(weights, sites, visits, p):
-    data = survey(np.random.default_rng(0), sites, visits=visits, psi=0.7, p=p)
-    res = Occupancy("y ~ 1", data, weights=weights, site="plot", order="visit").fit()
-    roots = res.lr_test("p:b = 0", method="resample", n_resamples=1999)._distribution().values
-    assert stats.chi2.sf(np.abs(roots).max() ** 2, 1 + bool(weights.estimated)) > 100 * OVERWHELMING
 
 
 @pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")

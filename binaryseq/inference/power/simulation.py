@@ -1,4 +1,4 @@
-"""The power of a study like the one that was fitted, by simulating its default test."""
+"""Simulates planned studies, and runs the default test on each."""
 
 from __future__ import annotations
 
@@ -23,7 +23,6 @@ from binaryseq.basics import (
     run,
 )
 from binaryseq.frames import constant_of
-from binaryseq.inference.diagnosis import Check
 from binaryseq.inference.fitting import Parts
 from binaryseq.inference.testing import Fitted, Policy, Procedure, Request
 from binaryseq.report import Axes, Figure, canvas, literal
@@ -146,16 +145,16 @@ class Plan:
             )
 
     def power(
-        self, build: Callable[..., Study], checks: Iterable[Check], **sizes: Any
+        self, build: Callable[..., Study], failed: list[str], **sizes: Any
     ) -> StudyPower | PowerCurve:
-        """Simulate ``build(*size)`` at each combination of the `sizes`."""
+        """Simulate ``build(*size)`` at each combination of `sizes`. The pilot `failed` checks."""
         grid = list(itertools.product(*itertools.starmap(_listed, sizes.items())))
         if len(grid) > CURVE_LIMIT:
             raise SizeLimitError(f"a curve is limited to {CURVE_LIMIT} sizes; got {len(grid):,}")
         studies = [build(*size) for size in grid]
         found, each = zip(*map(self._simulated, studies), strict=True)
         notes = list(dict.fromkeys(note for some in each for note in some))
-        if failed := [check.name for check in checks if check.failed]:
+        if failed:
             notes.append(
                 f"The pilot failed its check for {' and '.join(failed)}, which these studies lack, "
                 "so the power may be too high. Plan from the refit that diagnose() names."
@@ -184,16 +183,14 @@ class Plan:
         truth = self._truth(parts)
         moved = _pivoted(parts, truth, null.project(truth), np.abs(null.matrix).sum(axis=0) > 0)
         points = truth, np.clip(moved, *parts.parameters.bounds)
-        kind, textbook, firth = type(self.policy), self.fitted.textbook, self.fitted.firth
+        kind, firth = type(self.policy), self.fitted.firth
+        units = None if self.fitted.textbook else parts.units
 
         def rejected(drawn: Parts[Any, Any], rng: np.random.Generator) -> bool:
             if drawn.undefined(null) or drawn.scaling.collinear.all():
                 return False
-            policy = kind(drawn)
-            fitted = Fitted(
-                drawn, restriction, None, firth, units=None if textbook else policy.units
-            )
-            return Procedure(policy, fitted).test(null, replace(request, rng=rng, n_jobs=1)).reject
+            procedure = Procedure(kind(drawn), Fitted(drawn, restriction, None, firth, units=units))
+            return procedure.test(null, replace(request, rng=rng, n_jobs=1)).reject
 
         def task(items: range, rng: np.random.Generator) -> list[int]:
             with warnings.catch_warnings():
