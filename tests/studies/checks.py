@@ -6,7 +6,7 @@ from binaryseq import LastTrial
 from occupancy import Occupancy, TwoSampleOccupancy
 from tests.data import survey
 from tests.studies import starts
-from tests.studies.common import ALPHA, Case, misses
+from tests.studies.common import ALPHA, COSTLY, SLOW, Case, misses
 
 
 def clumped(visits, sites, rng):
@@ -44,15 +44,16 @@ def difference_interval(first, second, rng):
 FITS = [(kind, visits) for kind in ("two samples", "regression") for visits in (5, 30)]
 CASES = [
     *(
-        Case("Goodness of fit", "{}, {} visits".format(*fit), partial(false_alarms, *fit), True)
+        Case("Goodness of fit", "{}, {} visits".format(*fit), partial(false_alarms, *fit), COSTLY)
         for fit in FITS
     ),
-    Case("Occupancy regression", "psi, clumped, 200 sites x 14", mean_interval, True),
+    Case("Occupancy regression", "psi, clumped, 200 sites x 14", mean_interval, SLOW),
     *(
         Case(
             "Two samples",
             "psi {} and {}, 30 sites x 3".format(*psi),
             partial(difference_interval, *psi),
+            COSTLY,
         )
         for psi in ((0.6, 0.5), (0.95, 0.85), (0.8, 0.4))
     ),

@@ -14,36 +14,46 @@ ALPHA = 0.05
 SIDES = ("two-sided", "greater", "less")
 # The fewest resamples with which a two-sided test can have a size of exactly 5%.
 RESAMPLES = 39
+# The data sets of a cell, by what one of them costs: up to about 10, 30, 100 and 300 ms.
+CHEAP, USUAL, COSTLY, SLOW = 2000, 1000, 400, 200
 
 
 class Case(NamedTuple):
     """One cell of a study.
 
     ``examine(rng)`` draws a data set, and gives a function for each figure. That says whether a
-    test rejected or an interval missed, and is only called if the figure is wanted.
+    test rejected or an interval missed, or is None if the data set does not count. It is only
+    called if the figure is wanted.
     """
 
     design: str  # its row in the manual's table
     name: str
     examine: Callable
-    costly: bool = False
+    datasets: int
 
 
 def count(case, datasets, figures=None, stage=0):
-    """Count each figure over some numbered data sets, each with random numbers of its own."""
+    """Count each figure, and the data sets behind it. Each has random numbers of its own."""
     totals = {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", InferenceWarning)
         for number in datasets:
             found = case.examine(np.random.default_rng([_seed(case.name), stage, number]))
             for name in figures or found:
-                totals[name] = totals.get(name, 0) + bool(found[name]())
+                total = totals.setdefault(name, [0, 0])
+                if (outcome := found[name]()) is not None:
+                    total[:] = total[0] + bool(outcome), total[1] + 1
     return totals
 
 
 def rates(case, datasets, figures=None):
     """Give each figure's share, for a quick test."""
-    return {name: n / datasets for name, n in count(case, range(datasets), figures).items()}
+    return {name: n / of for name, (n, of) in count(case, range(datasets), figures).items()}
+
+
+def reported(res, null):
+    """Whether the summary's p-value rejects."""
+    return bool(res.t_test(null, n_resamples=RESAMPLES).pvalue <= ALPHA)
 
 
 def verdicts(tests, rng, null=None, sided=(), n_resamples=RESAMPLES):

@@ -11,7 +11,7 @@ from scipy.special import expit
 from binaryseq import SequentialLogit
 from occupancy import Occupancy, TwoSampleOccupancy
 from tests.occupancy.surveys import survey
-from tests.studies.common import ALPHA, RESAMPLES, Case
+from tests.studies.common import ALPHA, COSTLY, RESAMPLES, SLOW, Case
 from tests.studies.subjects import repeating, wandering
 
 
@@ -69,7 +69,12 @@ def examine(fit, world, absent, null, rng):
 
 def case(design, fit, absent, null="verdict", **world):
     name = ", ".join([fit.__name__.replace("_", " "), *(f"{k} {v}" for k, v in world.items())])
-    return Case(f"Checks: {design}", name, partial(examine, fit, world, absent, null), True)
+    return Case(
+        f"Checks: {design}",
+        name,
+        partial(examine, fit, world, absent, null),
+        COSTLY if "fit" in design else SLOW,
+    )
 
 
 SEQUENCE, SURVEY = ["variation", "drift", "lapse"], ["heterogeneity", "clumping", "overdispersion"]
@@ -89,17 +94,14 @@ CASES = [
     *(case("drift", observers, [], drift=sd) for sd in (0.25, 0.4, 0.7)),
     case("drift", observers, [], drift=0.45, kind="0.95"),
     case("drift", observers, [], n=200, drift=0.7),
-    # Here and with four visits the verdict misses its limit, so it is only reported.
-    case("fast drift, 300 trials", observers, [], "share wrong", n=300, drift=0.7, kind="0.95"),
+    case("fast drift, 300 trials", observers, [], n=300, drift=0.7, kind="0.95"),
     *(case("lapses", observers, ["drift"], slope=2.5, lapse=rate) for rate in (0.02, 0.1)),
     case("lapses", observers, [], subjects=12, n=200, slope=2.5, lapse=0.03),
     case("surveys that fit", two_areas, SURVEY),
     case("surveys that fit", two_areas, SURVEY, plots=40, visits=4),
     case("surveys that fit", season, SURVEY, None),
     *(case("heterogeneity", two_areas, ["clumping"], cameras=sd) for sd in (0.8, 1.3)),
-    case(
-        "heterogeneity, four visits", two_areas, ["clumping"], "share wrong", visits=4, cameras=1.3
-    ),
+    case("heterogeneity, four visits", two_areas, ["clumping"], visits=4, cameras=1.3),
     case("heterogeneity", season, ["clumping"], None, cameras=1.0),
     *(case("clumping", two_areas, ["heterogeneity"], b=b) for b in (0.8, 1.5, 2.5)),
 ]

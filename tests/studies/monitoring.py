@@ -13,7 +13,7 @@ from scipy.special import expit, logit
 from binaryseq import LastTrial
 from occupancy import DynamicOccupancy, Occupancy, RoyleNichols, TwoSampleOccupancy
 from tests.occupancy.surveys import survey
-from tests.studies.common import ALPHA, RESAMPLES, Case, misses, occupancy_tests, verdicts
+from tests.studies.common import COSTLY, SLOW, Case, misses, occupancy_tests, reported, verdicts
 
 AREA = "psi:C(area)[T.1]"
 PLOTS, REGIONS, SEASONS = ["plot", "year"], ["region", "plot"], {"site": "plot", "season": "year"}
@@ -129,10 +129,8 @@ def examine(design, rng):
     model = design.build(survey(rng, **design.world))
     res, null = model.fit(**design.fit), design.null and f"{design.null} = 0"
     tests = occupancy_tests(res)
-    if "sd(" in str(null) or null == "p:b = 0":  # the summary's test of these
+    if "sd(" in str(null):  # the summary's test of these
         tests = {"lr": tests["lr"]}
-    if design.fit:  # and it alone cannot take named clusters
-        del tests["lr"]
 
     def textbook():
         return (
@@ -149,7 +147,7 @@ def examine(design, rng):
 
     figures = {"textbook": textbook, **verdicts(tests, rng, null), "miss of the mean": mean}
     if null:
-        figures["summary"] = lambda: res.t_test(null, n_resamples=RESAMPLES).pvalue <= ALPHA
+        figures["summary"] = lambda: reported(res, null)
     if design.by:
         samples = {"by": design.by, "levels": (0, 1)} if null else {}
         figures["miss of the difference"] = lambda: misses(res.difference(**samples).iloc[2:], 0)
@@ -157,7 +155,9 @@ def examine(design, rng):
 
 
 def case(name):
-    return Case(name.split(",")[0], name, partial(examine, DESIGNS[name]), True)
+    design = name.split(",")[0]
+    datasets = SLOW if design in ("Random intercepts", "Royle-Nichols", "Dynamic") else COSTLY
+    return Case(design, name, partial(examine, DESIGNS[name]), datasets)
 
 
 CASES = [*map(case, DESIGNS)]

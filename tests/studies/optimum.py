@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import optimize, special
 
 from occupancy import InferenceWarning, Occupancy, TwoSampleOccupancy
-from tests.studies.common import Case
+from tests.studies.common import SLOW, USUAL, Case
 
 
 def _loglike(psi, p, n, k, s, d):
@@ -110,14 +110,14 @@ def regression_shortfalls(count, seed=0, starts=25):
     return np.array(found)
 
 
-def case(name, study, costly):
+def case(name, study, datasets):
     def examine(rng):
         return {"shortfall": lambda: study(1, rng).max() > 1e-6}
 
-    return Case("Search", name, examine, costly)
+    return Case("Search", name, examine, datasets)
 
 
 CASES = [
-    case("Regressions", partial(regression_shortfalls, starts=12), True),
-    case("Two samples, with and without the restriction", two_sample_shortfalls, False),
+    case("Regressions", partial(regression_shortfalls, starts=12), SLOW),
+    case("Two samples, with and without the restriction", two_sample_shortfalls, USUAL),
 ]

@@ -9,7 +9,7 @@ from scipy.special import logit
 
 from binaryseq import LastTrial
 from occupancy import Occupancy
-from tests.studies.common import ALPHA, RESAMPLES, Case, coverage, occupancy_tests, verdicts
+from tests.studies.common import COSTLY, Case, coverage, occupancy_tests, reported, verdicts
 
 
 class Cell(NamedTuple):
@@ -63,7 +63,7 @@ def size(cell, rng):
     res, null = model(cell, survey(cell, rng)).fit(), f"{NAMES[cell.null]} = 0"
     tests = occupancy_tests(res)
     figures = {"textbook": lambda: res.lr_test(null, method="asymptotic").reject}
-    figures["summary"] = lambda: res.t_test(null, n_resamples=RESAMPLES).pvalue <= ALPHA
+    figures["summary"] = lambda: reported(res, null)
     return figures | verdicts(tests, rng, null, sided=tests)
 
 
@@ -75,7 +75,7 @@ def interval(cell, rng):
 
 def case(cell, examine=size):
     name = "{}, psi {}, p {}, {} sites x {}".format(*cell) + ", an effect" * (examine != size)
-    return Case("Occupancy regression", name, partial(examine, cell), True)
+    return Case("Occupancy regression", name, partial(examine, cell), COSTLY)
 
 
 CASES = [*map(case, CELLS), *(case(cell, interval) for cell in INTERVALS)]

@@ -11,13 +11,6 @@ from tests.studies.common import table
 
 FILE = ROOT / "docs" / "validation.json"
 PAGES = ROOT / "README.md", ROOT / "docs" / "validation.md"
-# The studies, as the manual takes them.
-ORDER = (
-    *("sequences", "subjects", "two_sample", "regression", "monitoring"),
-    *("thresholds", "checks", "diagnosis", "optimum", "power"),
-)
-# The figures that are a cell's default test.
-DEFAULTS = "score", "summary", "verdict", "share wrong", "error", "fit"
 # The README's rows: the cell, and the figure that is set beside the textbook's.
 HEADLINES = {
     "A guessing observer, cumulative weights, 100 trials": ("cumulative, 100 trials", "score"),
@@ -28,6 +21,14 @@ HEADLINES = {
     "26 subjects whose dependence varies, a mean of 0": (
         "equal, last trial, 26 x 100, SD of b 0.6",
         "score",
+    ),
+    "20 observers crossed with 10 pattern pairs that differ": (
+        "20 observers x 10 pairs x 10, SD of the pairs' b 0.8, who first",
+        "score",
+    ),
+    "A trend over ten good and bad years, 200 plots": (
+        "trend, 200 plots x 10 years, SD of the years 0.3, plot first",
+        "summary",
     ),
     "A drifting rate, 1,000 trials, by the summary's check": ("observers, drift 0.7", "verdict"),
     "Unequal cameras in one of two areas, by the summary's check": (
@@ -45,17 +46,13 @@ HEADLINES = {
 }
 
 
-def save(lines, starts):
-    """Write the file, from the lines of the cells by their names."""
-    names = [case.name for _, case in rule.CASES]
-    cells, missing = [lines[n] for n in names if n in lines], [n for n in names if n not in lines]
-    earlier = [line["cell"] for line in cells if not rule.current(line)]
-    parts = {"cells": cells, "not run": missing, "from earlier code": earlier, "starts": starts}
+def save(commit, lines, starts):
+    order = [case.name for _, case in rule.CASES]
+    parts = {"cells": sorted(lines, key=lambda line: order.index(line["cell"])), "starts": starts}
     lists = (
         f'"{key}": [\n' + ",\n".join(map(json.dumps, rows)) + "\n]" for key, rows in parts.items()
     )
-    head = f'"rerun datasets": {rule.RERUN}'
-    FILE.write_text("{" + ",\n".join([head, *lists]) + "}\n")
+    FILE.write_text("{" + ",\n".join([f'"commit": "{commit}"', *lists]) + "}\n")
 
 
 def load():
@@ -63,18 +60,20 @@ def load():
 
 
 def described(line):
-    figures = (f"{name} {share:.1%}" for name, share in rule.shares(line).items())
+    shares, failed = rule.shares(line), rule.failures(line)
+    halves = sorted((name for name in shares if name.startswith("half")), key=shares.get)
+    figures = (f"{name} {share:.1%}" for name, share in shares.items() if name not in halves[:-1])
     again = f" (rerun: {', '.join(line['rerun'])})" if "rerun" in line else ""
-    failed = " FAILED" * bool(rule.failures(line))
-    return f"{line['study']}: {line['cell']}: {', '.join(figures)}{again}{failed}"
+    verdict = f" FAILED: {', '.join(failed)}" if failed else ""
+    return f"{line['study']}: {line['cell']}: {', '.join(figures)}{again}{verdict}"
 
 
 def _kind(figure):
-    if figure in DEFAULTS:
+    if figure in (*rule.DEFAULTS, "verdict", "pooled"):
         return "default"
-    if figure.startswith(("miss", "alarm")):
-        return re.match("miss|alarm", figure)[0]
-    return "other" if rule.limits(figure) == rule.USUAL else figure
+    if found := re.match("miss|alarm|half", figure):
+        return found[0]
+    return "other" if rule.limit(figure) == rule.OTHER else figure
 
 
 def _by_design(results):
@@ -85,7 +84,7 @@ def _by_design(results):
         own["cells"].append(line)
         for figure, share in rule.shares(line).items():
             own.setdefault(_kind(figure), []).append(share)
-    return dict(sorted(designs.items(), key=lambda d: ORDER.index(d[1]["cells"][0]["study"])))
+    return designs
 
 
 def _worst(designs, *kinds):
@@ -93,6 +92,13 @@ def _worst(designs, *kinds):
         [name, len(own["cells"]), *(f"{100 * max(own[k]):.1f}" if k in own else "" for k in kinds)]
         for name, own in designs.items()
     ]
+
+
+def _family(line):
+    shares = rule.shares(line)
+    worst = max((name for name in shares if name.startswith("half")), key=shares.get)
+    figures = (f"{100 * shares[name]:.1f}" for name in ("pooled", worst))
+    return [line["cell"].removesuffix(", at random"), *figures, worst.removeprefix("half by ")]
 
 
 def blocks(results):
@@ -103,43 +109,33 @@ def blocks(results):
         for n in [*designs]
         if n.startswith("Checks")
     }
-    search, power = (designs.pop(name)["cells"] for name in ("Search", "Power"))
-    by_name, again = (
-        {line["cell"]: rule.shares(line) for line in cells},
-        [c for c in cells if "rerun" in c],
-    )
+    search, power, drawn = (designs.pop(n)["cells"] for n in ("Search", "Power", "Random designs"))
+    by_name = {line["cell"]: rule.shares(line) for line in cells}
     headlines = [
         [text, f"{by_name[cell]['textbook']:.0%}", f"{by_name[cell][figure]:.1%}"]
         for text, (cell, figure) in HEADLINES.items()
     ]
     columns = ["Textbook", "Default", "Other tests", "Textbook misses", "Default misses"]
-    reruns = [
+    missed = [
         [
             line["cell"],
             name,
-            f"{100 * line['counts'][name] / line['datasets']:.1f}",
-            f"{100 * n / rule.RERUN:.1f}",
+            *(f"{100 * v:.1f}" for v in (rule.shares(line)[name], rule.limit(name))),
         ]
-        for line in again
-        for name, n in line["rerun"].items()
+        for line in cells
+        for name in rule.failures(line)
     ]
     starts = [
         [f"`{row['weights']}`", *(f"{row[key]:.3f}" for key in ("psi", "fresh psi", "p", "true p"))]
         for row in results["starts"]
     ]
-    total, failed = (
-        sum(line["datasets"] for line in cells),
-        sum(bool(rule.failures(c)) for c in cells),
-    )
-    missing, earlier = (len(results[key]) for key in ("not run", "from earlier code"))
-    rest = f" Another {missing} have not been run." * bool(missing)
-    rest += f" {earlier} were run before the library last changed." * bool(earlier)
-    rest += " The file names them." * bool(rest)
+    total, again = sum(line["datasets"] for line in cells), sum("rerun" in line for line in cells)
     return {
         "headlines": table(["Case", "Textbook", "Default"], headlines),
-        "totals": f"The file has {len(cells)} cells, with {total:,} data sets. Of those, "
-        f"{len(again)} were rerun, and {failed or 'none'} broke the rule.{rest}",
-        "reruns": table(["Cell", "Figure", "First run", "Rerun"], reruns),
+        "totals": f"The run was on commit {results['commit']}. It has {len(cells)} cells, with "
+        f"{total:,} data sets, and {again} cells ran twice. These figures miss their limits:",
+        "missed": table(["Cell", "Figure", "Measured", "Limit"], missed) if missed else "None.",
+        "random": table(["Family", "Pooled", "Worst half", "That half"], map(_family, drawn)),
         "designs": table(
             ["Design", "Cells", *columns],
             _worst(designs, "textbook", "default", "other", "textbook miss", "miss"),
@@ -150,7 +146,7 @@ def blocks(results):
         ),
         "search": table(
             ["Fits", "Data sets", "Worse"],
-            [[c["cell"], f"{c['datasets']:,}", c["counts"]["shortfall"]] for c in search],
+            [[c["cell"], f"{c['datasets']:,}", c["counts"]["shortfall"][0]] for c in search],
         ),
         "power": table(
             ["Design", "Default", "The model's own"],
@@ -201,15 +197,17 @@ def _plot(designs, kinds, values, limit, **labels):
 
 
 def draw(results, folder):
-    designs, limit = _by_design(results), rule.USUAL[0]
+    designs = _by_design(results)
     label = "true nulls rejected at a nominal 5% (%)"
-    figure, ax = _plot(designs, ("textbook", "default"), lambda x: 100 * x, limit, xlabel=label)
+    figure, ax = _plot(
+        designs, ("textbook", "default"), lambda x: 100 * x, rule.DEFAULT, xlabel=label
+    )
     ax.set_xscale("function", functions=(lambda x: np.sqrt(np.abs(x)), np.square))
     ax.set(xlim=(0, 101), xticks=[0, 1, 5, 10, 20, 40, 60, 80, 100])
     figure.savefig(folder / "size.png", dpi=110)
     label = "coverage of 95% intervals (%)"
     figure, _ = _plot(
-        designs, ("textbook miss", "miss"), lambda x: 100 - 100 * x, limit, xlabel=label
+        designs, ("textbook miss", "miss"), lambda x: 100 - 100 * x, rule.MISSES, xlabel=label
     )
     figure.savefig(folder / "coverage.png", dpi=110)
 

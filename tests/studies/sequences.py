@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from binaryseq import Cumulative, Exponential, LastTrial, SequentialLogit
-from tests.studies.common import Case, coverage, three_tests, verdicts
+from tests.studies.common import COSTLY, SLOW, USUAL, Case, coverage, three_tests, verdicts
 
 # The fitted weights, and the decay with which the data are made.
 WEIGHTS = {
@@ -90,7 +90,12 @@ def case(cell, examine=size):
     name += f", {cell.covariate} covariate" * bool(cell.covariate) + ", b = 0.5" * (examine != size)
     design = ("Several sequences" if several else "One sequence") + ", long memory" * long
     costly = several or examine != size or cell.weights == "estimated decay"
-    return Case(design, name, partial(examine, cell), costly)
+    return Case(
+        design,
+        name,
+        partial(examine, cell),
+        SLOW if several and long else COSTLY if costly else USUAL,
+    )
 
 
 CASES = [*map(case, CELLS), *(case(cell, interval) for cell in INTERVALS)]

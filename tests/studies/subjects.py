@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from binaryseq import Cumulative, Exponential, Lags, LastTrial, SequentialLogit
-from tests.studies.common import Case, coverage, three_tests, verdicts
+from tests.studies.common import COSTLY, SLOW, Case, coverage, three_tests, verdicts
 
 WEIGHTS = {0.0: LastTrial(), 0.5: Exponential(0.5), 0.9: Exponential(0.9), 1.0: Cumulative()}
 MEMORIES = {0.0: "last trial", 0.5: "exponential 0.5", 0.9: "exponential 0.9", 1.0: "cumulative"}
@@ -154,7 +154,8 @@ def case(cell, examine=size):
     name = f"{cell.design}, {MEMORIES[cell.decay]}, {cell.subjects} x {cell.n}"
     name += f", SD of b {cell.sd}" * bool(cell.sd) + f", b = {cell.b}" * (examine != size)
     design = designs.get(cell.design.split()[0].rstrip(","), usual)
-    return Case(design, name, partial(examine, cell), True)
+    slow = cell.decay or cell.subjects > 50 or cell.design.startswith(("lapses", "lag", "drift"))
+    return Case(design, name, partial(examine, cell), SLOW if slow else COSTLY)
 
 
 CASES = [*map(case, CELLS), *(case(cell, interval) for cell in INTERVALS)]

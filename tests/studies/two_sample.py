@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from occupancy import TwoSampleOccupancy
-from tests.studies.common import Case, occupancy_tests, verdicts
+from tests.studies.common import CHEAP, USUAL, Case, occupancy_tests, verdicts
 
 
 class Cell(NamedTuple):
@@ -68,7 +68,7 @@ def default(cell, rng):
 
 def case(cell, examine=size):
     name = "psi {}, p {} and {}, {} and {} sites x {}".format(*cell)
-    return Case("Two samples", name, partial(examine, cell))
+    return Case("Two samples", name, partial(examine, cell), USUAL if examine is size else CHEAP)
 
 
 CASES = [*map(case, CELLS), *(case(cell, default) for cell in GRID if cell not in CELLS)]
