@@ -6,6 +6,7 @@ import numpy as np
 from scipy import optimize, special
 
 from binaryseq import Exponential, SequentialLogit
+from occupancy import Occupancy
 from tests.occupancy import surveys
 from tests.studies import monitoring, regression, subjects, two_sample
 from tests.studies.common import (
@@ -79,6 +80,12 @@ def summarised(sites, visits, *, rng):
     return {"summary": lambda: reported(res, "psi:slope = 0")}
 
 
+def fading(sites, visits, *, rng):
+    data = surveys.survey(rng, sites, 1, visits, 0.6, 0.3)
+    res = Occupancy("y ~ 1", data, site="plot", order="visit", weights=Exponential()).fit()
+    return {"summary": lambda: reported(res, "p:b = 0")}
+
+
 def cells(design, text, datasets, draw, *shapes, **options):
     def examine(shape, rng):
         return draw(*shape, rng=rng, **options)
@@ -117,6 +124,7 @@ CASES = [
     *SIDES(
         "Long data, p:b", SLOW, OF_B, (30, 60, 60), (45, 90, 90), (100, 240, 21), (100, 240, 42)
     ),
+    *SIDES("Long data, p:b with an estimated decay", SLOW, fading, (60, 10), (110, 10)),
     *SMALL("Enumerating", CHEAP, sequences, (1, 12), (1, 10), draws=199),
     *SMALL("Clusters", COSTLY, sequences, (39, 30), (40, 30), cov_type="cluster"),
     *SMALL("Clusters of sites", COSTLY, clustered, (49, 6), (50, 6)),

@@ -23,7 +23,13 @@ from binaryseq.basics import (
     check_option,
     run,
 )
-from binaryseq.inference.testing.reference import chi_square_pvalue, from_tails, rejects, tails
+from binaryseq.inference.testing.reference import (
+    chi_square_pvalue,
+    crossings,
+    from_tails,
+    rejects,
+    tails,
+)
 from binaryseq.inference.testing.statistics import Comparison, Statistic
 
 _T = TypeVar("_T")
@@ -107,7 +113,8 @@ class Decision:
 
     Without `replicates` it is the chi-square test. They are the `Request.measure` of data sets
     under the null: of all of them if `exact`, and otherwise of a random sample. A `mixture` above
-    1 is an equal one of chi-squares with so many degrees of freedom and with one fewer.
+    1 is an equal one of chi-squares with so many degrees of freedom and with one fewer. A
+    supremum whose scores turn through an `angle` gets Davies's bound.
     """
 
     batch: Comparison
@@ -115,6 +122,7 @@ class Decision:
     replicates: Array | None = None
     exact: bool = False
     mixture: int = 0
+    angle: float = 0.0
 
     @property
     def statistic(self) -> Statistic:
@@ -133,6 +141,8 @@ class Decision:
             pvalue = both.mean(axis=0)
         elif self.replicates is None:
             pvalue = chi_square_pvalue(statistic.root, df, side)
+            if self.angle:
+                pvalue = np.minimum(pvalue + crossings(statistic.root, np.inf, self.angle, side), 1)
         elif df > 1 or (modified and side == "two-sided"):
             pvalue = tails(np.abs(self.measures), np.abs(self.replicates), self.exact)[1]
         else:
@@ -148,7 +158,8 @@ class Decision:
     @property
     def reject(self) -> Array:
         request, value = self.request, self.statistic.value
-        if self.replicates is not None or self.mixture or request.alternative != "two-sided":
+        plain = self.replicates is None and not (self.mixture or self.angle)
+        if not plain or request.alternative != "two-sided":
             return rejects(self.pvalue, request.alpha)
         # The same verdicts, without the cost of a million p-values.
         beyond = value >= special.chdtri(len(self.batch.hypothesis), request.alpha)

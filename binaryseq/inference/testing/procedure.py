@@ -16,7 +16,7 @@ from binaryseq.inference.testing.decision import Decision, Request
 from binaryseq.inference.testing.fitted import Fitted
 from binaryseq.inference.testing.outcome import HypothesisTest, NullDistribution
 from binaryseq.inference.testing.policy import Policy
-from binaryseq.inference.testing.reference import replicate, t_tail, tails
+from binaryseq.inference.testing.reference import replicate, t_tail, tails, turning_angle
 from binaryseq.inference.testing.robust import Studentised, cluster_robust_test
 from binaryseq.inference.testing.statistics import Comparison
 
@@ -190,6 +190,9 @@ class Procedure:
         plain = Decision(batch, request, mixture=self.policy.mixture(hypothesis, request))
         if not resamples and plain.mixture > 1:
             return plain, "mixture of chi-squares"
+        if not resamples and observed.sections and request.method == "auto" and request.is_default:
+            scores = np.hstack([section.efficient_scores() for section in observed.sections])
+            return replace(plain, angle=turning_angle(scores)), "chi-square, with Davies's bound"
         if not resamples or (request.rule == "standard" and (plain.statistic.value < 0).all()):
             return plain, "chi-square" if request.alternative == "two-sided" else "normal"
         reference = self.policy.reference(observed, request)

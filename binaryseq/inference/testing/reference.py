@@ -107,6 +107,22 @@ def t_tail(value: Array | float, df: float) -> Array:
     return special.ndtr(-value) if df >= NORMAL_DF else special.stdtr(df, -value)
 
 
+def turning_angle(scores: Array) -> float:
+    """Give the angle through which the (terms, tests) scores of a row of tests turn."""
+    path = scores / np.maximum(np.linalg.norm(scores, axis=0), 1e-300)
+    return float(np.arccos(np.clip((path[:, 1:] * path[:, :-1]).sum(axis=0), -1, 1)).sum())
+
+
+def crossings(root: Array | float, df: float, angle: float, alternative: Alternative) -> Array:
+    """Give what Davies's bound adds to the p-value of the best of those tests.
+
+    It is the number of times that a t process is expected to cross the level (Worsley 1994).
+    """
+    df = min(df, NORMAL_DF)
+    rate = np.exp(-(df - 1) / 2 * np.log1p(np.square(root) / df)) / (2 * np.pi)
+    return np.asarray((1 + (alternative == "two-sided")) * angle * (rate + 1e-300))
+
+
 def t_cutoff(alpha: float, df: Array | float) -> Array:
     """Give Student's two-sided cut-off, which is the normal one where `df` is infinite."""
     # Rounded down to four digits, a million rows have few values to invert.

@@ -16,7 +16,7 @@ from binaryseq.inference.fitting import (
 )
 from binaryseq.inference.testing.decision import Request
 from binaryseq.inference.testing.fitted import Fitted
-from binaryseq.inference.testing.reference import NORMAL_DF, t_tail
+from binaryseq.inference.testing.reference import NORMAL_DF, crossings, t_tail, turning_angle
 from binaryseq.inference.testing.statistics import Comparison
 
 
@@ -48,10 +48,8 @@ class Studentised:
             pvalue = special.fdtrc(self.df, df, self.value * self.hotelling / self.df)
         else:
             pvalue = t_tail(self.root if alternative == "greater" else -self.root, df)
-        # The rate at which a t process crosses a level (Worsley 1994).
-        rate = (1 + self.value / df) ** (-(df - 1) / 2) / (2 * np.pi)
-        crossings = (1 + (alternative == "two-sided")) * self.angle * (rate + 1e-300)
-        return float(min(self.tries * pvalue, pvalue + crossings, 1.0))
+        bound = pvalue + crossings(self.root, df, self.angle, alternative)
+        return float(min(self.tries * pvalue, bound, 1.0))
 
 
 def cluster_robust_test(
@@ -198,7 +196,5 @@ def _supremum(parts: list[Studentised], alternative: Alternative) -> Studentised
         return None
     best, angle = min(parts, key=lambda part: part.pvalue(alternative)), np.inf
     if best.df == 1 and all(part.units is best.units for part in parts):
-        path = np.hstack([part.residuals for part in parts])
-        path /= np.maximum(np.linalg.norm(path, axis=0), 1e-300)
-        angle = np.arccos(np.clip((path[:, 1:] * path[:, :-1]).sum(axis=0), -1, 1)).sum()
+        angle = turning_angle(np.hstack([part.residuals for part in parts]))
     return replace(best, tries=len(parts), angle=angle)

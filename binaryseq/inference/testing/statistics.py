@@ -117,6 +117,11 @@ class Comparison:
             return statistic.root
         return np.where(negative, self.statistic(kind).root, statistic.root)
 
+    def efficient_scores(self) -> Array:
+        """Give each term's share of the first data set's score for the hypothesis, (terms, q)."""
+        solved = self._variance(self._expected, self.restricted, 1.0)[0]
+        return (self.likelihood.contributions(self.restricted.params)[1] @ solved)[0]
+
     def null_information(self, information: Information) -> Array:
         return -self.restricted.hessian if information == "observed" else self._expected
 

@@ -29,6 +29,13 @@ class RegressionPolicy(Policy[RegressionParts]):
         least = LONG_WIDE_DATA if predictor.estimated else LONG_DATA
         return bool(self.parts.spec.detection.nobs >= least * round(predictor.memory, 1))
 
+    def resamples(self, hypothesis: Constraint, observed: Comparison, request: Request) -> bool:
+        """In long data the score's supremum takes Davies's bound, which the sites give."""
+        default = request.method == "auto" and request.is_default
+        if default and len(hypothesis) == 1 and observed.sections and self.long:
+            return False
+        return super().resamples(hypothesis, observed, request)
+
     def row_test(self, fitted: Fitted, null: Constraint, alpha: float) -> Request:
         """Beside an infinite estimate, intercepts and factors' levels take the likelihood ratio.
 
