@@ -144,7 +144,16 @@ class Pairs(Likelihood):
         return _blocks(*expected.derivatives(psi, p)[2:])
 
     def held(self, params: Array) -> Array:
-        return ((params == 1) | (params == 0)) & np.array([False, True, False, True])
+        """Hold a p on its bounds, and a psi of 1 while the other sample's is kept too low.
+
+        A score that points past 1 would there be evidence for a difference that cannot be.
+        """
+        held = ((params == 1) | (params == 0)) & np.array([False, True, False, True])
+        full = params[:, 0::2] == 1
+        if len(rows := np.flatnonzero(full.sum(axis=1) == 1)):
+            rising = self.evaluate(params[rows], rows)[1][:, 0::2] > 1e-6 * self.nobs
+            held[rows, 0::2] = full[rows] & rising.all(axis=1, keepdims=True)
+        return held
 
     def precision(self, fit: Fit) -> Array:
         """Use the observed information, but the expected for a sample with psi = 1."""

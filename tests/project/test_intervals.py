@@ -120,7 +120,8 @@ def test_a_boundary_estimate_has_the_profile_interval_by_every_route():
         assert_allclose(table.iloc[0, 2:], [profile_end(), 1], atol=1e-4)
         assert_allclose(table.iloc[1, :2], [pair.params.iloc[2], pair.bse.iloc[2]], atol=1e-6)
     assert_allclose(predictions[1].conf_int().iloc[1], pair.conf_int().iloc[2])
-    assert_allclose(res.difference("area")[2:], pair.difference(method="profile")[2:], atol=1e-3)
+    beyond = (res.difference("area") - pair.difference(method="profile"))[2:] * [-1, 1]
+    assert beyond.between(0, 0.1).all()  # the widened delta method holds the profile's interval
     given = res.get_prediction(which="conditional").conf_int()
     assert given.iloc[0].tolist() == [1, 1]
     assert 0 < given.iloc[9, 0] < profile_end()

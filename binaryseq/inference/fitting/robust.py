@@ -151,8 +151,8 @@ class RobustVariance:
         return np.array([root @ excess @ root.T for root, excess in parts]).reshape(-1, k, k)
 
     def measures(self, contrasts: Array) -> bool:
-        """Whether the units show any of the error of contrasts of unit length."""
-        return bool(np.square(contrasts - self.sandwich.unmeasured @ contrasts).sum() > 1e-3)
+        """Whether the units show a twentieth of the error of any contrast of unit length."""
+        return bool(np.linalg.norm(contrasts - self.sandwich.unmeasured @ contrasts, 2) ** 2 > 0.05)
 
     def spread(self, contrasts: Array) -> Spread:
         rows = self._rows @ contrasts

@@ -13,7 +13,7 @@ import pandas as pd
 from binaryseq.basics import Array, IntervalMethod, check_count, check_fraction, check_option
 from binaryseq.inference.fitting import Constraint
 from binaryseq.inference.testing.decision import FLOOR, Request
-from binaryseq.inference.testing.intervals import Inversion, Tested, wald_interval
+from binaryseq.inference.testing.intervals import Inversion, Tested, least_tail, wald_interval
 from binaryseq.inference.testing.procedure import Procedure
 from binaryseq.inference.testing.profiles import Profile
 from binaryseq.inference.testing.reference import t_cutoff, t_tail
@@ -26,6 +26,8 @@ Interval = tuple[float, float, str]
 PROFILE = Request("lr", method="asymptotic")
 # Parameters for which 0 is an arbitrary point of the range, and often its edge.
 UNTESTED = "tuning", "correlation", "rho"
+# A p-value below this is not worth the fits that might find a smaller one.
+OVERWHELMING = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +81,26 @@ class Coefficients(Procedure):
         if self._blind(null, request):
             request = Request("lr", method="auto" if fitted.units else "asymptotic", alpha=alpha)
         test = self.test(null, replace(request, n_resamples=self.policy.draws(request.n_resamples)))
+        if test.pvalue > OVERWHELMING and self._flattens(null, request):
+            tails = partial(self.tails, request=request)
+            least = 2 * least_tail(Profile(fitted, contrast, thorough=False), tails, null.values[0])
+            if least < test.pvalue:
+                return least, f"{request.noun}, {test.source}, at the statistic's peak"
         return test.pvalue, "" if test.reason else f"{request.noun}, {test.source}"
+
+    def _flattens(self, null: Constraint, request: Request) -> bool:
+        """Whether the likelihood levels off towards the null, so that its score falls again.
+
+        The interval ends at the first value that is rejected, so the row must reject all beyond.
+        """
+        fitted, bounded = self.fitted, null.involves(self.fitted.parts.parameters.bounded)
+        covariate = not (bounded or self.policy.involves(null, "dependence"))
+        if request.kind != "score" or not covariate or fitted.units or fitted.estimate.flat.size:
+            return False
+        # It shows as a profile that is convex, or a score that is well short of the ratio.
+        observed = fitted.comparison(null)
+        score, ratio = (observed.statistic(kind).value[0] for kind in ("score", "lr"))
+        return bool(score < 0.8 * ratio or observed.statistic("score", "observed").value[0] < 0)
 
     def _blind(self, null: Constraint, request: Request) -> bool:
         """Whether a coefficient's restricted fit is on a boundary, where it has no score."""

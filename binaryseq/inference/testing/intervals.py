@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from binaryseq.basics import Array, InfeasibleError
 from binaryseq.inference.fitting import Constraint
@@ -42,6 +42,19 @@ def wald_interval(fitted: Fitted, contrast: Array, alpha: float) -> Ends:
 
 def _deviate(tail: float) -> float:
     return -float(special.ndtri(np.clip(tail, 1e-300, 1 - 1e-12)))
+
+
+def least_tail(profile: Profile, tails: Tails, value: float) -> float:
+    """Give the least p-value against the estimate's side, on the way from there to a value."""
+    gap, error = value - profile.point, profile.fitted.coefficient(profile.contrast)[1]
+
+    def height(log_share: float) -> float:
+        tried = profile.point + gap * 2**log_share
+        return -_deviate(tails(profile.null(tried), profile.at(tried))[int(gap < 0)])
+
+    best = min(range(-1 - int(np.log2(max(abs(gap) / error / 2, 1))), 0), key=height)
+    peak = optimize.minimize_scalar(height, bounds=(best - 1, best + 1), options={"xatol": 0.05})
+    return float(special.ndtr(peak.fun))
 
 
 class Inversion:
