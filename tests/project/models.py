@@ -7,13 +7,13 @@ from tests.data import survey, trials
 KINDS = ["sequential", "two_sample", "regression"]
 
 
-def frame(kind):
+def frame(kind, sites=160):
     """Give data with the same column names for each model."""
     if kind == "sequential":
         return trials(4, 15, seed=1).rename(
             columns={"subject": "site", "trial": "visit", "condition": "year"}
         )
-    return survey(160).rename(columns={"elevation": "x"})
+    return survey(sites).rename(columns={"elevation": "x"})
 
 
 def build(kind, data, terms="year + x"):

@@ -50,7 +50,7 @@ def test_summary_col(kind):
 
 
 def test_t_f_and_term_tests(kind):
-    res = build(kind, frame(kind)).fit()
+    res = build(kind, frame(kind, sites=200)).fit()
     contrast = np.zeros(len(res.params))
     contrast[[0, 2]] = 1, -1
     t, f = res.t_test(contrast), res.f_test(contrast)

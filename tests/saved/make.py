@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from binaryseq import SequentialLogit
+from binaryseq import Exponential, SequentialLogit
 from binaryseq.inference.storage import FORMAT
 from occupancy import DynamicOccupancy, Occupancy, RoyleNichols
-from tests.data import experiment
+from tests.data import experiment, trials
 from tests.occupancy.surveys import survey
 from tests.project.models import KINDS, build, frame
+from tests.studies.crossed import plots
 
 TERMS = "year + scale(x) + np.exp(x)"
 
@@ -28,6 +29,8 @@ def wider(kind, data):
     if kind == "groups":
         model = Occupancy("y ~ x + (1 | region)", data, "~ (0 + C(area) | site)", **keys)
         return model.fit()
+    if kind == "crossed":
+        return Occupancy("y ~ x + year", data, site=["plot", "year"]).fit()
     if kind == "abundance":
         return RoyleNichols("y ~ x", data, **keys).fit(cov_type="nonrobust", scale=1.5)
     model = DynamicOccupancy("y ~ 1", data, "~ C(year)", "~ x", site="plot", season="year")
@@ -41,6 +44,9 @@ def fits():
     data = survey(np.random.default_rng(0), 40, 3, regions=8, sd_psi=1, cameras=1, persistence=0.7)
     for kind in ("groups", "abundance", "dynamic"):
         yield kind, data, wider(kind, data)
+    yield "crossed", (data := plots(np.random.default_rng(0), 30, 6, 0.6)), wider("crossed", data)
+    data, options = trials(6, 40), {"groups": "subject", "weights": Exponential(0.7)}
+    yield "slopes", data, SequentialLogit.from_formula("y ~ x", data, **options).fit()
 
 
 def facts(res, data):
