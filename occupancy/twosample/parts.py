@@ -29,6 +29,10 @@ class TwoSampleParts(Parts[Spec, Data]):
     spec_class, data_class = Spec, Data
     likelihood: Pairs
 
+    @property
+    def shares(self) -> Array:
+        return np.array([True, False, True, False])
+
     def scale(self, trim: bool) -> Scaling:
         return Scaling.identity(4)
 

@@ -89,6 +89,13 @@ def test_copying_a_plot_over_the_years_adds_no_information():
     assert six.bootstrap(60)["psi:x"].std() == pytest.approx(one.bse["psi:x"], rel=0.35)
 
 
+def test_paired_plots_that_differ_in_p_widen_its_interval_as_they_do_its_error():
+    res = two_years(draw(plots=150, visits=20, cameras=1.5))
+    lower, upper = res.conf_int().loc["p[0]"]
+    assert res.bse["p[0]"] > 2 * res.model.fit(cov_type="nonrobust").bse["p[0]"]
+    assert (upper - lower) / 4 == pytest.approx(res.bse["p[0]"], rel=0.05)
+
+
 @pytest.mark.parametrize("named", [False, True])
 def test_with_six_clusters_a_difference_is_the_t_test_of_their_means(named):
     data = draw(years=1, plots=120, regions=6, sd_psi=1.0, p=1 - 1e-12)
@@ -275,7 +282,7 @@ def test_planning_decides_revisited_plots_as_a_fit_does(plots, visits, p, side):
         res = TwoSampleOccupancy.from_formula("y ~ k", rows, site="plot", visits="k").fit()
         tests = [occupancy_tests(res)[name] for name in ("wald", "lr", "score", "observed")]
         wrong += np.not_equal([t(alternative=side, alpha=0.2).reject for t in tests], found).any()
-    assert wrong <= (side == "greater")  # for which the planner pools its resamples
+    assert not wrong
 
 
 def test_planned_power_is_that_of_surveys_from_the_world():

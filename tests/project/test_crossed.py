@@ -78,6 +78,12 @@ def test_predictions_and_means_allow_for_the_years():
     assert (both > 1.2 * alone).all()
 
 
+def test_a_band_has_no_notch_where_its_covariate_is_zero():
+    res = Occupancy("y ~ I(year - 4)", plots(), site=PLOT).fit()
+    ends = res.get_prediction({"year": [4, 4.001]}).conf_int()
+    assert_allclose(ends.iloc[0], ends.iloc[1], atol=1e-4)
+
+
 def test_a_key_whose_values_do_not_recur_adds_nothing():
     data = observers().eval("pair = 100 * who + pair")
     model = SequentialLogit.from_formula("y ~ 1", data, groups=WHO)

@@ -79,9 +79,17 @@ class Estimate:
         return replace(self, root=variance.root, df=df, excess=excess if len(excess) else None)
 
     def least_df(self, contrasts: Array) -> Array:
-        """Give each contrast the fewest degrees of freedom among its parameters."""
-        df = np.inf if self.df is None else self.df
-        return np.where(contrasts != 0, df, np.inf).min(axis=-1, initial=np.inf)
+        """Give each contrast the fewest degrees of freedom among its parameters.
+
+        One whose part of the error is under half of the largest counts for less, and so a curve's
+        band has no notch where its covariate is 0.
+        """
+        if self.df is None:
+            return np.full(contrasts.shape[:-1], np.inf)
+        parts = np.abs(contrasts) * (self.spread(np.eye(len(self.df))) + 1e-100)
+        largest = parts.max(axis=-1, keepdims=True, initial=1e-300)
+        with np.errstate(divide="ignore", over="ignore"):
+            return np.asarray((self.df / np.minimum(2 * parts / largest, 1) ** 2).min(axis=-1))
 
     def covariance(self) -> Array:
         """Give that of the user's parameters, in the directions that are not flat.

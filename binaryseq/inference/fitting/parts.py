@@ -184,6 +184,11 @@ class Parts(ABC, Generic[_Spec, _Data]):
             slopes[linear.positions] = ~np.isin(linear.design, (0, 1)).all(axis=0)
         return slopes
 
+    @property
+    def shares(self) -> Array:
+        """Mark the parameters that are themselves a share of the sites."""
+        return np.zeros(len(self.names), dtype=bool)
+
     def baseline(self) -> Array:
         """Give the rows, of the user's parameters, that are 0 if each regression is constant."""
         free = np.isinf(self.parameters.bounds).all(axis=0) & ~self.scaling.collinear

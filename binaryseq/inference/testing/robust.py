@@ -69,9 +69,7 @@ def cluster_robust_test(
     regular &= not estimate.meets(hypothesis.matrix, estimate.flat).any()
     if request.kind != "wald" and len(hypothesis) == 1 and fitted.on_boundary(hypothesis.matrix[0]):
         found = _by_design_effect(_null_variance(fitted, observed), observed)
-    elif (
-        request.kind != "wald" and regular and hypothesis.involves(fitted.parts.parameters.bounded)
-    ):
+    elif request.kind != "wald" and regular and hypothesis.involves(fitted.parts.shares):
         found = _against_single_sites(_null_variance(fitted, observed), matrix)
     elif request.kind == "wald" or regular:
         distance = matrix @ estimate.point - observed.hypothesis.values
@@ -160,7 +158,7 @@ def _at_null(fitted: Fitted, observed: Comparison, request: Request) -> Studenti
 
 
 def _against_single_sites(variance: RobustVariance, matrix: Array) -> Studentised | None:
-    """Measure the design effect on probabilities at the null, against the sites taken singly.
+    """Measure the design effect on a share of sites at the null, against the sites taken singly.
 
     The sandwich of a probability shrinks as its estimate nears 0 or 1, and at a false null it
     exceeds the model's variance with or without clusters.

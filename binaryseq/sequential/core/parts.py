@@ -224,7 +224,7 @@ class SequentialParts(Parts[Spec, Trials]):
                 "separates lapses from a weaker effect. Do not rely on the estimates."
             )
             findings.append((IdentificationWarning, message))
-        if self.pooled:
+        if self.pooled and spec.schemes:
             message = (
                 "The sequences share one intercept. If their rates differ, b is too high, and "
                 "only a test by permutation holds its level; intercepts='random' corrects that."
