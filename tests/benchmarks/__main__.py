@@ -142,6 +142,7 @@ CLUSTERED = {"cov_type": "cluster", "cov_kwds": {"groups": "subject"}}
 URAI = waits.file_summary, "urai_motion_rt", "last", CLUSTERED
 WAITS = [
     *[("Summary of Urai, clustered by subject", URAI, "2 s")] * SHARED.exists(),
+    *[("Summaries of twelve species at 373 sites", (waits.community,), "8 s")] * SHARED.exists(),
     ("Paired two-sample summary, 267 plots", (waits.paired,), "1 s"),
     ("Summary, 200 levels of five trials", (waits.sparse_factor, "sequences"), "20 s"),
     ("Summary, 200 levels of three sites", (waits.sparse_factor, "occupancy"), "20 s"),

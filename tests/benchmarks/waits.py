@@ -14,6 +14,7 @@ from tests.occupancy.surveys import survey
 SEQUENCES = {
     "boat_race": ("cambridge_win ~ 1", None),
     "fruend_plaid": ("response ~ 1", ["observer", "block"]),
+    "fruend_plaid, with its covariate": ("response ~ signed_intensity", ["observer", "block"]),
     "gvt_cornell": ("make ~ 1", "shooter"),
     "kobe_2009": ("hit ~ 1", "game"),
     "seattle_rain": ("wet ~ 1", None),
@@ -41,12 +42,19 @@ def file_summary(name, weights, options=None):
     if name in SURVEYS:
         data = public(f"occupancy/{name}")
         return lambda: Occupancy(SURVEYS[name], data, weights=scheme, **KEYS).fit().summary()
-    data, (formula, groups) = public(f"sequences/{name}"), SEQUENCES[name]
+    data, (formula, groups) = public(f"sequences/{name.partition(',')[0]}"), SEQUENCES[name]
     return lambda: (
         SequentialLogit.from_formula(formula, data, weights=scheme, groups=groups)
         .fit(**options or {})
         .summary()
     )
+
+
+def community():
+    """Summarise the twelve species of Hubbard Brook, one after another."""
+    species = [part for _, part in public("occupancy/hubbard_brook_2015").groupby("species")]
+    formula, detection = "y ~ elev + I(elev**2)", "~ day + tod"
+    return lambda: [Occupancy(formula, part, detection, **KEYS).fit().summary() for part in species]
 
 
 def paired():

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from binaryseq import Cumulative, Exponential, Lags, SequentialLogit
-from tests.data import experiment, trials
+from tests.data import experiment, public, trials
 from tests.studies import subjects
 from tests.studies.common import count, stream
 
@@ -70,6 +70,17 @@ def test_with_equal_subjects_the_tests_are_students_and_hotellings():
     for name in ("score_test", "lr_test"):
         scaled, plain = (getattr(res, name)("x1 = 0", method=m) for m in ("auto", "asymptotic"))
         assert scaled.pvalue == pytest.approx(stats.f.sf(plain.statistic / effect, 1, 8), rel=1e-3)
+
+
+def test_few_subjects_of_unequal_precision_have_a_bounded_interval():
+    data = public("sequences/fruend_plaid")
+    options = {"groups": ["observer", "block"], "lapse": True}
+    row = (
+        SequentialLogit.from_formula("response ~ signed_intensity", data, **options)
+        .fit()
+        .t_test("b = 0")
+    )
+    assert (np.abs(row.conf_int() - row.effect) < 5 * row.sd).all()
 
 
 def test_everything_reported_follows_the_units():

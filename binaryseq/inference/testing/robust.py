@@ -59,14 +59,14 @@ def cluster_robust_test(
 
     The score and likelihood-ratio statistics are scaled as the sandwich scales Wald's (Rao and
     Scott). But under a null, any variance in the model takes up part of the effect, and a diverging
-    estimate has no Wald statistic. The sandwich is then that of the scores at the restricted fit.
+    estimate has no Wald statistic. Those tests go by the step of scoring from the null.
     """
     if observed.sections:
-        parts = (_at_null(fitted, section, request) for section in observed.sections)
+        parts = (_by_step(fitted, section, request) for section in observed.sections)
         return _supremum([part for part in parts if part], request.alternative)
     estimate, matrix = fitted.found, observed.hypothesis.matrix
-    regular = observed.likelihood.coefficients.all()
-    regular &= not estimate.meets(hypothesis.matrix, estimate.flat).any()
+    finite = not estimate.meets(hypothesis.matrix, estimate.flat).any()
+    regular = finite and observed.likelihood.coefficients.all()
     if request.kind != "wald" and len(hypothesis) == 1 and fitted.on_boundary(hypothesis.matrix[0]):
         found = _by_design_effect(_null_variance(fitted, observed), observed)
     elif request.kind != "wald" and regular and hypothesis.involves(fitted.parts.shares):
@@ -76,7 +76,7 @@ def cluster_robust_test(
         # Only its direction matters, since the model's own statistic is scaled.
         found = _studentised(fitted.variance, matrix, distance + (not distance.any()))
     else:
-        return _at_null(fitted, observed, request)
+        return _by_step(fitted, observed, request, fitted.variance if finite else None)
     return _scaled(found, observed, request)
 
 
@@ -146,15 +146,19 @@ def _null_variance(
     return RobustVariance.of(likelihood, fit.params[0], root, fitted.units, fitted.corrected)
 
 
-def _at_null(fitted: Fitted, observed: Comparison, request: Request) -> Studentised | None:
-    """With equal units, the score test is the t test of their efficient scores."""
-    variance, matrix = (
-        _null_variance(fitted, observed, request.information),
-        observed.hypothesis.matrix,
-    )
-    step = variance.basis @ (observed.restricted.score[0] @ variance.basis)
-    found = _studentised(variance, matrix, matrix @ step)
-    return found if request.kind == "score" else _scaled(found, observed, request)
+def _by_step(
+    fitted: Fitted, observed: Comparison, request: Request, variance: RobustVariance | None = None
+) -> Studentised | None:
+    """Set one step of scoring from the null against the estimate's `variance`, or else the null's.
+
+    With equal units, that is the t test of their efficient scores.
+    """
+    own, matrix = _null_variance(fitted, observed, request.information), observed.hypothesis.matrix
+    step, rows = matrix @ own.basis @ (observed.restricted.score[0] @ own.basis), matrix @ own.basis
+    if not (found := _studentised(variance or own, matrix, step)) or request.kind == "score":
+        return found
+    nominal = float(np.square(np.linalg.pinv(rows) @ step).sum())
+    return _scaled(replace(found, nominal=nominal), observed, request)
 
 
 def _against_single_sites(variance: RobustVariance, matrix: Array) -> Studentised | None:
