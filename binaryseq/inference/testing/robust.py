@@ -66,13 +66,16 @@ def cluster_robust_test(
         return _supremum([part for part in parts if part], request.alternative)
     estimate, matrix = fitted.found, observed.hypothesis.matrix
     finite = not estimate.meets(hypothesis.matrix, estimate.flat).any()
+    distance = matrix @ estimate.point - observed.hypothesis.values
     regular = finite and observed.likelihood.coefficients.all()
     if request.kind != "wald" and len(hypothesis) == 1 and fitted.on_boundary(hypothesis.matrix[0]):
         found = _by_design_effect(_null_variance(fitted, observed), observed)
     elif request.kind != "wald" and regular and hypothesis.involves(fitted.parts.shares):
         found = _against_single_sites(_null_variance(fitted, observed), matrix)
+    elif request.kind != "wald" and finite and not regular and not observed.restricted.converged[0]:
+        # Far out, a fit that has not converged has no score or ratio, and Wald's must serve.
+        return _studentised(fitted.variance, matrix, distance)
     elif request.kind == "wald" or regular:
-        distance = matrix @ estimate.point - observed.hypothesis.values
         # Only its direction matters, since the model's own statistic is scaled.
         found = _studentised(fitted.variance, matrix, distance + (not distance.any()))
     else:
