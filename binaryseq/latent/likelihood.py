@@ -138,16 +138,23 @@ class Latent(ABC):
     def by_cell(
         self, likelihood: Batch, point: Array, directions: Array, cells: Array, values: Array
     ) -> tuple[Array, Array]:
-        """Give `Likelihood.by_cell` for cells that share random effects, given those effects.
+        """Give `Likelihood.by_cell` for cells that share random effects, from PQL's working model.
 
-        A trial's working residual counts its effects' shift of the logit too, as in PQL.
+        A trial's working residual counts its effects' shift of the logit too.
         """
         logits = next(likelihood.logits(point[None]))
         (shift,), columns = self.shifts(logits), directions[: logits.design.shape[1]].T
         _, (residual,), (weight,) = logits.predictor.link.trials(logits.eta + shift, logits.y)
-        columns = (columns @ logits.design[0]).T
-        rows = [totals(columns * (weight * column)[:, None], values[cells]) for column in columns.T]
-        return totals(columns * (residual + weight * shift)[:, None], cells), np.stack(rows, axis=1)
+        influence = self.unexplained(logits, columns := columns @ logits.design[0], weight).T
+        rows = [totals(influence * (weight * column)[:, None], values[cells]) for column in columns]
+        return totals(influence * (residual + weight * shift)[:, None], cells), np.stack(rows, 1)
+
+    def unexplained(self, logits: Logits, columns: Array, weight: Array) -> Array:
+        """Give each trial's pull on the coefficients, over its weight: V^-1 X / W, as in GLS.
+
+        The columns themselves will do if every random effect spans the cells.
+        """
+        return columns
 
     def shifts(self, logits: Logits) -> Array:
         """Give what the random effects add to each logit, at the centre of their posterior."""

@@ -82,6 +82,10 @@ class Laplace(Differenced):
     def shifts(self, logits: Logits) -> Array:
         return self.mode(logits, None).solution.shift
 
+    def unexplained(self, logits: Logits, columns: Array, weight: Array) -> Array:
+        system = self.system(logits, self.mode(logits, None).z, weight[None])
+        return columns - np.vstack([system.solve((weight * x)[None]).shift for x in columns])
+
     def tuned(self, predictor: Predictor) -> bool:
         return self.slopes.tuned(predictor)
 

@@ -56,6 +56,15 @@ def test_pairs_that_differ_widen_the_error_whichever_key_is_first():
     assert "12 values of who crossed with 8 values of pair" in models[0].fit().score_test().source
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_random_term_that_spans_the_pairs_leaves_their_variance_as_it_was(seed):
+    plain, spanning = (
+        SequentialLogit.from_formula(formula, observers(seed), groups=WHO).fit()
+        for formula in ("y ~ 1", "y ~ (0 + b | who) + (1 | who:pair)")
+    )
+    assert_allclose(spanning.bse[:2], plain.bse[:2], rtol=0.15)
+
+
 def test_two_cluster_columns_are_the_crossed_keys():
     model = Occupancy("y ~ year + x", plots(), site=PLOT)
     auto, named = model.fit(), model.fit(**by(*PLOT))

@@ -97,7 +97,7 @@ class RobustVariance:
             self.point, self.basis[:, : self.width], key.cells, key.value_of_cell, key.splits
         )
         view = view[: self.width]
-        if key.splits:  # the cells are given their random effects, and have a bread of their own
+        if key.splits:  # the cells come from a working model, and have a bread of their own
             half = matrix_power(information.sum(axis=0), -0.5)
             cells, information, view = cells @ half, half @ information @ half, half @ view
         sandwich = Sandwich.of(totals(cells, key.value_of_cell), information, self.corrected)
