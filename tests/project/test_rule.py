@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from binaryseq import Cumulative, Exponential, Lags, SequentialLogit, Window
+from binaryseq import Cumulative, Exponential, Lags, SequentialLogit, UnreliableTestWarning, Window
 from binaryseq.inference.fitting import MIN_UNITS
 from binaryseq.inference.methods import REFERENCES
 from binaryseq.inference.testing import LONG_DATA, LONG_WIDE_DATA
@@ -57,6 +57,15 @@ def test_a_short_panel_is_tested_in_the_model_that_it_shows():
     assert res.params.index.tolist() == ["Intercept", "b", "sigma"]
     ends, margin = res.conf_int().loc["b"], 1.97 * res.bse["b"]
     assert ends.tolist() == pytest.approx(res.params["b"] + np.r_[-margin, margin], abs=margin / 10)
+
+
+def test_walds_test_of_a_long_memory_warns_where_it_is_not_resampled():
+    model = SequentialLogit.from_formula(
+        "y ~ x", trials(8, 20), groups="subject", weights=Window(5)
+    )
+    with pytest.warns(UnreliableTestWarning, match="prefer the score test"):
+        model.fit().wald_test()
+    assert not model.fit(cov_type="nonrobust").wald_test(n_resamples=19).notes
 
 
 def test_davies_bound_is_just_above_the_bootstrap_in_a_long_survey():

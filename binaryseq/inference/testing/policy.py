@@ -136,3 +136,7 @@ class Policy(ABC, Generic[_Parts]):
     def notes(self, observed: Comparison, request: Request) -> list[str]:
         """List what the user must know about the statistic."""
         return []
+
+    def notes_with_units(self, observed: Comparison, request: Request) -> list[str]:
+        """Do so for a test that takes its variance from the units."""
+        return self.notes(observed, request)

@@ -140,7 +140,7 @@ class Procedure:
             statistic=found.value,
             pvalue=found.pvalue(request.alternative),
             source=source,
-            notes=(*self.policy.notes(observed, request), note),
+            notes=(*self.policy.notes_with_units(observed, request), note),
             _distribution=partial(_limiting, found.value, found.root, *law),
         )
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from binaryseq.basics import Array
+from binaryseq.basics import Array, UnreliableTestWarning, warn
 from binaryseq.exact import Arrangements
 from binaryseq.inference.fitting import Constraint, Likelihood
 from binaryseq.inference.testing import (
@@ -18,6 +18,7 @@ from binaryseq.inference.testing import (
     Request,
 )
 from binaryseq.sequential.core.parts import SequentialParts
+from binaryseq.sequential.core.varying import LONG_MEMORY
 
 # Strata with fewer trials leave too little to permute, and simulation has more power.
 STRATUM = 5
@@ -108,6 +109,17 @@ class SequentialPolicy(Policy[SequentialParts]):
                 "The weights' own parameters are not identified under the null, so the statistic "
                 "is a supremum over them."
             )
+        return found
+
+    def notes_with_units(self, observed: Comparison, request: Request) -> list[str]:
+        found, b = self.notes(observed, request), self.parts.likelihood.parameters["dependence"]
+        biased = self.parts.predictor.memory > LONG_MEMORY and observed.hypothesis.involves(b)
+        if request.kind == "wald" and biased:
+            found.append(
+                "With a long memory the estimate of dependence can be biased, and Wald's test then "
+                "rejects too often; prefer the score test."
+            )
+            warn(found[-1], UnreliableTestWarning)
         return found
 
     def work(self, observed: Comparison) -> float:
