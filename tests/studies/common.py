@@ -51,9 +51,13 @@ def rates(case, datasets, figures=None):
     return {name: n / of for name, (n, of) in count(case, range(datasets), figures).items()}
 
 
-def reported(res, null):
-    """Whether the summary's p-value rejects."""
-    return bool(res.t_test(null, n_resamples=RESAMPLES).pvalue <= ALPHA)
+def reported(res, null, n_resamples=RESAMPLES):
+    """Whether the summary's p-value rejects.
+
+    Its seed is fixed, so data sets of one design share the error of a short run, which is up to
+    three points. Where it can be afforded, None gives the run that a user gets.
+    """
+    return bool(res.t_test(null, n_resamples=n_resamples).pvalue <= ALPHA)
 
 
 def verdicts(tests, rng, null=None, sided=(), n_resamples=RESAMPLES):

@@ -63,7 +63,7 @@ def size(cell, rng):
     res, null = model(cell, survey(cell, rng)).fit(), f"{NAMES[cell.null]} = 0"
     tests = occupancy_tests(res)
     figures = {"textbook": lambda: res.lr_test(null, method="asymptotic").reject}
-    figures["summary"] = lambda: reported(res, null)
+    figures["summary"] = lambda: reported(res, null, None)
     return figures | verdicts(tests, rng, null, sided=tests)
 
 

@@ -65,7 +65,7 @@ def regressed(null, *counts, rng):
     cell = regression.Cell(null, *survey(*counts))
     res, row = regression.model(cell, regression.survey(cell, rng)).fit(), regression.NAMES[null]
     figures = verdicts({"lr": res.lr_test}, rng, f"{row} = 0")
-    return figures | {"summary": lambda: reported(res, f"{row} = 0")}
+    return figures | {"summary": lambda: reported(res, f"{row} = 0", None)}
 
 
 def clustered(count, n, *, rng):
