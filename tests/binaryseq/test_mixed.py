@@ -313,6 +313,7 @@ def test_saving(name):
 @pytest.mark.parametrize(
     "weights", [Streak(2), Lags(2), {"own": Cumulative(), "seen": Lag(1, of="x")}], ids=repr
 )
+@pytest.mark.filterwarnings("ignore:With a long memory")
 def test_any_scheme_can_vary_and_be_tested(weights):
     key = "seen + own" if isinstance(weights, dict) else "b"
     model = SequentialLogit.from_formula(

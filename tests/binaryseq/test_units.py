@@ -183,6 +183,7 @@ def test_the_level_holds_where_the_models_own_does_not(cell):
     assert found.pop("textbook") > 0.12 > max(found.values())  # 3.5 standard errors from 0.05
 
 
+@pytest.mark.filterwarnings("ignore:With a long memory")
 def test_an_estimated_decay_is_tested_between_subjects():
     # Four subjects repeat, and four others alternate a little less.
     cell, rng = subjects.Cell("equal", 4, 200, 0.0), np.random.default_rng(0)

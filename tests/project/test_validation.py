@@ -57,7 +57,7 @@ def test_the_manual_shows_the_results_file(page):
     text, other = page.read_text("utf-8"), json.loads(json.dumps(RESULTS))
     assert report.filled(text, RESULTS) == text
     for line in other["cells"]:
-        line["datasets"] *= 2
+        line["counts"] = {name: [n, 2 * total] for name, (n, total) in line["counts"].items()}
     assert report.filled(text, other) != text
 
 

@@ -1,4 +1,4 @@
-"""What the defaults pay in power, where the textbook test would have held its level."""
+"""What the defaults pay in power, beside the model's own variance."""
 
 from functools import partial
 
