@@ -145,11 +145,11 @@ class Latent(ABC):
         logits = next(likelihood.logits(point[None]))
         (shift,), columns = self.shifts(logits), directions[: logits.design.shape[1]].T
         _, (residual,), (weight,) = logits.predictor.link.trials(logits.eta + shift, logits.y)
-        influence = self.unexplained(logits, columns := columns @ logits.design[0], weight).T
+        influence = self.gls_design(logits, columns := columns @ logits.design[0], weight).T
         rows = [totals(influence * (weight * column)[:, None], values[cells]) for column in columns]
         return totals(influence * (residual + weight * shift)[:, None], cells), np.stack(rows, 1)
 
-    def unexplained(self, logits: Logits, columns: Array, weight: Array) -> Array:
+    def gls_design(self, logits: Logits, columns: Array, weight: Array) -> Array:
         """Give each trial's pull on the coefficients, over its weight: V^-1 X / W, as in GLS.
 
         The columns themselves will do if every random effect spans the cells.

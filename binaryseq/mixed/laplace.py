@@ -66,13 +66,16 @@ class Laplace(Differenced):
         prior = self.covariance.matrix(logits.own)
         return System(self.tree, z, prior, logits.predictor.layout, logits.own, weights)
 
+    def _random_design(self, logits: Logits) -> Array:
+        """Give Z, the columns on which the effects act."""
+        predictor, x = logits.predictor, logits.x
+        if not self.tuned(predictor):
+            return self.slopes.columns(predictor, x)
+        return np.vstack([self.slopes.columns(predictor.at(point), x) for point in logits.tuning])
+
     def mode(self, logits: Logits, near: Mode | None) -> Mode:
         """Find it by Newton's method, of which one step is enough from `near`."""
-        predictor, x = logits.predictor, logits.x
-        if self.slopes.tuned(predictor):
-            z = np.vstack([self.slopes.columns(predictor.at(point), x) for point in logits.tuning])
-        else:
-            z = self.slopes.columns(predictor, x) if near is None else near.z
+        z = near.z if near and not self.tuned(logits.predictor) else self._random_design(logits)
         if near is None:
             return Mode(self._from_zero(logits, z), z)
         link = self.response(logits, shift := near.solution.shift)
@@ -82,8 +85,8 @@ class Laplace(Differenced):
     def shifts(self, logits: Logits) -> Array:
         return self.mode(logits, None).solution.shift
 
-    def unexplained(self, logits: Logits, columns: Array, weight: Array) -> Array:
-        system = self.system(logits, self.mode(logits, None).z, weight[None])
+    def gls_design(self, logits: Logits, columns: Array, weight: Array) -> Array:
+        system = self.system(logits, self._random_design(logits), weight[None])
         return columns - np.vstack([system.solve((weight * x)[None]).shift for x in columns])
 
     def tuned(self, predictor: Predictor) -> bool:

@@ -30,7 +30,7 @@ class TwoSampleParts(Parts[Spec, Data]):
     likelihood: Pairs
 
     @property
-    def shares(self) -> Array:
+    def site_proportions(self) -> Array:
         return np.array([True, False, True, False])
 
     def scale(self, trim: bool) -> Scaling:

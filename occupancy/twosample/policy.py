@@ -23,14 +23,14 @@ class TwoSamplePolicy(Policy[TwoSampleParts]):
     def generalises(self, hypothesis: Constraint) -> bool:
         return self.parts.open_side(hypothesis) is None
 
-    def of_variance(self, hypothesis: Constraint) -> bool:
+    def involves_variance(self, hypothesis: Constraint) -> bool:
         return False
 
     def row_test(self, fitted: Fitted, null: Constraint, alpha: float) -> Request:
         """A single probability is bounded, as a lapse rate is, and takes the likelihood ratio."""
         if np.count_nonzero(null.matrix) > 1:
             return Request(alpha=alpha)
-        return Request("lr", method="auto" if fitted.units else "asymptotic", alpha=alpha)
+        return self.profile_test(fitted, alpha)
 
     def bootstrap(self, observed: Comparison, total: int) -> Reference:
         likelihood = self.parts.likelihood

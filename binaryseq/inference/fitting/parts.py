@@ -185,7 +185,7 @@ class Parts(ABC, Generic[_Spec, _Data]):
         return slopes
 
     @property
-    def shares(self) -> Array:
+    def site_proportions(self) -> Array:
         """Mark the parameters that are themselves a share of the sites."""
         return np.zeros(len(self.names), dtype=bool)
 

@@ -79,7 +79,7 @@ class Coefficients(Procedure):
             size = abs(value - null.values[0]) / error
             return float(2 * t_tail(size, fitted.df(contrast))), self._wald_name(contrast)
         if self._blind(null, request):
-            request = Request("lr", method="auto" if fitted.units else "asymptotic", alpha=alpha)
+            request = self.policy.profile_test(fitted, alpha)
         test = self.test(null, replace(request, n_resamples=self.policy.draws(request.n_resamples)))
         if test.pvalue > OVERWHELMING and self._flattens(null, request):
             tails = partial(self.tails, request=request)
@@ -110,7 +110,7 @@ class Coefficients(Procedure):
 
     def _wald_name(self, contrast: Array) -> str:
         units = self.fitted.measuring(contrast)
-        return "Wald" if units is None else f"Wald test, {self.law(1, units)}"
+        return "Wald" if units is None else f"Wald test, {self.distribution_name(1, units)}"
 
     def interval(
         self, contrast: Array, alpha: float, method: IntervalMethod = "auto", null: float = 0.0

@@ -25,7 +25,7 @@ from binaryseq.basics import (
 )
 from binaryseq.inference.testing.reference import (
     chi_square_pvalue,
-    crossings,
+    expected_upcrossings,
     from_tails,
     rejects,
     tails,
@@ -142,7 +142,9 @@ class Decision:
         elif self.replicates is None:
             pvalue = chi_square_pvalue(statistic.root, df, side)
             if self.angle:
-                pvalue = np.minimum(pvalue + crossings(statistic.root, np.inf, self.angle, side), 1)
+                pvalue = np.minimum(
+                    pvalue + expected_upcrossings(statistic.root, np.inf, self.angle, side), 1
+                )
         elif df > 1 or (modified and side == "two-sided"):
             pvalue = tails(np.abs(self.measures), np.abs(self.replicates), self.exact)[1]
         else:

@@ -61,7 +61,7 @@ class Policy(ABC, Generic[_Parts]):
         """Whether a test of this takes its variance from the units, if there are any."""
         return not hypothesis.involves(self.parts.parameters.bounded)
 
-    def of_variance(self, hypothesis: Constraint) -> bool:
+    def involves_variance(self, hypothesis: Constraint) -> bool:
         """Whether it is about a variance, a lapse rate or another bounded part of the model."""
         parameters = self.parts.parameters
         return hypothesis.involves(parameters.bounded & ~parameters.marked("tuning"))
@@ -74,7 +74,7 @@ class Policy(ABC, Generic[_Parts]):
             return False
         if observed.sections:  # the statistic is a supremum
             return True
-        if self.of_variance(hypothesis):
+        if self.involves_variance(hypothesis):
             return request.kind != "lr"
         if self.involves(hypothesis, "dependence", "tuning"):
             return not self.long
@@ -103,7 +103,7 @@ class Policy(ABC, Generic[_Parts]):
 
     def row_test(self, fitted: Fitted, null: Constraint, alpha: float) -> Request:
         """Choose the test of a row of the summary, which the row's interval inverts."""
-        if self.of_variance(null):
+        if self.involves_variance(null):
             return Request("lr", alpha=alpha)
         if self.involves(null, "tuning"):
             return Request("lr", method="asymptotic", alpha=alpha)
@@ -118,8 +118,12 @@ class Policy(ABC, Generic[_Parts]):
             return Request("lr", method="asymptotic", alpha=alpha)
         return Request(alpha=alpha)
 
+    def profile_test(self, fitted: Fitted, alpha: float) -> Request:
+        """Ask for the likelihood ratio: scaled to any units, and otherwise by chi-square."""
+        return Request("lr", method="auto" if fitted.units else "asymptotic", alpha=alpha)
+
     def work(self, observed: Comparison) -> float:
-        """Estimate that of one resample for a test of dependence, in permuted trials."""
+        """Estimate the cost of one resample for a test of dependence, in permuted trials."""
         return observed.likelihood.cost
 
     def far(self, contrast: Array) -> float:
@@ -138,5 +142,5 @@ class Policy(ABC, Generic[_Parts]):
         return []
 
     def notes_with_units(self, observed: Comparison, request: Request) -> list[str]:
-        """Do so for a test that takes its variance from the units."""
+        """List the notes on a test that takes its variance from the units."""
         return self.notes(observed, request)

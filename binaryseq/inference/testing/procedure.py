@@ -23,7 +23,7 @@ from binaryseq.inference.testing.statistics import Comparison
 # The random numbers that all the values of one interval share.
 _COMMON = np.random.SeedSequence(entropy(None))
 # The gain in log-likelihood at which the fit of one of their resamples ends.
-ENOUGH = 1e-3
+RESAMPLE_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,14 +100,14 @@ class Procedure:
     def simulated_tails(
         self, hypothesis: Constraint, observed: Comparison, n_resamples: int
     ) -> tuple[float, float]:
-        """Give those of the bootstrapped score test, with the same random numbers every time."""
+        """Give the bootstrapped score test's two tails, with common random numbers."""
         reference, start = (
             self.policy.bootstrap(observed, n_resamples),
             observed.restricted.params[0],
         )
 
         def measure(batch: Comparison) -> Array:
-            with step_limit(None, ENOUGH):
+            with step_limit(None, RESAMPLE_TOLERANCE):
                 fit = batch.likelihood.refit(batch.null, start)
             return batch.at(fit).extremes("score")
 
@@ -115,7 +115,7 @@ class Procedure:
         lower, upper = tails(observed.extremes("score"), roots, complete=False)
         return float(lower[0]), float(upper[0])
 
-    def law(self, df: int, units: Independent) -> str:
+    def distribution_name(self, df: int, units: Independent) -> str:
         """Name the distribution of a test between these units."""
         name = "chi-square" if not self.fitted.corrected else "t" if df == 1 else "F"
         return f"{name} over {units.described}"
@@ -123,7 +123,7 @@ class Procedure:
     def _from_units(
         self, observed: Comparison, request: Request, about: dict[str, Any], found: Studentised
     ) -> HypothesisTest:
-        source = self.law(found.df, found.units)
+        source = self.distribution_name(found.df, found.units)
         note = (
             f"The variance is that between the {found.units.described}, with "
             f"{found.df_denom:.3g} degrees of freedom."

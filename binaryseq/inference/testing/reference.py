@@ -113,7 +113,9 @@ def turning_angle(scores: Array) -> float:
     return float(np.arccos(np.clip((path[:, 1:] * path[:, :-1]).sum(axis=0), -1, 1)).sum())
 
 
-def crossings(root: Array | float, df: float, angle: float, alternative: Alternative) -> Array:
+def expected_upcrossings(
+    root: Array | float, df: float, angle: float, alternative: Alternative
+) -> Array:
     """Give what Davies's bound adds to the p-value of the best of those tests.
 
     It is the number of times that a t process is expected to cross the level (Worsley 1994).

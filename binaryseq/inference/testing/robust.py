@@ -16,7 +16,12 @@ from binaryseq.inference.fitting import (
 )
 from binaryseq.inference.testing.decision import Request
 from binaryseq.inference.testing.fitted import Fitted
-from binaryseq.inference.testing.reference import NORMAL_DF, crossings, t_tail, turning_angle
+from binaryseq.inference.testing.reference import (
+    NORMAL_DF,
+    expected_upcrossings,
+    t_tail,
+    turning_angle,
+)
 from binaryseq.inference.testing.statistics import Comparison
 
 
@@ -48,7 +53,7 @@ class Studentised:
             pvalue = special.fdtrc(self.df, df, self.value * self.hotelling / self.df)
         else:
             pvalue = t_tail(self.root if alternative == "greater" else -self.root, df)
-        bound = pvalue + crossings(self.root, df, self.angle, alternative)
+        bound = pvalue + expected_upcrossings(self.root, df, self.angle, alternative)
         return float(min(self.tries * pvalue, bound, 1.0))
 
 
@@ -62,7 +67,7 @@ def cluster_robust_test(
     estimate has no Wald statistic. Those tests go by the step of scoring from the null.
     """
     if observed.sections:
-        parts = (_by_step(fitted, section, request) for section in observed.sections)
+        parts = (_one_step_test(fitted, section, request) for section in observed.sections)
         return _supremum([part for part in parts if part], request.alternative)
     estimate, matrix = fitted.found, observed.hypothesis.matrix
     finite = not estimate.meets(hypothesis.matrix, estimate.flat).any()
@@ -70,7 +75,7 @@ def cluster_robust_test(
     regular = finite and observed.likelihood.coefficients.all()
     if request.kind != "wald" and len(hypothesis) == 1 and fitted.on_boundary(hypothesis.matrix[0]):
         found = _by_design_effect(_null_variance(fitted, observed), observed)
-    elif request.kind != "wald" and regular and hypothesis.involves(fitted.parts.shares):
+    elif request.kind != "wald" and regular and hypothesis.involves(fitted.parts.site_proportions):
         found = _against_single_sites(_null_variance(fitted, observed), matrix)
     elif request.kind != "wald" and finite and not regular and not observed.restricted.converged[0]:
         # Far out, a fit that has not converged has no score or ratio, and Wald's must serve.
@@ -79,7 +84,7 @@ def cluster_robust_test(
         # Only its direction matters, since the model's own statistic is scaled.
         found = _studentised(fitted.variance, matrix, distance + (not distance.any()))
     else:
-        return _by_step(fitted, observed, request, fitted.variance if finite else None)
+        return _one_step_test(fitted, observed, request, fitted.variance if finite else None)
     return _scaled(found, observed, request)
 
 
@@ -149,7 +154,7 @@ def _null_variance(
     return RobustVariance.of(likelihood, fit.params[0], root, fitted.units, fitted.corrected)
 
 
-def _by_step(
+def _one_step_test(
     fitted: Fitted, observed: Comparison, request: Request, variance: RobustVariance | None = None
 ) -> Studentised | None:
     """Set one step of scoring from the null against the estimate's `variance`, or else the null's.

@@ -31,12 +31,12 @@ TUNED_EFFORT = 1000
 
 class SequentialPolicy(Policy[SequentialParts]):
     @property
-    def _least(self) -> int:
+    def _long_data(self) -> int:
         return LONG_WIDE_DATA if self.parts.spec.wide else LONG_DATA
 
     @property
     def large(self) -> bool:
-        return bool(self.parts.spec.nobs >= self._least * round(self.parts.predictor.memory, 1))
+        return bool(self.parts.spec.nobs >= self._long_data * round(self.parts.predictor.memory, 1))
 
     @property
     def simulations(self) -> int:  # type: ignore[override]
@@ -140,4 +140,4 @@ class SequentialPolicy(Policy[SequentialParts]):
 class RoughPolicy(SequentialPolicy):
     """For a table with an interval in every row."""
 
-    simulations, _least = 399, LONG_WIDE_DATA
+    simulations, _long_data = 399, LONG_WIDE_DATA

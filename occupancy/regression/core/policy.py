@@ -46,7 +46,7 @@ class RegressionPolicy(Policy[RegressionParts]):
         if not request.is_default or self.involves(null, "dependence"):
             return request
         if fitted.estimate.flat.size and not null.involves(self.parts.slopes):
-            return Request("lr", method="auto" if fitted.units else "asymptotic", alpha=alpha)
+            return self.profile_test(fitted, alpha)
         return request
 
     def work(self, observed: Comparison) -> float:
