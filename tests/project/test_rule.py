@@ -101,7 +101,7 @@ MODELS = {
     ),
     "crossed": (
         lambda: Occupancy("y ~ x", plots(30, 6), site=["plot", "year"]),
-        ["The 6 values of year were crossed", "Clark 1973", "Wald's test"],
+        ["The 6 values of year were crossed", "Clark 1973", "likelihood-ratio test"],
     ),
     "abundance": (
         lambda: RoyleNichols("y ~ 1", plots(60, abundance=1.0), site="plot"),

@@ -81,21 +81,21 @@ class Coefficients(Procedure):
         if self._blind(null, request):
             request = self.policy.profile_test(fitted, alpha)
         test = self.test(null, replace(request, n_resamples=self.policy.draws(request.n_resamples)))
-        if test.pvalue > OVERWHELMING and self._flattens(null, request):
+        if test.pvalue > OVERWHELMING and self._flattens(null):
             tails = partial(self.tails, request=request)
             least = 2 * least_tail(Profile(fitted, contrast, thorough=False), tails, null.values[0])
             if least < test.pvalue:
                 return least, f"{request.noun}, {test.source}, at the statistic's peak"
         return test.pvalue, "" if test.reason else f"{request.noun}, {test.source}"
 
-    def _flattens(self, null: Constraint, request: Request) -> bool:
-        """Whether the likelihood levels off towards the null, so that its score falls again.
+    def _flattens(self, null: Constraint) -> bool:
+        """Whether the likelihood levels off towards the null, so that a statistic can fall again.
 
         The interval ends at the first value that is rejected, so the row must reject all beyond.
         """
         fitted, bounded = self.fitted, null.involves(self.fitted.parts.parameters.bounded)
         covariate = not (bounded or self.policy.involves(null, "dependence"))
-        if request.kind != "score" or not covariate or fitted.units or fitted.estimate.flat.size:
+        if not covariate or fitted.estimate.flat.size:
             return False
         # It shows as a profile that is convex, or a score that is well short of the ratio.
         observed = fitted.comparison(null)

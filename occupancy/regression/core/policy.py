@@ -37,12 +37,19 @@ class RegressionPolicy(Policy[RegressionParts]):
         return super().resamples(hypothesis, observed, request)
 
     def row_test(self, fitted: Fitted, null: Constraint, alpha: float) -> Request:
-        """Beside an infinite estimate, intercepts and factors' levels take the likelihood ratio.
+        """With units and no variance to estimate, a coefficient takes the likelihood ratio.
 
+        A large slope of psi inflates its own standard error, which costs Wald's test a fifth of
+        its power. With a random term Wald's is kept, since the null's variance absorbs the effect.
+
+        Beside an infinite estimate, intercepts and factors' levels take the likelihood ratio too.
         Their score can point past a probability of 1, and then rejects every value. A slope keeps
         the score test, since a step that happens to fit the data inflates the likelihood ratio.
         """
         request = super().row_test(fitted, null, alpha)
+        robust = request.kind == "wald" and fitted.measuring(null.matrix[0])
+        if robust and self.parts.likelihood.coefficients.all():
+            return self.profile_test(fitted, alpha)
         if not request.is_default or self.involves(null, "dependence"):
             return request
         if fitted.estimate.flat.size and not null.involves(self.parts.slopes):
