@@ -19,8 +19,9 @@ from binaryseq.frames.columns import (
     require_complete,
     rows_of,
 )
+from binaryseq.frames.dates import described_cell, parse_dates, utc_offset
 from binaryseq.frames.design import Design
-from binaryseq.frames.expressions import categorised
+from binaryseq.frames.expressions import Expression, categorised
 from binaryseq.frames.formula import (
     Formula,
     caller_scope,

@@ -11,6 +11,7 @@ import pandas as pd
 from pandas.api import types
 
 from binaryseq.basics import Array, listing, show
+from binaryseq.frames.dates import described_cell, parse_dates
 
 DAY = pd.Timedelta(days=1)
 _KINDS: dict[str, Literal["date", "duration"]] = {
@@ -18,7 +19,6 @@ _KINDS: dict[str, Literal["date", "duration"]] = {
     **dict.fromkeys(["m", "timedelta", "timedelta64", "time"], "duration"),
 }
 _ISO = r"\s*\d{4}[-/]\d\d?[-/]\d\d?(?:[T ].*)?"
-_OFFSET = r"[T ]\d[\d:.,]*\s*(?:Z|[+-]\d\d(?::?\d\d)?)\s*$"
 
 
 def time_kind(values: pd.Series) -> Literal["date", "duration"] | None:
@@ -40,31 +40,23 @@ def as_dates(values: pd.Series, *, one_zone: bool = False) -> pd.DatetimeIndex:
     codes, found = pd.factorize(values.astype(object))
     if types.infer_dtype(found) == "period":
         return pd.PeriodIndex(found).to_timestamp()[codes]
-    if isinstance(found[0], str):
-        found = found.astype(str).str.strip()
-        dates = pd.to_datetime(found, format="ISO8601", utc=True, errors="coerce")
-        zones = found.str.extract(r"(Z|[+-][\d:]+)$")[0].where(found.str.contains(_OFFSET))
-    else:
-        dates = pd.to_datetime(found, utc=True, errors="coerce")
-        zones = pd.Series([getattr(date, "tzinfo", None) for date in found], dtype=object)
-    for bad, fault in (
-        (dates.isna(), "is not a date"),
-        (zones.isna().to_numpy() & zones.notna().any(), "has no time zone, though others do"),
-    ):
-        if bad.any():
-            row = int(np.argmax(bad[codes]))
-            raise ValueError(
-                f"column {show(values.name)} has {show(values.iloc[row])} in row "
-                f"{show(values.index[row])}, which {fault}"
-            )
-    if zones.astype(str).nunique(dropna=False) == 1:
-        return dates.tz_convert(pd.Timestamp(found[0]).tz)[codes]
+    if (typed := pd.Series(found, dtype=object).infer_objects()).dtype.kind == "M":
+        return pd.DatetimeIndex(typed)[codes]
+    readings, offsets = parse_dates(values)
+    if offsets.isna().all():
+        return readings
+    if offsets.hasnans:
+        cell = described_cell(values, offsets.isna())
+        raise ValueError(f"{cell}, which has no time zone, though others do")
+    instants = (readings - offsets).tz_localize("UTC")
+    if offsets.nunique() == 1:
+        return instants.tz_convert(datetime.timezone(offsets[0]))
     if one_zone:
         raise ValueError(
             f"column {show(values.name)} mixes time zones or offsets, so its days and hours are "
             "ambiguous; convert it to one zone"
         )
-    return dates[codes]
+    return instants
 
 
 def as_times(values: pd.Series, *, one_zone: bool = False) -> pd.Index:

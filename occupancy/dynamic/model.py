@@ -33,8 +33,9 @@ class DynamicOccupancy(VisitModel[DynamicParts, DynamicResults]):
     site : column or columns
         What identifies a place, in every season.
     season : column
-        Numbers, dates, an ordered Categorical, or text that its number or the visits' dates put in
-        order. Skipped whole numbers, and unused categories, are seasons that nobody surveyed.
+        Numbers, periods, dates, an ordered Categorical, or text that its number or the visits'
+        dates put in order. Skipped years, and unused categories, are seasons that nobody surveyed.
+        Labels that leave the order or the spacing open are refused.
     order, link, detection_link, offset, detection_offset, eval_env : optional
         As for `Occupancy`. `link` and `offset` are those of the first season.
 

@@ -15,7 +15,7 @@ from occupancy.survey.detections import (
     unvisited_note,
 )
 from occupancy.survey.mark import read_mark
-from occupancy.survey.occasions import made_in_order, visit_numbers
+from occupancy.survey.occasions import made_in_order, visit_numbers, wraps_around
 from occupancy.survey.presence import read_presence
 from occupancy.survey.records import from_records
 from occupancy.survey.wide import to_long

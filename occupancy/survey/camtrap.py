@@ -2,47 +2,33 @@
 
 from __future__ import annotations
 
-import json
-import re
-import warnings
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import AmbiguousDataWarning, Array, check_option, counted, listing, show, warn
+from binaryseq.basics import AmbiguousDataWarning, Array, check_option, counted, listing, warn
 from binaryseq.frames import require_complete, unified
+from occupancy.survey.datapackage import OPTIONAL, REQUIRED, Package
 from occupancy.survey.effort import Align, Calendar
 from occupancy.survey.records import (
     Strays,
     Survey,
-    is_species,
-    plain,
+    as_table,
+    idle_deployments,
     positions,
     read_sizes,
     report_strays,
-    without_blank_rows,
 )
+from occupancy.survey.species import listed_species, plain
 from occupancy.survey.textfile import FilePath
 from occupancy.survey.timestamps import Clock, cell, read_stamps
 
 Level: TypeAlias = Literal["auto", "event", "media"]
 Issues: TypeAlias = Literal["warn", "keep", "drop"]
 
-_MISSING = ["", "NA", "NaN", "nan"]
 _TYPES = ["animal", "human", "vehicle", "blank", "unknown", "unclassified"]
-_REQUIRED = {
-    "deployments": "deploymentID deploymentStart deploymentEnd",
-    "observations": "deploymentID eventStart observationLevel observationType scientificName",
-}
-_OPTIONAL = {
-    "deployments": "locationID locationName cameraID timestampIssues baitUse latitude longitude "
-    "coordinateUncertainty cameraDelay cameraHeight cameraDepth cameraTilt cameraHeading "
-    "detectionDistance",
-    "observations": "observationID mediaID eventID eventEnd count classifiedBy",
-}
-_NUMBERS = _OPTIONAL["deployments"].partition("baitUse")[2].split()
 
 
 def read_camtrap_dp(
@@ -53,6 +39,7 @@ def read_camtrap_dp(
     site: str | None = None,
     level: Level = "auto",
     timestamp_issues: Issues = "warn",
+    outages: Any = None,
     day_start: Any = 0,
     timezone: Any = None,
     align: Align = "site",
@@ -77,6 +64,9 @@ def read_camtrap_dp(
     timestamp_issues : {"warn", "keep", "drop"}, default "warn"
         Keep the deployments that have ``timestampIssues``, with or without a warning, or leave
         them out with their observations.
+    outages : DataFrame, optional
+        When cameras did not work: ``start``, ``end``, and ``deploymentID`` for one camera, or
+        ``site`` (or the `site` column) for all of a site's.
     day_start : float or str, default 0
         When a day starts: 12 or ``"12:00"`` keeps each night in one occasion.
     timezone : str or tzinfo, optional
@@ -84,8 +74,9 @@ def read_camtrap_dp(
     align : {"site", "calendar"}, default "site"
         Count occasions from each site's first day, or from the first day of the whole survey.
     strays : {"raise", "drop"}, default "raise"
-        An observation outside its deployment, or of an unknown one, is an error, or is left out
-        with a warning. Rows are numbered as in a spreadsheet, where the header is row 1.
+        An observation with no time, outside its deployment or of an unknown one is an error, or is
+        left out with a warning. So is a deployment with no start or no end. Rows are numbered as
+        in a spreadsheet, where the header is row 1.
 
     Returns
     -------
@@ -108,30 +99,36 @@ def read_camtrap_dp(
     check_option("strays", strays, Strays)
     package = Package(Path(folder))
     deployments, source = package.table("deployments")
+    names = site or "locationID", "deploymentStart", "deploymentEnd"
+    deployments = deployments[~idle_deployments(deployments, names[1:], source, strays)]
     deployments = _typed(deployments, source)
     ids = _identifiers(deployments["deploymentID"], source)
     if site is None:
-        site, deployments = "locationID", deployments.assign(locationID=_sites(deployments, source))
+        deployments = deployments.assign(locationID=_sites(deployments, source))
     observations, file = package.table("observations")
     owner = positions(observations["deploymentID"], ids)
     strangers = observations["deploymentID"][owner < 0]
     doubtful = _doubtful(deployments, timestamp_issues)
     wanted = ~np.r_[doubtful, False][owner]
     deployments, owner = deployments[~doubtful], np.r_[np.cumsum(~doubtful) - 1, -1][owner]
-    names = site, "deploymentStart", "deploymentEnd"
-    survey = Survey(deployments, pd.DataFrame(), names, None, source)
+    survey = Survey(deployments, names, None, source)
+    stops = as_table(outages, "outages")
+    key = next((k for k in ("deploymentID", names[0]) if k in stops), "site")
+    cameras = deployments["deploymentID"] if key == "deploymentID" else None
+    survey.add_outages(stops, (key, "start", "end"), cameras)
 
     event = _choices(observations["observationLevel"], ["media", "event"], file) == 1
     kind = _choices(observations["observationType"], _TYPES, file)
-    chosen = wanted & is_species(observations["scientificName"], species, file, package.taxa())
+    chosen = wanted & listed_species(observations["scientificName"], species, file, package.taxa())
     chosen = _of_animals(observations, chosen, kind, file)
     if level != "auto":
         if not (at_level := event == (level == "event")).any():
             raise ValueError(f"{file} has no observations at level={level!r}")
         chosen &= at_level
-    observations = observations.filter(["eventStart", *_OPTIONAL["observations"].split()])
+    observations = observations.filter(["eventStart", *OPTIONAL["observations"]])
     seen, own = _rows(observations.drop(columns="eventEnd", errors="ignore"), chosen), owner[chosen]
-    stamps = read_stamps(seen["eventStart"], file, None)
+    timed = seen["eventStart"].notna().to_numpy()
+    stamps = read_stamps(seen["eventStart"][timed], file, None)
     for times in (*survey.deployed, stamps):
         if timezone is None and not times.zoned.all():
             raise ValueError(
@@ -139,7 +136,8 @@ def read_camtrap_dp(
                 "pass timezone=, the zone of the times that have none"
             )
     occasions = survey.occasions(stamps, calendar, timezone, False)
-    time, media = survey.clock.place(stamps, exact=False), ~event[chosen]
+    time, media = np.zeros(len(seen), dtype=np.int64), ~event[chosen]
+    time[timed] = survey.clock.place(stamps, exact=False)
     counts = np.ones(len(seen), dtype=bool)
     if level == "auto" and media.any():
         classified = wanted & event & (kind != _TYPES.index("unclassified")) & (owner >= 0)
@@ -154,113 +152,16 @@ def read_camtrap_dp(
     unknown = counts & (own < 0)
     faults = {
         f"of an unknown deployment ({listing(strangers[seen.index[unknown]].unique())})": unknown,
-        "outside the deployment's start and end": counts & outside & ~unknown,
+        "with no time": counts & ~timed & ~unknown,
+        "outside the deployment's start and end, or in an outage": counts
+        & timed
+        & outside
+        & ~unknown,
     }
     dropped = report_strays(faults, seen["eventStart"], file, strays)
-    counts &= ~outside & ~unknown
+    counts &= timed & ~outside & ~unknown
     first, sizes = _records(_rows(seen, counts), own[counts], time[counts], media[counts], file)
     return survey.table(occasions, row[counts][first], sizes, dropped)
-
-
-class Package:
-    """A package's descriptor, and the tables that it names."""
-
-    def __init__(self, path: Path) -> None:
-        descriptor = path / "datapackage.json" if path.is_dir() else path
-        if descriptor.suffix.lower() != ".json" or not descriptor.is_file():
-            raise FileNotFoundError(
-                f"there is no datapackage.json at {show(str(path))}; give the folder of a package "
-                "that has been downloaded and unzipped"
-            )
-        self.folder = descriptor.parent.resolve()
-        try:
-            self.about = json.loads(descriptor.read_bytes())
-        except ValueError as fault:
-            raise ValueError(f"{descriptor.name} is not valid JSON: {fault}") from None
-
-    def taxa(self) -> dict[str, str]:
-        """Map each name that the package lists to its scientific name."""
-        taxa = [taxon for taxon in _part(self.about, "taxonomic", list) if isinstance(taxon, dict)]
-        return {
-            str(name): taxon["scientificName"]
-            for taxon in taxa
-            if _part(taxon, "scientificName", str)
-            for name in (*_part(taxon, "vernacularNames", dict).values(), taxon["scientificName"])
-        }
-
-    def _resource(self, name: str) -> tuple[dict[str, Any], Path]:
-        found = [r for r in _part(self.about, "resources", list) if _part(r, "name", str) == name]
-        if len(found) != 1:
-            raise ValueError(f"datapackage.json must have one resource named {name!r}")
-        given = found[0].get("path")
-        given = given[0] if isinstance(given, list) and len(given) == 1 else given
-        if not isinstance(given, str):
-            raise ValueError(f"datapackage.json must give one file as the path of {name!r}")
-        remote = re.match(r"[a-zA-Z][\w+.-]*:|[/\\]", given)
-        if remote or not (path := (self.folder / given).resolve()).is_relative_to(self.folder):
-            raise ValueError(
-                f"datapackage.json has the path {given!r} for {name!r}, which is not inside the "
-                "folder. Nothing is fetched: put the file there, and give its name as the path"
-            )
-        return found[0], path
-
-    def table(self, name: str) -> tuple[pd.DataFrame, str]:
-        """Read a table under the standard's column names, and give its file's name too."""
-        resource, path = self._resource(name)
-        fields = {key.lower(): key for key in f"{_REQUIRED[name]} {_OPTIONAL[name]}".split()}
-        if path.suffix == ".parquet":
-            frame = pd.read_parquet(path).reset_index(drop=True)
-        else:
-            try:
-                frame = _read_csv(path, resource, fields, name)
-            except UnicodeError as fault:
-                raise ValueError(
-                    f"{path.name} is not in the encoding that datapackage.json gives ({fault}); "
-                    "save it as UTF-8, or correct the resource's 'encoding'"
-                ) from None
-            except (ValueError, LookupError) as fault:
-                raise ValueError(f"{path.name}: {fault}") from None
-        frame = frame.rename(columns=lambda key: fields.get(plain(key), key))
-        if lacking := [key for key in _REQUIRED[name].split() if key not in frame]:
-            raise ValueError(
-                f"{path.name} has no column {listing(lacking)}, which Camtrap DP has since "
-                "version 1.0; for other layouts, use from_records"
-            )
-        return without_blank_rows(frame.set_axis(frame.index + 2)), path.name
-
-
-def _part(whole: Any, key: str, kind: type) -> Any:
-    """Get a member of a JSON object, or an empty one if it is absent or of another kind."""
-    value = whole.get(key) if isinstance(whole, dict) else None
-    return value if isinstance(value, kind) else kind()
-
-
-def _read_csv(
-    path: Path, resource: dict[str, Any], fields: dict[str, str], name: str
-) -> pd.DataFrame:
-    options = {"encoding": _part(resource, "encoding", str) or "utf-8", "index_col": False}
-    options |= {"skip_blank_lines": False, "skipinitialspace": True, "keep_default_na": False}
-    for separator in _part(resource.get("dialect"), "delimiter", str) + ";\t,":
-        header = pd.read_csv(path, sep=separator, nrows=0, **options).columns
-        if "deploymentid" in map(plain, header):
-            break
-    else:
-        raise ValueError(
-            f"the first line must be the header, with a column 'deploymentID', but it has "
-            f"[{listing(header, 4)}]; remove any title or blank line above the header"
-        )
-    known = [key for key in header if plain(key) in fields]
-    if twice := [key for key in known if f"{key}.1" in header]:
-        raise ValueError(f"several columns are named {listing(twice)}")
-    missing = ["", *(_part(resource.get("schema"), "missingValues", list) or _MISSING)]
-    # pandas reads a large file several times faster if it may choose the types itself.
-    text = [key for key in known if name == "deployments" or plain(key) == "deploymentid"]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-        frame = pd.read_csv(
-            path, sep=separator, dtype=dict.fromkeys(text, str), na_values=missing, **options
-        )
-    return frame if name == "deployments" else frame[known]
 
 
 def _choices(values: pd.Series, allowed: list[str], file: str) -> Array:
@@ -273,22 +174,14 @@ def _choices(values: pd.Series, allowed: list[str], file: str) -> Array:
 
 
 def _typed(deployments: pd.DataFrame, file: str) -> pd.DataFrame:
-    """Read the standard's numbers and flags, and leave out the optional columns that are empty."""
+    """Read the standard's flags, and leave out the optional columns that are empty."""
     columns = {}
     for name, values in deployments.items():
         given = values.dropna()
-        if name in _NUMBERS:
-            text = given.astype(str)
-            # A comma before three digits may separate thousands, but not in degrees.
-            comma = "," if name in ("latitude", "longitude") else r",(?!\d{3}\s*$)"
-            numbers = pd.to_numeric(text.str.replace(comma, ".", regex=True), errors="coerce")
-            if (bad := numbers.isna().to_numpy()).any():
-                raise ValueError(f"{cell(file, given, bad)}; write it as a number such as 1250.5")
-            values = numbers.reindex(values.index)
-        elif name in ("timestampIssues", "baitUse"):
+        if name in ("timestampIssues", "baitUse"):
             flags = _choices(given, ["false", "true", "0", "1"], file) % 2 == 1
             values = pd.Series(flags, given.index).reindex(values.index)
-        if len(given) or name in _REQUIRED["deployments"].split():
+        if len(given) or name in REQUIRED["deployments"]:
             columns[name] = values
     return pd.DataFrame(columns)
 
@@ -373,6 +266,7 @@ def _in_events(
 
     def covered(rows: Array) -> Array:
         found = pd.Index(keys).isin(event_keys[rows]) & (keys >= 0)
+        rows = rows & events["eventStart"].notna().to_numpy()
         if found.all() or not rows.any():
             return found
         starts = events["eventStart"][rows]
@@ -410,9 +304,7 @@ def _records(
     """
     sizes = read_sizes(seen["count"], file) if "count" in seen else np.ones(len(seen))
     # Most observations are the only one of their event, and need no grouping.
-    moment = time * (owner.max(initial=0) + 1) + owner
-    ordered = np.sort(moment)
-    alone = ~media & ~pd.Index(moment).isin(ordered[1:][np.diff(ordered) == 0])
+    alone = ~media & ~pd.Index(time * (owner.max(initial=0) + 1) + owner).duplicated(keep=False)
     rows = np.flatnonzero(~alone)
     seen, owner, time, media = seen.iloc[rows], owner[rows], time[rows], media[rows]
     if "observationID" in seen:

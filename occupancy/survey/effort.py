@@ -131,16 +131,8 @@ class Occasions:
         row = np.searchsorted(self._edges, marks - (marks == end), "right") - 1
         row[marks > end] = -1
         watched = (time >= self.first[site]) & (time <= self.last[site])
-        line = np.where(watched, time + self._shift[site], -1) + 2
-        # Searching is slow. Most records are in a slice of the line that has no mark to search for.
-        marks, bits = marks + 2, int(self._edges[-1] >> 18).bit_length()
-        slices = np.arange((marks[-1] >> bits) + 1) << bits
-        by_slice = row[np.searchsorted(marks, slices, "right") - 1]
-        by_slice[marks >> bits] = -2
-        found = by_slice[line >> bits]
-        rest = np.flatnonzero(found == -2)
-        found[rest] = row[np.searchsorted(marks, line[rest], "right") - 1]
-        return found
+        line = np.where(watched, time + self._shift[site], -1)
+        return row[np.searchsorted(marks, line, "right") - 1]
 
     def longest(self, running: Periods, site: Array) -> Array:
         """Find the deployment that ran for longest in each row, or -1 if there was no effort."""

@@ -34,3 +34,8 @@ def made_in_order(site: Array, time: Array | None, made: Array) -> tuple[Array, 
     number = np.arange(len(rows)) - np.searchsorted(site[rows], site[rows])
     distinct, shared = np.unique(time[rows], return_inverse=True)
     return rows, shared, shared if len(distinct) < 2 * (number.max() + 1) else number
+
+
+def wraps_around(numbers: Array, cycle: int) -> bool:
+    """Whether numbers lie closer together as years without their century: 98, 99, 00, 01."""
+    return bool(np.diff(np.sort(numbers)).max(initial=0) > max(cycle - np.ptp(numbers), cycle / 2))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -62,10 +63,12 @@ class _Lines:
         cells = _cells(line, self.commas)
         while len(cells) > widths[0] and not cells[-1]:
             cells.pop()
-        if widths == (1,) and len(cells) > 1:
+        if widths == (1,):
             # One value may hold spaces and commas, unless they part numbers.
             value = line.rstrip(_PADDING).lstrip(' "')
-            if number(value) is not None or ("\t" not in value and None in map(number, cells)):
+            if number(value) is not None or (
+                cells[1:] and "\t" not in value and None in map(number, cells)
+            ):
                 cells = [value]
         if len(cells) not in widths:
             raise error(
@@ -76,18 +79,10 @@ class _Lines:
 
 
 def _cells(line: str, commas: bool) -> list[str]:
-    """Split a line. Unless `commas` separate values, one between digits is part of a number."""
-    line = line.strip(" \x1a")
-    words = [word.strip('"') for word in line.split() if "," in word]
-    if "\t" in line or ";" in line:
-        separator = "\t" if "\t" in line else ";"
-    elif words and (commas or None in map(number, words)):
-        separator = ","
-    else:
-        separator = r"\s+"
-    quoted = separator != "\t" and '"' in line
-    outside_quotes = r'(?=(?:[^"]*"[^"]*")*[^"]*$)' if quoted else ""
-    return [cell.strip(' "') for cell in re.split(separator + outside_quotes, line)]
+    """Split a line at its tabs or semicolons, at `commas` if the file has those, or at spaces."""
+    delimiter = next((mark for mark in "\t;" + "," * commas if mark in line), " ")
+    cells = next(csv.reader([line.strip(" \x1a")], delimiter=delimiter, skipinitialspace=True))
+    return [cell.strip() for cell in cells] or [""]
 
 
 @dataclass

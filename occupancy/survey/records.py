@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeAlias
@@ -22,6 +21,7 @@ from binaryseq.basics import (
 )
 from binaryseq.frames import as_frame, column, group_codes, match, unified
 from occupancy.survey.effort import Align, Calendar, Occasions, Periods
+from occupancy.survey.species import recorded_species
 from occupancy.survey.timestamps import (
     DAY,
     Clock,
@@ -35,7 +35,6 @@ from occupancy.survey.wide import covariate_values
 
 Strays: TypeAlias = Literal["raise", "drop"]
 
-_SPECIES = re.compile(r"species([\s._]?name)?|(scientific|common)[\s._]?name|taxon", re.IGNORECASE)
 _PROBLEM = re.compile(r"problem(\d+)[._](from|to)", re.IGNORECASE)
 
 
@@ -80,7 +79,7 @@ def from_records(
     species : label or list of labels, optional
         Whose records count, in any letter case. It is needed if the records have several.
     species_column : column, optional
-        By default the one with a name such as ``species`` or ``scientificName``.
+        By default any with a name such as ``species``, ``scientificName`` or ``common_name``.
     individuals : column, optional
         The number of animals in each record, to be summed. An empty cell is 1.
     outages : DataFrame, optional
@@ -95,10 +94,11 @@ def from_records(
     whole_last_day : bool, default False
         Whether an `end` with no clock time means the close of that day, and not its beginning.
     dayfirst : bool, optional
-        Whether the text ``01/02/2024`` is in February. It is needed if a column does not show it.
+        Whether the text ``01/02/2024`` is in February. It is needed if a column does not show it,
+        and for years of two digits.
     strays : {"raise", "drop"}, default "raise"
         A record with no time, at an unknown site, outside every deployment or in an outage is an
-        error, or is left out with a warning.
+        error, or is left out with a warning. So is a deployment with no start or no end.
 
     Returns
     -------
@@ -126,13 +126,15 @@ def from_records(
     for role, name in {"site": site, "time": time, "start": start, "end": end}.items():
         if np.ndim(name):
             raise TypeError(f"{role} must be the name of one column; got {type(name).__name__}")
-    frame = _table(records, "records")
+    frame = as_table(records, "records")
     places, times = column(frame, site, "records"), column(frame, time, "records")
-    chosen = _of_species(frame, species, species_column)
-    tables = _table(deployments, "deployments"), _table(outages, "outages")
-    survey = Survey(*tables, (site, start, end), dayfirst)
+    chosen = recorded_species(frame, species, species_column)
+    placed_out = as_table(deployments, "deployments")
+    idle = idle_deployments(placed_out, (start, end), "deployments", strays)
+    survey = Survey(placed_out[~idle], (site, start, end), dayfirst)
+    survey.add_outages(as_table(outages, "outages"), (site, start, end))
 
-    timed = chosen & ~_blank(times)
+    timed = chosen & ~blank(times)
     stamps = read_stamps(times if timed.all() else times[timed], "records", dayfirst)
     occasions = survey.occasions(stamps, calendar, timezone, whole_last_day)
     codes = positions(places, survey.sites)
@@ -156,7 +158,7 @@ def from_records(
     return survey.table(occasions, row[kept], sizes, dropped)
 
 
-def _table(data: Any, name: str) -> pd.DataFrame:
+def as_table(data: Any, name: str) -> pd.DataFrame:
     """Take a table, which may have no rows, without its blank lines."""
     if data is None and name == "outages":
         return pd.DataFrame()
@@ -168,14 +170,14 @@ def _table(data: Any, name: str) -> pd.DataFrame:
 
 
 def without_blank_rows(frame: pd.DataFrame) -> pd.DataFrame:
-    blank = np.arange(len(frame))
+    empty = np.arange(len(frame))
     for j in range(frame.shape[1]):
         cells = frame.iloc[:, j]
-        blank = blank[_blank(cells if len(blank) == len(frame) else cells.iloc[blank])]
-    return frame.iloc[np.delete(np.arange(len(frame)), blank)] if len(blank) else frame
+        empty = empty[blank(cells if len(empty) == len(frame) else cells.iloc[empty])]
+    return frame.iloc[np.delete(np.arange(len(frame)), empty)] if len(empty) else frame
 
 
-def _blank(values: pd.Series) -> Array:
+def blank(values: pd.Series) -> Array:
     missing = values.isna().to_numpy()
     if values.dtype.kind not in "OU":
         return missing
@@ -188,60 +190,9 @@ def positions(values: pd.Series, known: Iterable[Any]) -> Array:
     return np.r_[match(found.tolist(), known), -1][codes]
 
 
-def _of_species(frame: pd.DataFrame, species: Any, name: Any) -> Array:
-    if name is None:
-        names = [name for name in frame.columns if _SPECIES.fullmatch(str(name).strip())]
-        names = [name for name in names if name.strip().lower() == "species"] or names
-        if not names and species is None:
-            return np.ones(len(frame), dtype=bool)
-        if not names:
-            raise ValueError(
-                f"records: there is no column 'species' among [{listing(frame.columns, 20)}]; "
-                "name it with species_column="
-            )
-        name = names[0]
-    values = column(frame, name, "species_column")
-    if species is not None:
-        return is_species(values, species, "records")
-    found = {plain(label): label for label in values.unique()}
-    if len(found) > 1:
-        raise ValueError(
-            f"records: column {show(values.name)} has several species "
-            f"({listing(sorted(found.values(), key=str))}); choose one with species="
-        )
-    return np.ones(len(frame), dtype=bool)
-
-
-def plain(label: Any) -> str:
-    """Write a name without its letter case and stray spaces."""
-    return "" if pd.isna(label) else " ".join(str(label).casefold().split()).removesuffix(".0")
-
-
-def is_species(
-    values: pd.Series, species: Any, table: str, listed: Mapping[str, str] | None = None
-) -> Array:
-    """Mark the rows of the species. `listed` maps other names that are no error to labels."""
-    codes, found = pd.factorize(values)
-    labels = values.cat.categories if isinstance(values.dtype, pd.CategoricalDtype) else found
-    names = [*(listed or {}).items(), *((label, label) for label in labels)]
-    spelt = {plain(name): name for name, _ in names if plain(name)}
-    wanted = [*species] if pd.api.types.is_list_like(species) else [species]
-    for name in wanted or [None]:
-        if plain(name) not in spelt:
-            near = [spelt[key] for key in difflib.get_close_matches(plain(name), spelt)]
-            hint = f"did you mean {listing(near)}?"
-            raise ValueError(
-                f"{table}: column {show(values.name)} has no species {show(name)}; "
-                + (hint if near else f"it has [{listing(sorted(spelt.values(), key=str), 20)}]")
-            )
-    asked = set(map(plain, wanted))
-    meant = {plain(label) for name, label in names if plain(name) in asked}
-    return np.array([*(plain(label) in meant for label in found), False])[codes]
-
-
 def read_sizes(values: pd.Series, table: str) -> Array:
     """Read numbers of animals. A record that gives none has one at least."""
-    codes, found = pd.factorize(values.mask(_blank(values)))
+    codes, found = pd.factorize(values.mask(blank(values)))
     numbers = pd.to_numeric(pd.Series(found.tolist(), dtype=object), errors="coerce")
     sizes = np.r_[numbers.to_numpy(dtype=float), 1.0][codes]
     if (bad := ~np.isfinite(sizes) | (sizes < 1) | (sizes > np.floor(sizes))).any():
@@ -249,6 +200,25 @@ def read_sizes(values: pd.Series, table: str) -> Array:
             f"{cell(table, values, bad)}; a number of animals must be whole, and 1 or more"
         )
     return sizes
+
+
+def idle_deployments(frame: pd.DataFrame, ends: Iterable[Any], table: str, strays: Strays) -> Array:
+    """Mark the deployments that lack a start or an end, after an error or a warning."""
+    idle = np.zeros(len(frame), dtype=bool)
+    for values in (column(frame, key, table) for key in ends):
+        idle |= blank(values)
+        if idle.any() and (strays == "raise" or idle.all()):
+            raise ValueError(
+                f"{cell(table, values.mask(idle), idle)}; fill it in, or to leave out the "
+                "deployments that never ran, pass strays='drop'"
+            )
+    if idle.any():
+        warn(
+            f"Left out of {table}: {counted(int(idle.sum()), 'deployment')} with no start or no "
+            f"end, in row {listing(frame.index[idle], 20)}.",
+            MissingDataWarning,
+        )
+    return idle
 
 
 def report_strays(
@@ -269,21 +239,22 @@ def report_strays(
     return times.index[np.any([*faults.values()], axis=0)].tolist()
 
 
+# The deployments or sites that were out of action, and from when to when.
+Outages: TypeAlias = tuple[Array, list[Stamps]]
+
+
 class Survey:
     """The sites, their deployments and outages, and the table that is made for them."""
 
     def __init__(
         self,
         deployments: pd.DataFrame,
-        outages: pd.DataFrame,
         names: tuple[Any, Any, Any],
         dayfirst: bool | None,
         table: str = "deployments",
     ) -> None:
-        def stamps(frame: pd.DataFrame, keys: Iterable[Any], table: str) -> list[Stamps]:
-            return [read_stamps(column(frame, key, table), table, dayfirst) for key in keys]
-
         site, *ends = names
+        self.dayfirst, stamps = dayfirst, self._stamps
         if not len(deployments):
             raise ValueError(f"{table} has no rows")
         self.site, self.sites = group_codes([column(deployments, site, table)], table)
@@ -292,19 +263,30 @@ class Survey:
         for name in deployments.columns:
             if found := _PROBLEM.fullmatch(str(name).strip()):
                 problems.setdefault(found[1], {})[found[2].lower()] = name
-        self.problems, self.outages, taken = [], [], [*names]
+        self.problems, self.outages = list[Outages](), list[Outages]()
+        taken = [*names]
         for number, pair in problems.items():
             keys = [pair.get(side, f"Problem{number}_{side}") for side in ("from", "to")]
-            empty = [_blank(column(deployments, key, table)) for key in keys]
+            empty = [blank(column(deployments, key, table)) for key in keys]
             rows = np.flatnonzero(~(empty[0] & empty[1]))
             self.problems.append((rows, stamps(deployments.iloc[rows], keys, table)))
             taken += keys
-        if len(outages):
-            places = column(outages, site, "outages")
-            if ((codes := positions(places, self.sites)) < 0).any():
-                raise ValueError(f"{cell('outages', places, codes < 0)}, which has no deployment")
-            self.outages.append((codes, stamps(outages, ends, "outages")))
         self.covariates = deployments.drop(columns=taken)
+
+    def _stamps(self, frame: pd.DataFrame, keys: Iterable[Any], table: str) -> list[Stamps]:
+        return [read_stamps(column(frame, key, table), table, self.dayfirst) for key in keys]
+
+    def add_outages(
+        self, frame: pd.DataFrame, names: tuple[Any, Any, Any], cameras: pd.Series | None = None
+    ) -> None:
+        """Take in the times when sites were not watched, or else when these `cameras` failed."""
+        if not len(frame):
+            return
+        places = column(frame, names[0], "outages")
+        if ((codes := positions(places, self.sites if cameras is None else cameras)) < 0).any():
+            raise ValueError(f"{cell('outages', places, codes < 0)}, which has no deployment")
+        kind = self.outages if cameras is None else self.problems
+        kind.append((codes, self._stamps(frame, names[1:], "outages")))
 
     def occasions(
         self, records: Stamps, calendar: Calendar, timezone: Any, whole_last_day: bool

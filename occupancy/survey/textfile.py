@@ -117,24 +117,21 @@ def counts(rows: list[Row], missing: Iterable[object]) -> Array:
 def numbers(
     covariates: list[Covariate], decimal: str | None, missing: Collection[str] = ()
 ) -> list[dict[str, float]]:
-    """Give the value of each cell of each covariate. The file shows which decimal mark it uses."""
+    """Give the value of each cell of each covariate. A file has one decimal mark."""
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ','; got {decimal!r}")
     found = [covariate.cells(missing) for covariate in covariates]
-    readings = [
-        _readings(covariate.name, cells, decimal or ".,")
-        for covariate, cells in zip(covariates, found, strict=True)
-    ]
-    commas = {mark for reading in readings if len(reading) == 1 for mark in reading} == {","}
-    chosen = []
-    for covariate, cells, reading in zip(covariates, found, readings, strict=True):
-        values = reading.get("," if commas else ".") or next(iter(reading.values()))
+    marks, doubts = decimal or ".,", []
+    for covariate, cells in zip(covariates, found, strict=True):
         for cell, line in cells.items():
-            if len(reading) == 2 and ("." if commas else ",") in cell:
-                raise error(
-                    line,
-                    f"{covariate.name} is {cell!r}, which could be {reading['.'][cell]:.15g} or "
-                    f"{reading[','][cell]:.15g}; pass decimal='.' or decimal=','",
+            about = f"{covariate.name} is {cell!r}, which"
+            if not (marks := "".join(mark for mark in marks if number(cell, mark) is not None)):
+                reason = "is not a number" if number(cell) is None else "has the other decimal mark"
+                raise error(line, f"{about} {reason}")
+            if len(marks) == 2 and "," in cell:
+                readings = " or ".join(f"{number(cell, mark):.15g}" for mark in marks)
+                doubts.append(
+                    (line, f"{about} could be {readings}; pass decimal='.' or decimal=','")
                 )
             if re.fullmatch(r"-9{3,}", _plain(cell)):
                 caution(
@@ -142,23 +139,9 @@ def numbers(
                     f"{covariate.name} is {cell}, which was read as a number; if it means a "
                     "missing value, replace it with NaN in the table",
                 )
-        chosen.append(values)
-    return chosen
-
-
-def _readings(name: str, cells: dict[str, int], marks: str) -> dict[str, dict[str, float]]:
-    """Read the cells with each decimal mark that suits them all."""
-    readings: dict[str, dict[str, float]] = {mark: {} for mark in marks}
-    for cell, line in cells.items():
-        for mark in list(readings):
-            if (value := number(cell, mark)) is None:
-                del readings[mark]
-            else:
-                readings[mark][cell] = value
-        if not readings:
-            reason = "is not a number" if number(cell) is None else "has the other decimal mark"
-            raise error(line, f"{name} is {cell!r}, which {reason}")
-    return readings
+    if doubts and len(marks) == 2:
+        raise error(*doubts[0])
+    return [{cell: number(cell, marks) or 0.0 for cell in cells} for cells in found]
 
 
 def filled(covariate: Covariate, values: dict[str, float] | dict[str, str], dtype: type) -> Array:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import listing, show
+from binaryseq.basics import check_count, listing, show
 from binaryseq.frames import as_frame, column, key_columns, refuse_totals, unified, without_marks
 from occupancy.survey.detections import (
     LARGEST,
@@ -19,6 +19,7 @@ from occupancy.survey.detections import (
     split_histories,
     unlike_visits,
 )
+from occupancy.survey.occasions import wraps_around
 
 _KEY = re.compile(r"(plot|station|camera|point)|(\w*[\s._-])?id|(site|plot)[\s._-]?(id|no)", re.I)
 
@@ -29,6 +30,7 @@ def to_long(
     *,
     history: Any = None,
     site: Any = None,
+    seasons: Any = None,
     visit_covariates: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
     """Reshape a table with a row for each site into one with a row for each visit.
@@ -44,14 +46,17 @@ def to_long(
         Instead of `visits`: strings such as ``01-0``.
     site : column or list of columns, optional
         What identifies a site. By default the column ``site``, or else the rows numbered from 1.
+    seasons : int, list or dict, optional
+        Divides the visits evenly between so many seasons, or between those with these labels. A
+        dict gives each label's number of visits.
     visit_covariates : dict, optional
-        For each new name, its columns or their prefix.
+        For each new name, its columns or their prefix: one for each visit, or for each season.
 
     Returns
     -------
     DataFrame
-        ``site`` (or the `site` columns), ``visit`` from 1, ``y`` (0, 1, or NaN for no visit), the
-        visit covariates, and all other columns, repeated.
+        ``site`` (or the `site` columns), any ``season``, ``visit`` from 1 in each, ``y`` (0, 1, or
+        NaN for no visit), the visit covariates, and all other columns, repeated.
 
     Examples
     --------
@@ -95,7 +100,15 @@ def to_long(
     if not count:
         raise ValueError("the table has no visits")
     rest = [name for name in frame.columns if name not in {*taken, *own}]
-    names = [*(keys or ["site"]), "visit", "y", *varying, *rest]
+    sizes = _season_sizes(seasons, count)
+    names = [
+        *(keys or ["site"]),
+        *([] if seasons is None else ["season"]),
+        "visit",
+        "y",
+        *varying,
+        *rest,
+    ]
     if len(set(names)) < len(names):
         twice = {name for name in names if names.count(name) > 1}
         raise ValueError(
@@ -105,10 +118,14 @@ def to_long(
     long = frame[keys + rest].iloc[np.arange(len(frame)).repeat(count)].reset_index(drop=True)
     if not keys:
         long["site"] = np.arange(1, len(frame) + 1).repeat(count)
-    long["visit"] = np.tile(np.arange(1, count + 1), len(frame))
+    if seasons is not None:
+        long["season"] = np.tile(sizes.index.repeat(sizes), len(frame))
+    long["visit"] = np.tile(np.concatenate([np.arange(1, n + 1) for n in sizes]), len(frame))
     counts = read_table(table).ravel()
     long["y"] = as_detections(counts)
     for name, columns in varying.items():
+        if seasons is not None and len(columns) == len(sizes):
+            columns = [own for own, size in zip(columns, sizes, strict=True) for _ in range(size)]
         if len(columns) != count:
             raise ValueError(
                 f"{show(name)} has {len(columns)} columns, but there are {count} visits"
@@ -125,13 +142,44 @@ def _columns(frame: pd.DataFrame, given: Any, role: str) -> list[Any]:
     if not isinstance(given, str):
         return [column(frame, name, role).name for name in given]
     pattern = re.compile(rf"\s*{re.escape(given)}[\s._-]*(\d+)\s*", re.IGNORECASE)
-    found = [(int(m[1]), name) for name in frame.columns if (m := pattern.fullmatch(str(name)))]
+    digits = {name: m[1] for name in frame.columns if (m := pattern.fullmatch(str(name)))}
+    found = [(int(text), name) for name, text in digits.items()]
     if not found or len(dict(found)) < len(found):
         raise ValueError(
             f"{role}: expected one column for each visit, named {given}1, {given}2 and so on, "
             f"among {listing(frame.columns, 20)}"
         )
-    return [name for _, name in sorted(found)]
+    numbers, names = np.array([number for number, _ in found]), [name for _, name in found]
+    order = np.argsort(numbers)
+    if np.ptp(numbers) < len(numbers) or len(set(map(len, digits.values()))) > 1:  # a count
+        return [names[j] for j in order]
+    # Codes, such as det991 for the first visit in 1999, must agree with the order of the table.
+    if wraps_around(numbers, 10 ** len(digits[names[0]])):
+        order = np.roll(order, -1 - np.diff(numbers[order]).argmax())
+    if (np.diff(order) < 0).any():
+        raise ValueError(
+            f"{role}: the order in time of {listing(names, 8)} is not clear; pass a list of the "
+            "columns, from the first visit to the last"
+        )
+    return names
+
+
+def _season_sizes(seasons: Any, count: int) -> pd.Series:
+    """Give the number of visits in each season, by its label."""
+    if isinstance(seasons, Mapping):
+        sizes = pd.Series(seasons)
+    else:
+        if not np.iterable(seasons := 1 if seasons is None else seasons):
+            check_count("seasons", seasons)
+            seasons = range(1, seasons + 1)
+        sizes = pd.Series(count // max(len(seasons), 1), list(seasons))
+    whole = sizes.dtype.kind in "iu" and (sizes > 0).all()
+    if not (whole and sizes.sum() == count and sizes.index.is_unique):
+        raise ValueError(
+            f"seasons: the {count} visits do not divide between the seasons {listing(sizes.index)}"
+            "; pass a dict with the number of visits in each"
+        )
+    return sizes
 
 
 def _unnamed_visits(frame: pd.DataFrame, names: list[Any]) -> list[Any]:

@@ -108,7 +108,7 @@ ROWS = [
             f"A million camera records, {name}",
             (cases.cameras, file),
             ("pandas read_csv", None, cases.cameras, file, False),
-            "a fifth as fast",
+            "3 s",
         )
         for name, file in (("from_records", "records"), ("Camtrap DP", "observations"))
     ),

@@ -351,21 +351,23 @@ def test_presence_survey_covariates(saved, separator):
 
 @pytest.mark.parametrize(
     ("reader", "text"),
-    [(read_presence, pao(("x1", "1,250", "3"))), (read_mark, "01 1 1,250 0.5;\n00 1 3 0.5;")],
+    [(read_presence, pao(("x1", "1,250", "3"))), (read_mark, "01 1 1,250 5;\n00 1 3 5;")],
 )
 def test_thousands_or_decimals(saved, reader, text):
     options = {"groups": ["all"]} if reader is read_mark else {}
     with pytest.raises(ValueError, match="could be 1250 or 1.25; pass decimal="):
         reader(saved(text), **options)
     assert by_site(reader(saved(text), decimal=".", **options), "x1") == [1250, 3]
-    assert by_site(reader(saved(text.replace("0.5", "5")), decimal=",", **options), "x1")[0] == 1.25
+    assert by_site(reader(saved(text), decimal=",", **options), "x1")[0] == 1.25
 
 
 def test_presence_other_covariates_show_the_decimal_mark(saved):
     table = read_presence(saved(pao(("a", "1,250", "3"), ("b", "0,5", "1"))))
     assert by_site(table, "a") == [1.25, 3]
-    with pytest.raises(ValueError, match="line 6: a is '1.250'.*decimal="):
-        read_presence(saved(pao(("a", "1.250", "3"), ("b", "0,5", "1"))))
+    table = read_presence(saved(pao(("a", "1.250", "3"), ("b", "0,5", "1"))))
+    assert by_site(table, "a") == [1250, 3]
+    with pytest.raises(ValueError, match="b is '0,5', which has the other decimal mark"):
+        read_presence(saved(pao(("a", "1.25", "3"), ("b", "0,5", "1"))))
 
 
 def test_presence_quote_marks_do_not_hide_tabs(saved):

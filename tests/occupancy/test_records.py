@@ -254,12 +254,12 @@ PARIS = {"timezone": "Europe/Paris"}
         ({"deployments": MAY.assign(end="2024-10-27 02:30"), **PARIS}, "'end'.* ambiguous"),
         ({"records": seen("05/05/2024", "05/06/2024")}, "row 1.*dayfirst=True"),
         ({"records": seen("13/05/2024", "05/13/2024")}, "row 1.* with the day first"),
-        ({"records": seen("2024-05-02", "2023-02-29")}, "row 1, which is not a possible"),
-        ({"records": seen("2024-05-02 25:00")}, "not a possible"),
+        ({"records": seen("2024-05-02", "2023-02-29")}, "row 1, which is not a date"),
+        ({"records": seen("2024-05-02 25:00")}, "row 0, which is not a date"),
         ({"records": seen("2024-05-02", "soon")}, "'soon' in row 1, which is not a date"),
         ({"records": seen(45414.5)}, "45414.5 in row 0, which is not a date"),
         ({"records": seen("2024-05-02", n=1.5), "individuals": "n"}, "'n' has 1.5 in row 0"),
-        ({"deployments": MAY.assign(end="9999-12-31")}, "between the years"),
+        ({"deployments": MAY.assign(end="2255-12-31")}, "between the years"),
         ({"deployments": MAY.assign(end=None)}, "'end' is empty in row 0"),
         ({"deployments": MAY.assign(end="2024-04-01")}, "row 0, which is before its start"),
         ({"deployments": MAY.assign(Problem1_from="2024-05-02")}, "no column 'Problem1_to'"),
@@ -432,3 +432,131 @@ def test_only_files_in_the_folder_are_read(package, tmp_path):
             read_camtrap_dp(package(path=path), "Lynx lynx")
     with pytest.raises(FileNotFoundError, match="no datapackage.json"):
         read_camtrap_dp(tmp_path, "Lynx lynx")
+
+
+@pytest.mark.parametrize(("dayfirst", "month"), [(True, 3), (False, 6)])
+def test_two_digit_years_need_dayfirst(dayfirst, month):
+    out, records = periods(("a", "2023-01-01", "2024-01-01")), seen("6/3/23 4:10", "6/3/2023")
+    table = from_records(records, out, 1, dayfirst=dayfirst)
+    assert table.query("count == 2").date.dt.month.tolist() == [month]
+    with pytest.raises(ValueError, match="'6/3/23 4:10' in row 0, whose year has two digits"):
+        from_records(records, out)
+
+
+@pytest.mark.parametrize("zone", ["+0530", "+05:30", "UTC+0530", " +5:30"])
+def test_an_offset_in_any_spelling(zone):
+    records = seen("2024-05-07T18:15:00Z", "2024-05-07T18:45:00Z", "2024-05-07 24:00")
+    assert from_records(records, MAY, timezone=zone)["count"].tolist() == [1, 2]
+
+
+IMAGES = seen(
+    *["2024-05-02", "2024-05-09", "2024-05-10", "2024-05-11"],
+    genus=["Ursus", "Lepus", "Turdus", "Erithacus"],
+    species=["americanus", "americanus", "migratorius", "rubecula"],
+    common_name=["Black bear", "Lie\u0300vre", "Robin", "Robin"],
+    group=["large", "small", "small", "small"],
+)
+
+
+@pytest.mark.parametrize(
+    ("species", "counts"),
+    [
+        ("black bear", [1, 0]),
+        ("Ursus americanus", [1, 0]),
+        ("Li\u00e8vre", [0, 1]),
+        (["rubecula", "Black bear"], [1, 1]),
+    ],
+)
+def test_a_species_by_any_of_its_names(species, counts):
+    assert from_records(IMAGES, MAY, species=species)["count"].tolist() == counts
+
+
+@pytest.mark.parametrize(
+    ("records", "options", "message"),
+    [
+        (IMAGES, {"species": "americanus"}, "several taxa, 'Ursus', 'Lepus'"),
+        (IMAGES[:2], {}, "several taxa, 'Ursus', 'Lepus'"),
+        (IMAGES, {"species": "robin"}, "several taxa"),
+        (IMAGES, {"species": "large"}, "species_column='group'"),
+        (IMAGES, {"species": "Robin", "species_column": "species"}, "column 'common_name'"),
+        (IMAGES.assign(species=NAN).drop(columns="genus"), {}, "'common_name' has several"),
+        (seen("2024-05-02", species=""), {}, "'species' has no names"),
+        (seen("2024-05-02", species=NAN), {"species": "fox"}, "it has no names"),
+    ],
+)
+def test_names_that_do_not_settle_the_species(records, options, message):
+    with pytest.raises(ValueError, match=message):
+        from_records(records, MAY, **options)
+
+
+def test_a_deployment_that_never_ran_can_be_left_out(package):
+    out = pd.concat([MAY, periods(("b", "", None))], ignore_index=True)
+    with pytest.raises(ValueError, match="'start' is empty in row 1.*strays='drop'"):
+        from_records(seen("2024-05-02"), out)
+    with pytest.warns(MissingDataWarning, match="1 deployment with no start or no end, in row 1"):
+        assert from_records(seen("2024-05-02"), out, strays="drop").y.tolist() == [1, 0]
+    folder = package(swap("04,,,47", "05,,,,,,,\n04,,,47"))
+    with pytest.warns(MissingDataWarning, match="cameras.csv: 1 deployment .* row 5"):
+        assert read_camtrap_dp(folder, "Luchs", strays="drop")[TOTALS].to_numpy().tolist() == LYNX
+
+
+def test_an_observation_with_no_time_is_a_stray(package):
+    folder = package(swap("e2,2024-05-07T22:30:00Z", "e2,"))
+    with pytest.raises(ValueError, match="1 record with no time, in row 6"):
+        read_camtrap_dp(folder, "Luchs")
+    with pytest.warns(MissingDataWarning):
+        assert read_camtrap_dp(folder, "Luchs", strays="drop")["count"].tolist() == [0, 1, 0, 1]
+
+
+@pytest.mark.parametrize("key", [{"deploymentID": "02"}, {"site": "L1"}, {"locationID": "L1"}])
+def test_outages_in_a_package(package, key):
+    outages = key | {"start": ["2024-05-10T00:00+02:00"], "end": ["2024-05-12T12:00+02:00"]}
+    table = read_camtrap_dp(package(), "Luchs", outages=outages)
+    assert table.effort.tolist() == [2, 6.5, 4.5, 7]
+
+
+def numbered(text):
+    """Give identifiers that are equal as numbers."""
+    for old, new in {"e1": "1.1", "e2": "1.10", "o1,": "7,", "o2,": "07,", "m3": "3.0"}.items():
+        text = text.replace(old, new)
+    return text.replace("m4", "3.00").replace("ridge", "ridge #1")
+
+
+@pytest.mark.parametrize(
+    ("edit", "dialect"),
+    [
+        (numbered, {}),
+        (lambda text: text.replace("Lynx lynx", "'Lynx lynx'"), {"quoteChar": "'"}),
+        (swap("Ann", "Ann\\,Bo"), {"escapeChar": "\\"}),
+        (lambda text: "# a, b\n" + numbered(text) + "#o6,03\n", {"commentChar": "#"}),
+        (swap("NA", "\\N"), {"nullSequence": "\\N"}),
+    ],
+)
+def test_a_package_in_its_dialect(package, edit, dialect):
+    table = read_camtrap_dp(package(edit, dialect=dialect), "Lynx lynx")
+    assert table[TOTALS].to_numpy().tolist() == LYNX
+
+
+@pytest.mark.parametrize("header", [False, True])
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_table_in_several_parts(package, header, suffix):
+    folder, (top, *lines) = package(), OBSERVATIONS.splitlines()
+    if suffix == "csv":
+        (folder / "a.csv").write_text("\n".join([top, *lines[:4]]))
+        (folder / "b.csv").write_text("\n".join([top] * header + lines[4:]))
+    else:  # with the standard's marks for a missing value left in it
+        pytest.importorskip("pyarrow")
+        frame = pd.read_csv(folder / "data/seen.csv", dtype=str).fillna("NA" * header)
+        frame[:4].to_parquet(folder / "a.parquet")
+        frame[4:].to_parquet(folder / "b.parquet")
+    descriptor, paths = folder / "datapackage.json", json.dumps([f"a.{suffix}", f"b.{suffix}"])
+    descriptor.write_text(descriptor.read_text().replace('"data/seen.csv"', paths))
+    assert read_camtrap_dp(folder, "Lynx lynx")[TOTALS].to_numpy().tolist() == LYNX
+
+
+def test_a_vernacular_name_of_two_taxa_is_refused(package):
+    descriptor = package() / "datapackage.json"
+    twin = '"Lynx pardinus", "vernacularNames": {"deu": "Luchs"}'
+    descriptor.write_text(descriptor.read_text().replace('"Canis lupus"', twin))
+    with pytest.raises(ValueError, match="several taxa, 'Lynx lynx', 'Lynx pardinus'"):
+        read_camtrap_dp(descriptor, "luchs")

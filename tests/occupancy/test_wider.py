@@ -490,7 +490,6 @@ def test_seasons_may_be_written_in_many_ways():
     for labels in (
         [2001, 2004, 2007],
         ["S9", "S10", "S11"],
-        ["FA11", "SP12", "FA13"],
         pd.to_datetime(["2020-05-01", "2020-11-03", "2021-05-09"]),
         pd.Categorical(ordered.categories, dtype=ordered),
     ):
