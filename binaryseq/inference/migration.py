@@ -32,7 +32,15 @@ for _old, _new in (
     sys.modules.setdefault(_old, sys.modules[_new])
 
 
-def from_format_1(state: Any) -> Any:
+def from_format_1(file: dict[str, Any]) -> dict[str, Any]:
+    """Give the state in format 4. A fit had no scale and no units, as with "nonrobust"."""
+    state = _upgraded(file)
+    if results := state.get("results"):
+        results.update(scale=1.0, textbook=True)
+    return state
+
+
+def _upgraded(state: Any) -> Any:
     """Upgrade the designs, labels and schemes, wherever they lie in a state."""
     if not isinstance(state, dict):
         return state
@@ -45,34 +53,7 @@ def from_format_1(state: Any) -> Any:
             settings = scheme["settings"] if "settings" in scheme else vars(scheme["custom"])
             if settings.get("of") == "<array>":
                 settings["of"] = f"<array of {key}>"
-    return {key: from_format_1(value) for key, value in state.items()}
-
-
-def from_format_2(state: dict[str, Any]) -> dict[str, Any]:
-    """Restate the intercepts that a fit without its data kept as the effects of one level."""
-    results = state["results"]
-    if results and (old := results["known"].pop(("intercepts",), None)):
-        shift, variance = old["shift"][:, None], old["variance"][:, None]
-        sigma = (results["estimate"]["outward"] @ results["estimate"]["point"])[-1]
-        slope = np.hstack(
-            [-variance * old["pull"][:, :-1], 2 * shift * variance / (sigma or 1) ** 3]
-        )
-        level = (
-            [old["labels"]],
-            [np.arange(len(shift))],
-            [[shift, variance[..., None], slope[:, None]]],
-        )
-        results["known"]["effects",] = dict(
-            zip(("labels", "outermost", "paths"), level, strict=True)
-        )
-    return state
-
-
-def from_format_3(state: dict[str, Any]) -> dict[str, Any]:
-    """Mark a fit as having no scale, and as reporting what "nonrobust" does unless it has units."""
-    if results := state.get("results"):
-        results.update(scale=1.0, textbook=not results.get("units"))
-    return state
+    return {key: _upgraded(value) for key, value in state.items()}
 
 
 def from_format_4(state: dict[str, Any]) -> dict[str, Any]:

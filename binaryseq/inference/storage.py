@@ -11,7 +11,7 @@ from typing import Any
 
 from binaryseq.frames import decode, encode
 from binaryseq.inference.fitting import Parts
-from binaryseq.inference.migration import from_format_1, from_format_2, from_format_3, from_format_4
+from binaryseq.inference.migration import from_format_1, from_format_4
 from binaryseq.inference.testing import Fitted
 
 FORMAT = 5
@@ -33,9 +33,11 @@ def _opened(file: dict[str, Any]) -> dict[str, Any]:
             f"this file has format {file['format']}, and this release reads up to format "
             f"{FORMAT}; upgrade binaryseq-occupancy"
         )
+    if file["format"] in (2, 3):
+        raise ValueError(
+            f"this file has format {file['format']}, which no release wrote; fit again"
+        )
     state = from_format_1(file) if file["format"] == 1 else decode(file["state"])
-    state = from_format_2(state) if file["format"] == 2 else state
-    state = from_format_3(state) if file["format"] <= 3 else state
     return from_format_4(state) if file["format"] <= 4 else state
 
 

@@ -172,10 +172,3 @@ def test_other_objects_that_the_first_release_pickled_still_open():
     assert f"{res.llf:.3f}" in summary.as_html()
     assert (power, power.method) == (pytest.approx(binaryseq.power(8, 0, 2)), "exact")
     assert repr(scheme) == "Exponential(decay=0.5)"
-
-
-def test_format_2_keeps_its_sequences_intercepts():
-    folder = ROOT / "tests" / "saved" / "format2"
-    expected = json.loads((folder / "expected.json").read_text())["intercepts"]
-    res = load_pickle(folder / "intercepts_without_data.pickle")
-    assert_allclose(res.get_prediction(expected["new"]).se, expected["se"], rtol=1e-9)
