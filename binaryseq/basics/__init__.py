@@ -7,6 +7,7 @@ from binaryseq.basics.exceptions import (
     CollinearityWarning,
     ConvergenceWarning,
     DataRemovedError,
+    ExtrapolationWarning,
     IdentificationWarning,
     InfeasibleError,
     InferenceWarning,

@@ -37,6 +37,10 @@ class AmbiguousDataWarning(InferenceWarning):
     """The data can be read in two ways; the message says which was taken."""
 
 
+class ExtrapolationWarning(InferenceWarning):
+    """A spline is evaluated outside the range of the data that it was fitted to."""
+
+
 class ConvergenceWarning(InferenceWarning):
     """The optimiser stopped before it reached a maximum."""
 

@@ -21,6 +21,8 @@ CHUNK = 1_000_000
 # Chunks that each worker gets between two updates of the progress bar.
 ROUND = 8
 LIMIT = 100_000_000
+# The most values that a user gets back from simulations, at eight bytes each.
+SIMULATED_LIMIT = 100_000_000
 
 
 def entropy(rng: Seed) -> list[int]:
@@ -56,9 +58,16 @@ def run(task: Task[T], total: int, cost: int, rng: Seed, n_jobs: int | None, lab
     return results
 
 
-def simulations(draw: Draw, total: int, cost: int, rng: Seed, n_jobs: int | None) -> Array:
+def simulations(
+    draw: Draw, total: int, rows: int, cost: int, rng: Seed, n_jobs: int | None
+) -> Array:
     """Stack ``draw(size, generator)`` for a user who wants new data: no seed means a fresh one."""
     check_count("n_simulations", total)
+    if total * rows > SIMULATED_LIMIT:
+        raise SizeLimitError(
+            f"simulate is limited to {SIMULATED_LIMIT:,} values, which is "
+            f"{SIMULATED_LIMIT // rows:,} simulations of these {rows:,} rows; got {total:,}"
+        )
     how = cost, np.random.default_rng(rng), n_jobs, "Simulating"
     return np.concatenate(run(lambda items, source: draw(len(items), source), total, *how))
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+import patsy
+
 from binaryseq.frames.formula import sides
 
 _MARKS = re.compile(r"""'[^']*'|"[^"]*"|\|\||[][(){}|+/:*-]""")
@@ -30,6 +32,8 @@ def _cut(text: str, *signs: str) -> tuple[list[str], list[str]]:
 
 
 def _column(text: str, formula: str) -> str:
+    if wrapped := re.fullmatch(r"(?:C|factor|as\.factor)\((.*)\)", text):
+        text = wrapped[1].strip()  # groups are a factor already
     named = re.fullmatch(r"""([\w.]+)|Q\((['"])(.*)\2\)""", text)
     if named is None:
         raise ValueError(
@@ -45,28 +49,40 @@ def _bar(piece: str) -> tuple[list[str], list[str]] | None:
     return found if found and found[1] else None
 
 
+def _independent_terms(effects: str) -> list[str]:
+    """Split the left side of ``||`` as lme4 does: by term, so a factor's levels stay together."""
+    try:
+        terms = patsy.ModelDesc.from_formula(effects).rhs_termlist
+    except patsy.PatsyError:  # the formula's own reading reports it
+        return [effects]
+    return [f"0 + {term.name()}" if term.factors else "1" for term in terms] or [effects]
+
+
 def split_bars(formula: str) -> tuple[str, list[Bar]]:
     """Give the formula without its random terms, and those."""
     if not isinstance(formula, str) or "|" not in formula:
         return formula, []
-    (left, right), fixed, bars = sides(formula), [], list[Bar]()
-    for term in _cut(right, "+")[0]:
-        pieces, signs = _cut(term, "-", "*", ":", "/", "|", "||")
+    (left, right), fixed, bars = sides(formula), "", list[Bar]()
+    terms, joins = _cut(right, "+", "-")
+    for join, term in zip(["+", *joins], terms, strict=True):
+        pieces, signs = _cut(term, "*", ":", "/", "|", "||")
         if not (any(map(_bar, pieces)) or {"|", "||"} & set(signs)):
-            fixed.append(term)
+            fixed += f" {join} {term}"
             continue
-        found = _bar(pieces[0])
-        if not found or len(found[1]) > 1 or set(signs) - {"-"} or any(map(_bar, pieces[1:])):
+        found = _bar(term)
+        if not found or len(found[1]) > 1 or signs or join == "-":
             raise ValueError(
-                f"formula {formula!r}: a random term stands alone in brackets, as in "
+                f"formula {formula!r}: a random term is added, and stands alone in brackets, as in "
                 "y ~ x + (1 + x | subject). For a logical or, write I(a | b)"
             )
-        fixed += [" - ".join(["1", *pieces[1:]])] * bool(signs)
+        (effects, groups), correlated = found[0], found[1] == ["|"]
         grouping: list[str] = []
-        for level in _cut(found[0][1], "/")[0]:
+        for level in _cut(groups, "/")[0]:
             grouping = grouping + [_column(name, formula) for name in _cut(level, ":")[0]]
-            bars.append(Bar(found[0][0], grouping, found[1] == ["|"]))
-    return (f"{left} ~ {' + '.join(fixed) or '1'}" if bars else formula), bars
+            parts = [effects] if correlated else _independent_terms(effects)
+            bars += [Bar(part, grouping, correlated) for part in parts]
+    fixed = fixed.removeprefix(" + ") if fixed.startswith(" + ") else f"1{fixed}"
+    return (f"{left} ~ {fixed}" if bars else formula), bars
 
 
 def quoted(name: object) -> str:

@@ -50,6 +50,9 @@ class Design:
     # Any terms whose value in one row depends on other rows in a way that was not kept.
     unrepeatable: str = ""
     lagged: Lagged = field(default_factory=dict)
+    # What a lagged factor is where there is no earlier value: the mean of its columns, or for a
+    # categorical one the shares of its levels. Fits that were saved without these have 0.
+    means: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
     def learn(
@@ -63,31 +66,77 @@ class Design:
         variables, index = other or (formula.variables, formula.index)
         if used.all():
             design, matrix, offset = cls._learn(formula, variables, index)
-            return design, *design.zeroed(formula.lacking, matrix, offset)
-        chosen = {name: values[used] for name, values in variables.items()}
-        design, *known = cls._learn(formula, chosen, index[used])
-        spare = ~used & ~missing_rows(variables, len(used))
-        spare &= not design.unrepeatable
-        matrix, offset = design.rows(variables, design.familiar(variables, spare), index, False)
-        matrix[used], offset[used] = known
-        return design, *design.zeroed(formula.lacking, matrix, offset)
+        else:
+            chosen = {name: values[used] for name, values in variables.items()}
+            design, *known = cls._learn(formula, chosen, index[used])
+            spare = ~used & ~missing_rows(variables, len(used))
+            spare &= not design.unrepeatable
+            matrix, offset = design.rows(variables, design.familiar(variables, spare), index, False)
+            matrix[used], offset[used] = known
+        for label, lacks in design.lacking_factors(formula.lacking).items():
+            if (rows := used & ~lacks).any():
+                design.means[label] = design.factor_columns(label, variables, rows).mean(axis=0)
+        return design, design.filled(variables, formula.lacking, matrix), offset
 
     def _source(self, label: str) -> Expression:
         return Expression(self.factors[label].get("source", label))
 
+    def factors_of(self, name: str) -> list[str]:
+        """List the factors that are built from a column."""
+        return [label for label in self.factors if name in self._source(label).values]
+
     def uses(self, name: str) -> Array:
         """Mark which of `names` are built from a column."""
-        users = {label for label in self.factors if name in self._source(label).values}
+        users = set(self.factors_of(name))
         terms = {term["name"] for term in self.terms if users.intersection(term["factors"])}
         return np.array([term in terms for term in self.term_names], dtype=bool)
 
-    def zeroed(
-        self, lacking: dict[str, Array], matrix: Array, offset: Array
-    ) -> tuple[Array, Array]:
-        """Make a lagged column's terms 0 in the rows that lack it."""
-        for name, rows in lacking.items():
-            matrix[np.ix_(rows, self.uses(name))] *= 0.0
-        return matrix, offset
+    def lacking_factors(self, lacking: dict[str, Array]) -> dict[str, Array]:
+        """Mark, for each factor of a lagged column, the rows that have no earlier value."""
+        users = {
+            f: [lacking[n] for n in self._source(f).values if n in lacking] for f in self.factors
+        }
+        return {label: np.any(rows, axis=0) for label, rows in users.items() if rows}
+
+    def factor_columns(self, label: str, variables: dict[str, pd.Series], rows: Array) -> Array:
+        """Give one factor's values in some rows, or the indicators of its levels."""
+        factor, about = next(p for p in self._info().factor_infos.items() if p[0].label == label)
+        width = about.num_columns or len(about.categories)
+        names = [str(j) for j in range(width)]
+        coding = {factor: patsy.ContrastMatrix(np.eye(width), names)} if about.categories else {}
+        alone = OrderedDict({patsy.Term([factor]): [patsy.SubtermInfo([factor], coding, width)]})
+        data = table({k: v[rows] for k, v in variables.items()}, self.variables, int(rows.sum()))
+        with _explained(self.formula):
+            info = patsy.DesignInfo(names, {factor: about}, alone)
+            return np.asarray(patsy.build_design_matrices([info], data, NA_action=_KEEP)[0])
+
+    def filled(
+        self, variables: dict[str, pd.Series], lacking: dict[str, Array], matrix: Array
+    ) -> Array:
+        """Put each lagged factor at its mean in the rows that lack it, and multiply out its terms.
+
+        The fit then does not depend on a covariate's origin or reference level.
+        """
+        factors = self.lacking_factors(lacking)
+        if not factors:
+            return matrix
+        rows = np.any([*factors.values()], axis=0) & ~np.isnan(matrix).any(axis=1)
+        terms, first = (term for term in self.terms if not _is_offset(term["name"])), 0
+        for subterm in (subterm for term in terms for subterm in term["subterms"]):
+            columns = slice(first, first := first + subterm["num_columns"])
+            if factors.keys().isdisjoint(subterm["factors"]) or not rows.any():
+                continue
+            product = np.ones((rows.sum(), 1))
+            for label in subterm["factors"]:
+                values = self.factor_columns(label, variables, rows)
+                if label in factors:
+                    values[factors[label][rows]] = self.means.get(label, 0.0)
+                if label in subterm["contrasts"]:
+                    values = values @ subterm["contrasts"][label][0]
+                # In patsy's order of columns, the first factor varies fastest.
+                product = (values[:, :, None] * product[:, None, :]).reshape(len(values), -1)
+            matrix[rows, columns] = product
+        return matrix
 
     @classmethod
     def _learn(
@@ -199,8 +248,8 @@ class Design:
         lacking = dict[str, Array]()
         if earlier:
             variables, lacking = shifted(variables, lagged, earlier, self.typical)
-        built = self.rows(variables, ~missing_rows(variables, len(frame)), frame.index)
-        return self.zeroed(lacking, *built)
+        matrix, offset = self.rows(variables, ~missing_rows(variables, len(frame)), frame.index)
+        return self.filled(variables, lacking, matrix), offset
 
     @property
     def typical(self) -> dict[str, Any]:

@@ -20,11 +20,12 @@ from binaryseq.frames.columns import column
 from binaryseq.frames.expressions import Expression, reference
 from binaryseq.frames.labels import without_marks
 from binaryseq.frames.lags import Earlier, Lagging, shifted
+from binaryseq.frames.splines import bs
 from binaryseq.frames.times import as_times, time_kind
 
 _UNSAVED = object()
 _OURS = {name: getattr(np, name) for name in "log log2 log10 log1p exp sqrt sin cos".split()}  # noqa: SIM905
-_OURS |= {"offset": np.asarray, "factor": patsy.builtins.C, "np": np, "pd": pd}
+_OURS |= {"offset": np.asarray, "factor": patsy.builtins.C, "bs": bs, "np": np, "pd": pd}
 _R_HABITS = {
     r"\^": "Write a power as I(x**2), and the interactions of terms as (a + b)**2",
     r"\bpoly\b": "Write poly(x, 2) as x + I(x**2); center(x) inside both keeps them apart",

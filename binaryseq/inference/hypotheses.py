@@ -26,6 +26,7 @@ from binaryseq.inference.estimates import Estimates, ModelT
 from binaryseq.inference.fitting import Constraint
 from binaryseq.inference.nesting import as_hypothesis
 from binaryseq.inference.testing import Coefficients, HypothesisTest, Request, chi_square_pvalue
+from binaryseq.report import Summary, Table, interval_heads, number, probability
 
 
 class Tests(Estimates[ModelT]):
@@ -156,12 +157,13 @@ class Tests(Estimates[ModelT]):
             As for `score_test`.
         r_matrix, cov_p, invcov, use_f, df_constraints, scalar : optional
             As in statsmodels. `cov_p`, `invcov` and `df_constraints` give the textbook test with
-            your own variance, and `use_f` refers a chi-square test to the F distribution.
+            your own variance, and `use_f` gives the F statistic. A p-value by chi-square is
+            then by F.
 
         Returns
         -------
         HypothesisTest
-            The statistic is always a scalar in chi-square form.
+            The statistic is a scalar: in chi-square form, unless `use_f` is set.
         """
         if hypothesis is not None and r_matrix is not None:
             raise TypeError("give the hypothesis once, not as both hypothesis and r_matrix")
@@ -171,10 +173,13 @@ class Tests(Estimates[ModelT]):
             test = self._run(null, request)
         else:
             test = self._own_variance(null, request, cov_p, invcov, df_constraints)
-        if use_f and test.source == "chi-square":
-            pvalue = stats.f.sf(test.statistic / test.df, test.df, self.df_resid)
-            return replace(test, pvalue=float(pvalue), source="F")
-        return test
+        if not use_f:
+            return test
+        test = replace(test, statistic=test.statistic / test.df)
+        if test.source != "chi-square" or alternative != "two-sided":
+            return test
+        pvalue = stats.f.sf(test.statistic, test.df, self.df_resid)
+        return replace(test, pvalue=float(pvalue), source="F")
 
     def _own_variance(
         self, null: Constraint, request: Request, cov_p: Any, invcov: Any, df: int | None
@@ -207,7 +212,7 @@ class Tests(Estimates[ModelT]):
             With the calibrated p-value.
         """
         test = _announced(self.wald_test(r_matrix, cov_p=cov_p, invcov=invcov, use_f=True))
-        result = ContrastResults(F=test.statistic / test.df, df_num=test.df, df_denom=self.df_resid)
+        result = ContrastResults(F=test.statistic, df_num=test.df, df_denom=self.df_resid)
         result.pvalue = test.pvalue
         return result
 
@@ -246,7 +251,7 @@ class Tests(Estimates[ModelT]):
         z = (effect - null.values) / np.where(error > 0, error, np.nan)
         textbook = {"effect": effect, "statistic": z, "sd": error, "df_denom": self.df_resid}
         if cov_p is not None:
-            return ContrastResults(**textbook, distribution="norm")
+            return _TextbookContrasts(**textbook, distribution="norm")
         return _Contrasts(textbook, self._coefficients.rougher(n_resamples), null)
 
     def wald_test_terms(
@@ -294,8 +299,28 @@ def _announced(test: HypothesisTest) -> HypothesisTest:
     return test
 
 
-class _Contrasts(ContrastResults):
-    """statsmodels' table of contrasts, with our p-values and intervals."""
+class _TextbookContrasts(ContrastResults):
+    """statsmodels' table of contrasts, whose summary keeps the user's names as text."""
+
+    def summary(
+        self, xname: Sequence[str] | None = None, alpha: float = 0.05, title: str | None = None
+    ) -> Summary:
+        names = self.c_names if xname is None else xname
+        if len(names) != len(self.effect):
+            raise ValueError(f"xname needs {len(self.effect)} names; got {len(names)}")
+        columns = self.effect, self.sd, self.statistic, np.ravel(self.pvalue), self.conf_int(alpha)
+        rows = [
+            [str(name), *map(number, row[:3]), probability(row[3]), *map(number, row[4:])]
+            for name, row in zip(names, np.column_stack(columns), strict=True)
+        ]
+        table = Table(
+            ["", "coef", "std err", "z", "P>|z|", *interval_heads(alpha)], rows, "lrrrrrr"
+        )
+        return Summary("Test for Constraints" if title is None else title, [table], [])
+
+
+class _Contrasts(_TextbookContrasts):
+    """The same with our p-values and intervals."""
 
     def __init__(self, textbook: dict[str, Any], source: Coefficients, null: Constraint) -> None:
         super().__init__(**textbook, distribution="norm")

@@ -6,7 +6,7 @@ from abc import ABC
 from collections.abc import Iterator, Mapping
 from numbers import Real
 from types import SimpleNamespace
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from statsmodels.base.model import GenericLikelihoodModel, GenericLikelihoodModelResults
@@ -36,6 +36,20 @@ from binaryseq.inference.testing import Fitted, HypothesisTest, Policy, Procedur
 _Parts = TypeVar("_Parts", bound=Parts[Any, Any])
 _Results = TypeVar("_Results", bound=GenericLikelihoodModelResults)
 _Self = TypeVar("_Self", bound="Model[Any, Any]")
+Optimiser: TypeAlias = Literal[
+    "newton", "bfgs", "lbfgs", "nm", "powell", "cg", "ncg", "basinhopping", "minimize"
+]
+# These report the likelihood of the `Parts`. Fits and tests do not call them.
+_LIKELIHOOD = (
+    "loglike",
+    "loglikeobs",
+    "nloglike",
+    "nloglikeobs",
+    "score",
+    "score_obs",
+    "hessian",
+    "information",
+)
 
 
 class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
@@ -60,6 +74,7 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
 
     def __init__(self, parts: _Parts) -> None:
         # statsmodels' constructor is not called: it would copy the data and count rows as units.
+        self._refuse_own_likelihood()
         self.parts, self.policy = parts, self._policy_class(parts)
         names, spec = list(parts.names), parts.spec
         self.nobs: int = spec.nobs
@@ -67,6 +82,15 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         self.df_model, self.df_resid = self.nparams - self.k_constant, self.nobs - self.nparams
         self.data = SimpleNamespace(ynames=spec.response)
         vars(self.data).update(xnames=names, param_names=names, cov_names=names)
+
+    def _refuse_own_likelihood(self) -> None:
+        for name in _LIKELIHOOD:
+            if getattr(type(self), name, None) is not getattr(Model, name, None):
+                raise TypeError(
+                    f"{type(self).__name__} defines its own {name}, which fits and tests would not "
+                    "use. To change the likelihood, write a weight scheme, or a latent part as the "
+                    "manual's page on the architecture shows"
+                )
 
     @classmethod
     def from_parts(cls: type[_Self], parts: Parts[Any, Any]) -> _Self:
@@ -207,6 +231,7 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
     def fit(
         self,
         start_params: Any = None,
+        method: Optimiser = "newton",
         *,
         constraints: Any = None,
         cov_type: CovType = "auto",
@@ -222,6 +247,9 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         ----------
         start_params : array_like, optional
             One more starting point. The model's own are always tried too.
+        method : str
+            Any of statsmodels' optimisers, such as "bfgs". They name ways to the same maximum,
+            which is always found here by Newton's method from several starts.
         constraints : str, array_like or (R, q), optional
             Linear restrictions, such as ``"b = 0.5"``.
         cov_type : {"auto", "nonrobust", "cluster"}
@@ -263,6 +291,7 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         >>> SequentialLogit("0001111000").fit(constraints="Intercept = 0").df_modelwc
         1
         """
+        check_option("method", method, Optimiser)
         check_option("penalty", penalty, Penalty)
         self.parts.check_fittable()
         units, clusters = self._units(cov_type, dict(cov_kwds or {}))

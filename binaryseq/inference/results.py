@@ -27,6 +27,10 @@ _SCALED = {
     False: "The scale of {:.4g} enters QAICc alone: the variation between units or clusters has "
     "any overdispersion in it already. With cov_type='nonrobust' it multiplies the variances.",
 }
+_ADAPTIVE = (
+    "{} follows from the earlier responses, as in an adaptive staircase, so nothing is resampled. "
+    "A row that would need that, as with a long memory, has no p-value or interval."
+)
 
 
 class Results(Baseline[ModelT], ABC):
@@ -178,6 +182,9 @@ class Results(Baseline[ModelT], ABC):
                 f"The independent units are the {units}{crossed}: standard errors, tests and "
                 "intervals come from the variation between them."
             )
+        parts = self.model.parts
+        if adaptive := source.remember(lambda: parts.stored and parts.adaptive, "adaptive"):
+            notes.append(_ADAPTIVE.format(adaptive))
         if self.scale != 1:
             notes.append(_SCALED[self.cov_type == "nonrobust"].format(self.scale))
         if len(self._fitted.restriction):
@@ -280,6 +287,15 @@ class Results(Baseline[ModelT], ABC):
             *[("QAICc:", f"{self.qaicc:.3f}")] * (self.scale != 1),
             ("Covariance:", covariance),
         ]
+
+    def _require_checkable(self) -> None:
+        """Refuse a goodness of fit whose simulations would not be comparable with the data."""
+        self.model.parts.require_fixed_covariates()
+        if not self.converged:
+            raise ValueError(
+                "the fit did not converge, so there is no fitted model whose goodness of fit could "
+                "be checked; simplify it, or fit again with start_params or a larger maxiter"
+            )
 
     def _prepare_predictions(self) -> None:
         """Work out and remember what prediction for new data needs from the model's own."""

@@ -5,6 +5,7 @@ With lapses the determinant has the expected weights, since the observed ones ca
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -172,16 +173,36 @@ class Laplace(Differenced):
         return [plain, other][: 1 + (not np.array_equal(plain, other))]
 
     def search(self, likelihood: Batch, constraint: Constraint, start: Array | None) -> Fit:
-        fit, parameters = super().search(likelihood, constraint, start), likelihood.parameters
-        drift, rho = parameters["drift"], parameters["rho"]
-        if start is not None or fit.params[:, drift].all() or constraint.involves(drift):
-            return fit
-        # At a drift of 0 nothing moves rho, so a climb that lands there can miss a fast drift.
+        fit = super().search(likelihood, constraint, start)
+        for again in self._restarts(likelihood, constraint, fit) if start is None else ():
+            other = likelihood.climb(constraint, [again])
+            rows = np.flatnonzero(other.value > fit.value + 1e-6)
+            fit = fit.replacing(rows, other[rows])
+        return fit
+
+    def _restarts(self, likelihood: Batch, constraint: Constraint, fit: Fit) -> Iterator[Array]:
+        """Leave a variance of 0, where nothing moves the parameters that it hides."""
+        parameters = likelihood.parameters
+        drift, sigma, correlation = (parameters[n] for n in ("drift", "sigma", "correlation"))
+        if not (fit.params[:, drift].all() or constraint.involves(drift)):
+            again = fit.params.copy()  # a fast drift may have been missed
+            again[:, drift], again[:, parameters["rho"]] = parameters.start[drift], RHO[0]
+            yield again
+        (first, second), vanished = self.covariance.pairs, fit.params[:, sigma] == 0
+        if not (both := vanished[:, first] & vanished[:, second]).any():
+            return
+        # Two SDs that are each best at 0 may gain together. At 0 the Hessian in them is twice
+        # their correlation times the slope in their covariance, whose top eigenvector is the way.
         again = fit.params.copy()
-        again[:, drift], again[:, rho] = parameters.start[drift], RHO[0]
-        other = likelihood.climb(constraint, [again])
-        rows = np.flatnonzero(other.value > fit.value + 1e-6)
-        return fit.replacing(rows, other[rows])
+        again[:, correlation] = np.where(both, 0.5, again[:, correlation])
+        slope = likelihood.at(again).hessian[:, sigma, sigma] * (2 - np.eye(self.covariance.size))
+        gains, axes = np.linalg.eigh(slope * vanished[:, None] * vanished[:, :, None])
+        if (gains[:, -1] > 1e-6).any():
+            way = axes[..., -1]
+            again[:, sigma] += parameters.start[sigma] * np.abs(way)
+            signs = np.sign(way[:, first] * way[:, second])
+            again[:, correlation] = np.where(both, signs, again[:, correlation])
+            yield again
 
     def climb(self, likelihood: Batch, constraint: Constraint, starts: list[Array]) -> Fit:
         return Chart(likelihood, self.covariance, constraint).climb(starts)

@@ -40,6 +40,7 @@ class Predictions(Results[ModelT]):
             Use each sequence's own random effects and drift, or those of a typical one, which
             are 0. A group whose label was in the fit has its fitted effects. Any other starts
             from 0, and each trial has those that its earlier trials suggest; so does a drift.
+            "typical" needs only the covariates. Without responses it has no history.
         which : {"mean", "linear"}
             The probability, or the linear predictor: its logit, before any lapses.
 
@@ -80,7 +81,7 @@ class Predictions(Results[ModelT]):
         Prediction
             A row for each trial.
         """
-        data = self.model.parts.trials(exog, endog, groups, order)
+        data = self.model.parts.trials(exog, endog, groups, order, effects)
         predict = partial(predictions, self.model.parts.spec, data, self._effects, effects, which)
         return as_asked(Boundary(self._coefficients).prediction(predict), which)
 

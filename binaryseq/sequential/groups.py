@@ -26,8 +26,15 @@ def _with_interval(
 
 
 def _about(spec: Spec, name: str, estimate: Estimate, found: Normal) -> Normal:
-    """Add to departures the coefficient from which they depart, if there is one."""
-    fixed = np.isin(spec.parameters.names, [name, f"{name}:Intercept"])
+    """Add to departures the coefficient from which they depart, if there is one.
+
+    Where slopes were centred, an intercept is that at their origins.
+    """
+    names = np.array(spec.parameters.names)
+    fixed = 1.0 * np.isin(names, [name, f"{name}:Intercept"])
+    for slope, origin in spec.origins.items():
+        scheme = next(effect.scheme for effect in spec.effects if effect.name == slope)
+        fixed += origin * (names == slope) * (name == (scheme or "Intercept"))
     return Normal(found.mean + estimate.finite @ fixed, found.covariance, found.slope + fixed)
 
 

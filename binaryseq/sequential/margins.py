@@ -15,6 +15,7 @@ from binaryseq.inference.fitting import Constraint
 from binaryseq.inference.testing import Coefficients, Request, t_cutoff, t_tail
 from binaryseq.mixed import chance_of
 from binaryseq.report import Summary, Table, interval_heads, number, probability
+from binaryseq.sequential.changes import unit_changes
 from binaryseq.sequential.core import SequentialParts, Source, logits, own_slopes
 
 At: TypeAlias = Literal["overall", "mean"]
@@ -28,7 +29,7 @@ class MarginalEffects:
     ----------
     names : list of str
     margeff, margeff_se : ndarray
-        The change in the probability of a 1 for each unit of a column, and its standard error.
+        The change in the probability of a 1 for each unit of a covariate, and its standard error.
     pvalues : ndarray
         By the delta method; for a b whose test is resampled, that test's.
     """
@@ -113,36 +114,27 @@ def marginal_effects(
     # Units vary in their own averages. That is counted apart, so their effects follow the fit.
     units = source.fitted.units if at == "overall" else None
     eta, gradient, design = eta[used], (design if units is None else total)[used], design[used]
-    places = [
-        j for j in spec.parameters.positions("covariates", "dependence") if np.ptp(design[:, j])
-    ]
-    # A 0/1 column goes from 0 to 1, and the history of one response from -1/2 to +1/2.
-    steps = {
-        j: e
-        for j in places
-        for e in ((-0.5, 0.5), (0, 1))
-        if dummy and np.isin(design[:, j], (0, *e)).all()
-    }
+    changes = list(unit_changes(parts, params, design))
     known = fitted(params) if (spec.terms or spec.unit_slopes.keys) and at == "overall" else None
     if at == "mean":
-        eta, gradient, design = (
-            part.mean(axis=0, keepdims=True) for part in (eta, gradient, design)
-        )
+        eta, gradient = eta.mean(keepdims=True), gradient.mean(axis=0, keepdims=True)
+        changes = [change.averaged() for change in changes]
+
+    def coefficient(j: int, move: Array) -> Array | float:
+        own = own_slopes(parts, known, parts.names[j])
+        return params[j] + move[j] + sum((u + du @ move * bool(units))[c[used]] for u, du, c in own)
 
     def by_trial(move: Array) -> Iterator[Array]:
         moved, rates = eta + gradient @ move, (params + move)[spec.parameters["lapse"]]
         slope = chance_of(moved, rates)[1]
-        for j in places:
-            own = own_slopes(parts, known, parts.names[j])
-            size = (
-                params[j]
-                + move[j]
-                + sum((u + du @ move * bool(units))[codes[used]] for u, du, codes in own)
-            )
-            ends = [
-                chance_of(moved + size * (end - design[:, j]), rates)[0] for end in steps.get(j, ())
-            ]
-            yield ends[1] - ends[0] if ends else slope * size
+        for change in changes:
+            sizes = np.broadcast_arrays(eta, *(coefficient(j, move) for j in change.places))[1:]
+            step = (change.step * sizes).sum(axis=0)
+            if not dummy or change.start is None:
+                yield slope * step
+                continue
+            start = moved + (change.start * sizes).sum(axis=0)
+            yield chance_of(start + step, rates)[0] - chance_of(start, rates)[0]
 
     def effects(move: Array) -> Array:
         return np.array([part.mean() for part in by_trial(move)])
@@ -150,8 +142,10 @@ def marginal_effects(
     moves = 1e-06 * np.diag(1 / np.maximum(np.abs(design).max(axis=0), 1.0))
     still = np.zeros(len(params))
     slopes = np.array([(effects(m) - effects(-m)) / (2 * m.sum()) for m in moves]).T
-    error, rows = estimate.spread(slopes), np.eye(len(params))[places]
-    if units is not None and places:
+    error, rows = estimate.spread(slopes), np.zeros((len(changes), len(params)))
+    for row, change in zip(rows, changes, strict=True):
+        row[change.places] = change.step.mean(axis=1)
+    if units is not None and changes:
         codes = parts.trial_units(units)[used]
         apart = [np.bincount(codes, part - part.mean()) for part in by_trial(still)]
         added = source.fitted.variance.variance_added(
@@ -176,6 +170,5 @@ def marginal_effects(
             ends[j] = np.multiply(source.interval(rows[j], alpha)[:2], slope * measured[j])
         return ends
 
-    return MarginalEffects(
-        [parts.names[j] for j in places], values, errors, pvalues, intervals, title
-    )
+    names = [change.name for change in changes]
+    return MarginalEffects(names, values, errors, pvalues, intervals, title)

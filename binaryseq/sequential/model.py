@@ -204,7 +204,7 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
             A value for each trial.
         """
         parts, fitted = self.parts, partial(Shifts.of, self.parts)
-        data = parts.trials(exog, endog, groups, order)
+        data = parts.trials(exog, endog, groups, order, effects)
         estimate = Estimate.exact(parts.vector(params))
         return as_asked(
             predictions(parts.spec, data, fitted, effects, which, estimate), which

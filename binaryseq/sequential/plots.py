@@ -26,7 +26,7 @@ from binaryseq.report import (
     stated_values,
 )
 from binaryseq.sequential.core import GIVEN_DATES, SequentialParts, Spec
-from binaryseq.sequential.curves import Curves
+from binaryseq.sequential.curves import NEAR, Curves
 
 # A caterpillar plot names its groups if there are no more than this.
 NAMED = 50
@@ -161,7 +161,7 @@ def plot_effect(
     (figure, ax), about = canvas(ax), found[0].about
     choices, several = about.get("choices"), len(found) > 1
     series = [(j, k, last) for j, part in enumerate(found) for k, last in enumerate(part.fitted)]
-    largest = max(found[j].observed[last]["n"].max() for j, _, last in series)
+    largest = max([1, *(n for j, _, last in series for n in found[j].observed[last]["n"])])
     place = partial(from_numbers, about=about) if about["kind"] == "date" else np.asarray
     for number, (j, k, last) in enumerate(series):
         curve, observed = found[j].fitted[last], found[j].observed[last]
@@ -191,6 +191,8 @@ def plot_effect(
     }
     words = [f"at {stated_values(held)}"] * bool(held)
     words += [f"averaged over {literal(', '.join(found[0].averaged))}"] * bool(found[0].averaged)
+    near = list(dict.fromkeys(name for part in found for name in part.near))
+    words += [f"points within {NEAR:g} SD of that {literal(', '.join(near))}"] if near else []
     caption(ax, "; ".join(words))
     label = f"P({spec.response} = {spec.coding[1]}), with {100 * (1 - alpha):g}% interval"
     ax.set(xlabel=literal(variable), ylabel=literal(label), ylim=(-0.02, 1.02))

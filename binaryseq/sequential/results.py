@@ -65,6 +65,10 @@ class SequentialResults(Predictions["SequentialLogit"]):
     ) -> MarginalEffects:
         """Give the effects of the covariates and the history on the probability of a 1.
 
+        A covariate has one effect, through all the powers and interactions that it enters, and a
+        factor has one for each level against the first. A lone transform, such as ``log(x)``, keeps
+        its name and its unit.
+
         Parameters
         ----------
         at : {"overall", "mean"}
@@ -73,7 +77,7 @@ class SequentialResults(Predictions["SequentialLogit"]):
         method : {"dydx"}
             The slope of the probability.
         dummy : bool
-            For a 0/1 column or the last response, take the difference between its two values.
+            For a factor, a 0/1 column or the last response, take the difference between two values.
 
         Returns
         -------
@@ -105,9 +109,10 @@ class SequentialResults(Predictions["SequentialLogit"]):
         DataFrame
             0 and 1, with a column for each simulation.
         """
+        self.model.parts.require_fixed_covariates()
         data, likelihood = self.model.parts.data, self.model.parts.likelihood
         draw = partial(likelihood.simulate, self._fitted.point)
-        x = simulations(draw, n_simulations, likelihood.cost, rng, n_jobs)
+        x = simulations(draw, n_simulations, len(data.x), likelihood.cost, rng, n_jobs)
         return pd.DataFrame(data.by_row(x).T, index=data.index)
 
     @property
@@ -294,6 +299,7 @@ class SequentialResults(Predictions["SequentialLogit"]):
         True
         """
         check_count("lags", lags)
+        self._require_checkable()
         likelihood = self.model.parts.likelihood
         request = resampling(n_resamples, likelihood.cost, alpha, rng, n_jobs)
         return goodness.check(likelihood, self._fitted, lags, request)
@@ -366,8 +372,10 @@ class SequentialResults(Predictions["SequentialLogit"]):
     ) -> Figure:
         """Draw the psychometric curve after each of the two responses, over the binned data.
 
-        A curve averages the fitted probabilities of the trials that follow that response, with
-        the covariate set to each value in turn. A point's area grows with its number of trials.
+        Both curves average the fitted probabilities of the same trials, with the covariate and the
+        last response set to each value in turn. The points are the trials at the title's values,
+        weighted so that each sequence counts the same after either response. A point's area grows
+        with its number of trials.
 
         Parameters
         ----------

@@ -58,7 +58,9 @@ def _alone(parts: SequentialParts, sequences: Array) -> SequentialParts:
     spec = parts.spec.fitting(
         data, dependence=None, terms=(), unit_slopes=UnitSlopes(), random=random
     )
-    return SequentialParts(spec, data)
+    alone = SequentialParts(spec, data)
+    alone.adaptive = parts.adaptive  # one short staircase may not show it
+    return alone
 
 
 def _resolved(
@@ -84,7 +86,7 @@ def _row(
     contrast = 1.0 * (np.array(parts.names) == key)
     procedure = Procedure(SequentialPolicy(parts), Fitted(parts))
     test: Callable[[Request], HypothesisTest] = partial(parts.exact_test, key)
-    if spec.drift or isinstance(exchanges(parts.predictor), str):
+    if spec.drift or parts.adaptive or isinstance(exchanges(parts.predictor), str):
         test = partial(procedure.test, Constraint.single(contrast))
         request = (
             replace(request, n_resamples=min(request.n_resamples, 199)) if spec.wide else request

@@ -58,7 +58,8 @@ def median_unbiased(source: Coefficients, contrast: Array) -> float:
         if parts.stored is None or bounded or fitted.units or fitted.fixed(contrast[None])[0]:
             return np.nan
         unknown = np.isnan(fitted.coefficient(contrast)[0])
-        if unknown or not source.resamples(Constraint.single(contrast, 1.0), Request()):
+        simulated = not unknown and source.resamples(Constraint.single(contrast, 1.0), Request())
+        if not simulated or parts.adaptive:
             return np.nan
         return source.inversion(contrast, Request()).median_unbiased()
 
@@ -101,11 +102,17 @@ def _model_notes(spec: Spec) -> Iterator[str]:
         lagged, names = spec.dependence.lagged, spec.dependence.variables
         now = " at the current trial" * (not lagged)
         yield f"The dependence varies with {', '.join(names)}{now}."
-    designs = filter(None, (spec.design, spec.dependence, *(term.design for term in spec.terms)))
+    designs = [*filter(None, (spec.design, spec.dependence, *(t.design for t in spec.terms)))]
     if lagged_names := list(dict.fromkeys(name for design in designs for name in design.lagged)):
+        filled = "at their means" if any(design.means for design in designs) else "0"
         yield (
-            f"Terms of {', '.join(lagged_names)} are 0 where there is no earlier value. "
+            f"Terms of {', '.join(lagged_names)} are {filled} where there is no earlier value. "
             "Simulations keep them as observed."
+        )
+    for name, origin in spec.origins.items():
+        yield (
+            f"The random slope of {name} is centred at {origin:.10g}, so the SD and correlations "
+            "of its intercept are those at that value."
         )
     if spec.lead:
         opening = "response" if spec.lead == 1 else f"{spec.lead} responses"

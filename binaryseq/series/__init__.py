@@ -1,5 +1,6 @@
 """Binary series in arrays, their grouping, and the predictor of their responses."""
 
+from binaryseq.series.exogeneity import adaptive_covariate, refuse_repeated_history
 from binaryseq.series.grouping import Grouping, Runs
 from binaryseq.series.inputs import (
     labelled,

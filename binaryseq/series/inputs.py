@@ -9,6 +9,7 @@ import pandas as pd
 
 from binaryseq.basics import Array, listing, show
 from binaryseq.frames import (
+    Expression,
     as_frame,
     column,
     completed,
@@ -76,8 +77,13 @@ def read_sources(
     return sources, codings
 
 
-def new_trials(spec: SeriesSpec, exog: Any, endog: Any, groups: Any, order: Any) -> Trials:
-    """Read new data as the model read its own."""
+def new_trials(
+    spec: SeriesSpec, exog: Any, endog: Any, groups: Any, order: Any, typical: bool = False
+) -> Trials:
+    """Read new data as the model read its own.
+
+    A `typical` sequence needs no keys or responses: its rows are then in order, with no history.
+    """
     if spec.design is not None:
         frame = as_frame(exog) if exog is not None else pd.DataFrame(index=as_series(endog).index)
     else:
@@ -86,15 +92,17 @@ def new_trials(spec: SeriesSpec, exog: Any, endog: Any, groups: Any, order: Any)
 
     keys = {"groups": groups, "order": order}
     for role, names in spec.keys.items():
-        if keys[role] is None and names is False:
+        if keys[role] is not None or (typical and not _has_columns(frame, names)):
+            continue
+        if names is False:
             raise ValueError(f"the model was given {role} as an array, so new data need {role}=")
-        keys[role] = names if keys[role] is None else keys[role]
+        keys[role] = names
     sources = {}
     for key, coding in spec.source_codings.items():
         if str(spec.schemes[key].of).startswith(GIVEN):
             raise ValueError(f"{key}: to predict for new data, give of= as the name of a column")
         sources[key] = read_source(frame, spec.schemes[key].of, coding)[0]
-    x = centred(_any_response(spec, frame, endog), spec.coding)
+    x = centred(_any_response(spec, frame, endog, typical), spec.coding)
     keep, _ = placed_rows(frame, x == 0, **keys)
     x, groups, order, frame = (rows_of(p, keep, frame.index) for p in (x, *keys.values(), frame))
     trials = Trials.of(frame, x, groups, order, spec.gaps)
@@ -104,7 +112,11 @@ def new_trials(spec: SeriesSpec, exog: Any, endog: Any, groups: Any, order: Any)
         matrix, offset = spec.design.transform(frame, trials.earlier)
     factors = spec.dependence.transform(frame, trials.earlier)[0] if spec.dependence else None
     trials = trials.including(matrix, offset, factors, {k: v[keep] for k, v in sources.items()})
-    return spec.completed(trials, frame)
+    return spec.typical(trials) if typical else spec.completed(trials, frame)
+
+
+def _has_columns(frame: pd.DataFrame, names: Any) -> bool:
+    return names is not False and set(names if isinstance(names, list) else [names]) <= {*frame}
 
 
 def _new_arrays(spec: SeriesSpec, exog: Any, index: pd.Index) -> tuple[pd.DataFrame, Array]:
@@ -126,12 +138,16 @@ def new_response(spec: SeriesSpec, frame: pd.DataFrame) -> pd.Series:
     return left_side(spec.rule or left, frame, scope).response()
 
 
-def _any_response(spec: SeriesSpec, frame: pd.DataFrame, endog: Any) -> pd.Series:
+def _any_response(spec: SeriesSpec, frame: pd.DataFrame, endog: Any, typical: bool) -> pd.Series:
     if endog is not None:
         return column(frame, labelled(endog, frame), "endog")
-    if spec.formula is not None and (spec.response in frame or not spec.response.isidentifier()):
+    used = set(Expression(spec.rule).values if spec.rule else [spec.response])
+    computed = not spec.response.isidentifier() and not (
+        typical and used - {*spec.scope, "np", "pd", *frame}
+    )
+    if spec.formula is not None and (spec.response in frame or computed):
         return new_response(spec, frame)
-    if len(spec.source_codings) == len(spec.schemes):
+    if typical or len(spec.source_codings) == len(spec.schemes):
         return pd.Series(np.nan, index=frame.index)
     raise ValueError(
         f"a prediction depends on the earlier responses, so new data need {show(spec.response)} "

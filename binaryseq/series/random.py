@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,10 @@ from binaryseq.frames import Bar, Design, Formula, column, constant_within, grou
 from binaryseq.series.layout import scatter
 from binaryseq.series.trials import Level, Trials
 from binaryseq.weights import family
+
+# A slope's covariate is centred if its mean is so many SDs from 0. Otherwise the slope's
+# correlation with the intercept would be too near to 1 for the fit to resolve.
+FAR_FROM_ZERO = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +32,15 @@ class RandomTerm:
     design: Design
     effects: list[tuple[str, int, str | None]]
     level: int = 0  # the place of its grouping, from the outermost
+    origins: dict[str, float] = field(default_factory=dict)  # of the effects that were centred
 
     @classmethod
     def learn(
         cls, bar: Bar, formula: Formula, used: Array, keys: dict[str, list[str]]
     ) -> RandomTerm:
         """`keys` has the schemes for which a name stands; to the formula it is a column of 1."""
-        design, effects = Design.learn(formula, used)[0], list[tuple[str, int, str | None]]()
+        design, matrix, _ = Design.learn(formula, used)
+        effects = list[tuple[str, int, str | None]]()
         if not design.names or design.names != design.columns:
             raise ValueError(f"the random term ({bar.effects} | ...) needs effects, and no offset")
         for j, name in enumerate(design.names):
@@ -48,7 +54,16 @@ class RandomTerm:
             for key in keys[found[0]] if found else [None]:
                 rest = [part for part in parts if part not in found]
                 effects.append((":".join([key, *rest]) if key else name, j, key))
-        return cls(bar.grouping, bar.correlated, design, effects)
+        # Under ``||`` the lags of one scheme are independent, and the levels of a factor are not.
+        correlated = bar.correlated or len(design.names) > 1
+        mean, spread = matrix[used].mean(axis=0), matrix[used].std(axis=0)
+        constant = {key for _, j, key in effects if not spread[j]}
+        origins = {
+            name: round(float(mean[j]), -int(np.floor(np.log10(spread[j]))))
+            for name, j, key in effects
+            if key in constant and 0 < FAR_FROM_ZERO * spread[j] < abs(mean[j])
+        }
+        return cls(bar.grouping, correlated, design, effects, origins=origins)
 
     @property
     def name(self) -> str:
@@ -62,7 +77,8 @@ class RandomTerm:
         """Give each row's (rows, effects), which are NaN where a covariate is missing."""
         keys = {key for _, _, key in self.effects if key}
         frame = frame.assign(**dict.fromkeys(keys | set(map(family, keys)), 1.0))
-        return self.design.transform(frame, trials.earlier)[0][:, [j for _, j, _ in self.effects]]
+        matrix = self.design.transform(frame, trials.earlier)[0]
+        return np.column_stack([matrix[:, j] - self.origins.get(n, 0) for n, j, _ in self.effects])
 
     def state(self) -> dict[str, Any]:
         return vars(self) | {"design": self.design.state()}

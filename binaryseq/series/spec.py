@@ -86,6 +86,10 @@ class SeriesSpec:
         """Add to new `trials` whatever else the model reads from their `frame`."""
         return trials
 
+    def typical(self, trials: Trials) -> Trials:
+        """Do the same for a typical sequence, which is in no group."""
+        return trials
+
     def predictor(self, trials: Trials) -> Predictor:
         """Build it for the model's own trials or for new ones, in the user's units."""
         return trials.predictor(self.schemes)

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import special
 
 from binaryseq.basics import CHUNK, Array
+from binaryseq.inference.fitting import totals
 from binaryseq.series import Layout, Predictor
 from occupancy.detection import Detections
 from occupancy.survey import made_in_order
@@ -24,8 +25,11 @@ def dispersion(likelihood: Detections, params: Array) -> Array:
     return (np.expm1(low - middle) + np.expm1(high - middle)) / STEP**2
 
 
-def compact(likelihood: Detections, times: Array | None) -> tuple[Detections, Array]:
-    """Leave the missed visits out, so that how they were stored cannot change a resample."""
+def compact(likelihood: Detections, times: Array | None) -> tuple[Detections, Array, Array]:
+    """Leave the missed visits out, so that how they were stored cannot change a resample.
+
+    Also gives the new visits' times, and the old place of each new sequence.
+    """
     predictor, layout, units = likelihood.predictor, likelihood.predictor.layout, likelihood.units
     rows, times, _ = made_in_order(layout.owner, times, predictor.used)
     made = layout.sums(predictor.used).astype(int)[units]
@@ -34,13 +38,18 @@ def compact(likelihood: Detections, times: Array | None) -> tuple[Detections, Ar
     place[units[ranking]] = np.arange(len(made))
     order = np.argsort(place[layout.owner[rows]], kind="stable")
     kept = likelihood.select(units[ranking], rows[order], Layout(made[ranking]), place[units])
-    return kept, times[order]
+    return kept, times[order], units[ranking]
 
 
 class Histories:
-    """The sites' histories in time order, in cohorts that were visited on the same occasions."""
+    """The sites' histories in time order, in cohorts that were visited on the same occasions.
 
-    def __init__(self, predictor: Predictor, times: Array | None) -> None:
+    With `seasons`, which label the sequences, no cohort spans two of them.
+    """
+
+    def __init__(
+        self, predictor: Predictor, times: Array | None, seasons: pd.Categorical | None = None
+    ) -> None:
         owner = predictor.layout.owner
         self.visits, _, self.occasion = made_in_order(owner, times, predictor.used)
         found = np.unique(owner[self.visits], return_index=True, return_inverse=True)
@@ -50,6 +59,11 @@ class Histories:
         # Sums of random numbers tell sets of occasions apart, however many there are.
         self._marks = np.random.default_rng(0).random(self.occasion.max() + 1)[self.occasion]
         self.cohort = self._kinds(np.ones(len(self.site)))
+        self.seasons = None if seasons is None else seasons[self.sites]
+        if self.seasons is not None:
+            self.cohort = pd.factorize(
+                self.cohort * len(self.seasons.categories) + self.seasons.codes
+            )[0]
 
     def _kinds(self, chosen: Array) -> Array:
         return pd.factorize(np.bincount(self.site, self._marks * chosen))[0]
@@ -86,10 +100,17 @@ class Histories:
         y = likelihood.y[0]
         marks = np.full((len(self.sites), self.occasion.max() + 1), "-")
         marks[self.site, self.occasion] = np.where(y[self.visits], "1", "0")
-        labels = ["".join(row) for row in marks[self.distinct(y)[0]]]
+        examples = self.distinct(y)[0]
+        labels = ["".join(row) for row in marks[examples]]
+        order = np.argsort(labels)
+        if self.seasons is not None:
+            labels = [
+                f"{s}: {text}" for s, text in zip(self.seasons[examples], labels, strict=True)
+            ]
+            order = order[np.argsort(self.seasons.codes[examples[order]], kind="stable")]
         observed, expected = self.counts(likelihood, 0, params[0])
         table = pd.DataFrame({"observed": observed, "expected": expected}, [*labels, "all others"])
-        return table.sort_index()
+        return table.iloc[np.r_[order, len(order)]]
 
     def repeats(self, y: Array) -> tuple[Array, Array]:
         """Count the detections that the site's next visit repeats, and those expected by chance.
@@ -97,19 +118,29 @@ class Histories:
         That is given each site's total, so differences between sites do not show in it.
         """
         y = y[:, self.visits]
-        totals = np.add.reduceat(y, self.first, axis=1)
+        sums = np.add.reduceat(y, self.first, axis=1)
         observed = (y[:, 1:] * y[:, :-1]) @ (self.number[1:] > 0)
-        return observed, (totals * (totals - 1)) @ (1 / np.bincount(self.site))
+        return observed, (sums * (sums - 1)) @ (1 / np.bincount(self.site))
 
 
 class Frequencies:
-    """Classes of the number of detections at a site, merged until each expects enough sites."""
+    """Classes of the number of detections at a site, merged until each expects enough sites.
 
-    def __init__(self, likelihood: Detections, params: Array) -> None:
-        predictor = likelihood.predictor
+    Any `seasons`, which label the sequences, each have their own counts.
+    """
+
+    def __init__(
+        self, likelihood: Detections, params: Array, seasons: pd.Categorical | None = None
+    ) -> None:
+        predictor, units = likelihood.predictor, likelihood.units
+        self.seasons = None if seasons is None else seasons[units].remove_unused_categories()
+        self.codes = (
+            np.zeros(len(units), int) if self.seasons is None else self.seasons.codes.astype(int)
+        )
         self.most = int(predictor.layout.sums(predictor.used).max())
         self.edges = np.arange(self.most + 1)
-        expected, edges, held = self.counts(likelihood, params)[1][0], [0, 1], 0.0
+        expected = self.counts(likelihood, params)[1].reshape(-1, self.most + 1).mean(axis=0)
+        edges, held = [0, 1], 0.0
         for count in range(1, self.most):
             held += expected[count]
             if held >= LEAST_EXPECTED and expected[count + 1 :].sum() >= LEAST_EXPECTED:
@@ -118,9 +149,12 @@ class Frequencies:
 
     def labels(self) -> list[str]:
         ends = zip(self.edges, [*self.edges[1:] - 1, self.most], strict=True)
-        return [
+        names = [
             f"{low} detections" if low == high else f"{low}-{high} detections" for low, high in ends
         ]
+        if self.seasons is None:
+            return names
+        return [f"{season}: {name}" for season in self.seasons.categories for name in names]
 
     def table(self, likelihood: Detections, params: Array) -> pd.DataFrame:
         observed, expected = self.counts(likelihood, params)
@@ -133,10 +167,11 @@ class Frequencies:
 
     def _tally(self, likelihood: Detections, x: Array) -> Array:
         predictor = likelihood.predictor
-        totals = predictor.layout.sums((x > 0) & predictor.used)[:, likelihood.units]
-        kind = np.searchsorted(self.edges, totals, side="right") - 1
-        kind += len(self.edges) * np.arange(len(x))[:, None]
-        return np.bincount(kind.ravel(), minlength=len(x) * len(self.edges)).reshape(len(x), -1)
+        sums = predictor.layout.sums((x > 0) & predictor.used)[:, likelihood.units]
+        kind = np.searchsorted(self.edges, sums, side="right") - 1
+        cells = len(self.edges) * (self.codes.max() + 1)
+        kind += len(self.edges) * self.codes + cells * np.arange(len(x))[:, None]
+        return np.bincount(kind.ravel(), minlength=len(x) * cells).reshape(len(x), -1)
 
     def counts(
         self, likelihood: Detections, params: Array, simulations: int = SIMULATIONS
@@ -157,7 +192,9 @@ class Frequencies:
             live[1:] += moved[:-1]
         by_site = likelihood.latent.occupancy(likelihood.own(params))[0]
         psi = special.expit(by_site).T[likelihood.units]
-        expected = (chances[:, likelihood.units] * psi).sum(axis=1)
-        expected[0] += (1 - psi).sum(axis=0)
-        below = np.add.reduceat(expected, self.edges[:-1]).T
-        return observed, np.column_stack([below, len(psi) - below.sum(axis=1)])
+        by_site = chances[:, likelihood.units] * psi
+        by_site[0] += 1 - psi
+        below = np.add.reduceat(by_site, self.edges[:-1])
+        classes = np.concatenate([below, 1 - below.sum(axis=0, keepdims=True)])
+        expected = totals(classes.transpose(1, 0, 2), self.codes)
+        return observed, expected.reshape(-1, len(params)).T

@@ -53,6 +53,7 @@ class Subject:
     ordered: bool = True  # False if only each site's number of detections is known
     compact: bool = True  # whether `refitted` can simulate the visits without the missed ones
     varies: bool = False  # whether the model lets p differ between sites at random
+    seasons: pd.Categorical | None = None  # that of each sequence; statistics are summed over them
 
 
 def _choose(subject: Subject, wanted: Discrepancy, longest: int, work: int) -> str:
@@ -75,17 +76,18 @@ def _choose(subject: Subject, wanted: Discrepancy, longest: int, work: int) -> s
 
 
 def goodness_of_fit(subject: Subject, wanted: Discrepancy, request: Request) -> GoodnessOfFit:
-    (likelihood, params), times = subject.fitted, subject.times
+    (likelihood, params), times, seasons = subject.fitted, subject.times, subject.seasons
     if not likelihood.y.any():
         raise ValueError("there are no detections, and so no fit to check")
     by_row = times is None and np.ptp(likelihood.predictor.layout.lengths) > 0
     if subject.compact:
-        likelihood, times = compact(likelihood, times)
-    histories = Histories(likelihood.predictor, times)
+        likelihood, times, sequences = compact(likelihood, times)
+        seasons = None if seasons is None else seasons[sequences]
+    histories = Histories(likelihood.predictor, times, seasons)
     most = np.bincount(histories.cohort[histories.distinct(likelihood.y[0])[0]]).max()
     name = _choose(subject, wanted, histories.longest, int(most) * len(histories.visits))
     whole = name == "mackenzie-bailey"
-    cells = histories if whole else Frequencies(likelihood, params)
+    cells = histories if whole else Frequencies(likelihood, params, seasons)
 
     def measure(batch: Detections, fits: Array) -> Array:
         excess = np.subtract(*histories.repeats(batch.y))
@@ -122,6 +124,8 @@ def goodness_of_fit(subject: Subject, wanted: Discrepancy, request: Request) -> 
             f"Sites have up to {histories.longest} visits, too many here for MacKenzie and "
             "Bailey's statistic; statistic='mackenzie-bailey' gives it anyway."
         )
+    if seasons is not None:
+        notes.append("Each season has its own table, and the statistic is their sum.")
     if whole and by_row:
         notes.append("Occasions are each site's rows in turn; if some are absent, give order=.")
     table, (value, pvalue, c_hat) = cells.table(likelihood, params), statistics.loc[name].tolist()

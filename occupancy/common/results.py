@@ -80,6 +80,7 @@ class OccupancyResultsBase(Results[ModelT]):
             A row for each site that was visited. ``occupancy`` is for whether it had a detection.
             ``detection`` is for their number given at least one, and otherwise NaN.
         """
+        self.model.parts.require_fixed_covariates()
         return quantile_residuals(self._site_counts(), n_simulations, rng, n_jobs)
 
     def power(
@@ -174,6 +175,7 @@ class OccupancyResultsBase(Results[ModelT]):
         >>> check.name, check.statistics["pvalue"]["clumping"].item()
         ('MacKenzie-Bailey goodness of fit', 0.01)
         """
+        self._require_checkable()
         subject = self._subject()
         request = resampling(n_resamples, subject.fitted[0].cost, alpha, rng, n_jobs)
         return goodness_of_fit(subject, statistic, request)

@@ -43,6 +43,9 @@ class Groups(ABC):
     def test(self, weights: Array, null: float, request: Request) -> tuple[float, str]:
         """Give the p-value of a sum being `null`, and how it was obtained."""
 
+    def require_distinct(self, pair: Array) -> None:  # noqa: B027
+        """Refuse two samples that the model cannot tell apart."""
+
     def beyond(self, weights: Array, side: int, alpha: float) -> float:
         """Measure how far 0 lies outside the interval: below it if `side` is -1, or else above."""
         return -side * self.interval(weights, alpha)[side > 0]
@@ -52,9 +55,11 @@ class Groups(ABC):
         levels = self.labels.tolist() if levels is None else list(levels)
         if len(levels) != 2 or not all(level in self.labels for level in levels):
             raise ValueError(f"levels= must pick two of the samples, {listing(self.labels)}")
-        return 1.0 * (
-            np.c_[[self.labels.get_loc(v) for v in levels]] == np.arange(len(self.labels))
-        )
+        if levels[0] == levels[1]:
+            raise ValueError(f"levels= names {listing(levels[:1])} twice")
+        pair = np.c_[[self.labels.get_loc(v) for v in levels]] == np.arange(len(self.labels))
+        self.require_distinct(pair)
+        return 1.0 * pair
 
     def _name(self, pair: Array, sign: str) -> str:
         return f" {sign} ".join(map(str, self.labels[pair.argmax(axis=1)].tolist()))
@@ -132,6 +137,8 @@ class Groups(ABC):
             raise SizeLimitError(f"pairwise is limited to {PAIRWISE_LIMIT} samples; got {count:,}")
         places = list(itertools.combinations(range(count), 2))
         pairs, each = np.eye(count)[places], alpha / len(places)
+        for pair in pairs:
+            self.require_distinct(pair)
         labels = self.labels.tolist()
         index = pd.MultiIndex.from_tuples([(labels[i], labels[j]) for i, j in places])
         table = pd.DataFrame([self.difference(pair, each) for pair in pairs])

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import check_option
+from binaryseq.basics import Array, check_option
 from binaryseq.frames import Design, column, group_codes, quoted, sides
 from binaryseq.inference import Boundary
 from binaryseq.inference.testing import Coefficients
@@ -23,6 +24,7 @@ from binaryseq.report import (
     literal,
     tick,
 )
+from occupancy.checks import Subject
 from occupancy.dynamic.parts import DynamicParts
 from occupancy.regression import Means, OccupancyResults
 from occupancy.regression.core import (
@@ -100,8 +102,24 @@ class DynamicResults(OccupancyResults):
             "same": same
         }
 
+    def _subject(self) -> Subject:
+        data = self._parts.data
+        codes = self._parts.strata()[data.visits.sequence]
+        seasons = pd.Categorical.from_codes(codes, data.grid.seasons.astype(str))
+        return replace(super()._subject(), seasons=seasons)
+
+    def _site_covariates(self, exog: Any) -> Array | None:
+        """Give each season of each site its number, and the means of the site's covariates."""
+        if exog is not None:
+            return None
+        data, count = self._parts.data, len(self._parts.data.grid.sites)
+        season, site = np.divmod(data.grid.by_site, count)
+        designs = (design for design, _ in data.designs.values())
+        means = (pd.DataFrame(d).groupby(np.arange(len(d)) % count).mean() for d in designs)
+        return np.column_stack([season, *(part.to_numpy()[site] for part in means)])
+
     def _compared(self, exog: Any, by: Any) -> Means:
-        return self._samples(exog, by)
+        return replace(self._samples(exog, by), covariates=self._site_covariates(exog))
 
     def mean_occupancy(
         self,

@@ -108,6 +108,8 @@ class OccupancyDepartures(Departures):
                 Check(name, note="it needs three visits to a site, and detections")
                 for name in wanted
             ]
+        if adaptive := self._parts.adaptive:
+            return [Check(name, note=f"{adaptive} follows from the detections") for name in wanted]
         parts = RegressionParts(replace(spec, terms={}), replace(data, groups={}))
         if (share := CHECK_LIMIT / (spec.detection.nobs * len(parts.names))) < 1:
             count = int(place_codes(parts)[0].max()) + 1

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, Criterion
+from binaryseq.frames import quoted
 from binaryseq.inference import (
     Boundary,
     Candidates,
@@ -29,12 +30,17 @@ from occupancy.common import Groups
 
 @dataclass(frozen=True, eq=False)
 class Means(Groups):
-    """`codes` gives the group of each site that `predict` covers, or -1 to leave it out."""
+    """`codes` gives the group of each site that `predict` covers, or -1 to leave it out.
+
+    Samples can be compared only if one of the sites' `covariates` separates them. Without those,
+    it is enough that their means do not move together.
+    """
 
     boundary: Boundary
     predict: Callable[[Estimate], Prediction]
     codes: Array
     labels: pd.Index
+    covariates: Array | None = None
     _edges: dict[float, Array] = field(default_factory=dict)
 
     @cached_property
@@ -70,6 +76,25 @@ class Means(Groups):
         own, (mean, gradient, _) = weights[weights != 0], (v[weights != 0] for v in self._means)
         fitted, gradient = self.boundary.coefficients.fitted, own @ gradient
         return float(own @ mean), float(fitted.estimate.spread(gradient)), fitted.df(gradient)
+
+    def require_distinct(self, pair: Array) -> None:
+        members = [self.codes == code for code in pair.argmax(axis=1)]
+        if self.covariates is None:
+            assert self._sites.gradient is not None
+            distinct = not np.allclose(*(self._sites.gradient[m].mean(axis=0) for m in members))
+        else:
+            one, other = (self.covariates[rows] for rows in members)
+            apart = (one.min(axis=0) > other.max(axis=0)) | (other.min(axis=0) > one.max(axis=0))
+            distinct = apart.any()
+        if not distinct:
+            first, second = self.labels[pair.argmax(axis=1)].to_frame().to_numpy()
+            names = np.array(self.labels.names, dtype=object)[first != second]
+            term = ":".join(f"C({quoted(name)})" for name in names)
+            raise ValueError(
+                f"the model has no term that separates {self._name(pair, 'from')}, so their "
+                f"difference would come from its assumptions and not from the data; add {term} to "
+                "the formula"
+            )
 
     def estimate(self, weights: Array) -> tuple[float, float]:
         value, error, _ = self._delta(weights)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -158,7 +159,13 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         names = list(self.model.parts.spec.occupancy.variables)
         if by is None and len(names) != 1:
             raise ValueError("by= must name the column that marks the samples")
-        return self._samples(exog, names[0] if by is None else by)
+        means, parts = self._samples(exog, names[0] if by is None else by), self.model.parts
+        if exog is None:
+            return replace(means, covariates=parts.data.design)
+        # Samples that the survey did not have are scenarios, which may differ in any way.
+        surveyed = parts.frame is not None and set(means.labels.names) <= set(parts.frame.columns)
+        covariates = parts.spec.occupancy.transform(as_frame(exog))[0] if surveyed else None
+        return replace(means, covariates=covariates)
 
     def mean_occupancy(
         self, exog: Any = None, *, by: Any = None, alpha: float = 0.05
@@ -194,7 +201,8 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         ----------
         by : column or columns, optional
             Marks the samples: by default psi's only covariate, or a dynamic model's seasons. Each
-            mean is over the sample's own sites.
+            mean is over the sample's own sites. Samples that no term of the formula separates
+            are refused.
         exog : DataFrame, optional
             A row for each site. To adjust for covariates, pass the same sites in both samples.
         levels : pair, optional
@@ -295,9 +303,10 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
             A column for each simulation. Missed visits stay NaN, and so do visits that a missing
             covariate left out.
         """
+        self.model.parts.require_fixed_covariates()
         visits, likelihood = self.model.parts.data.visits, self.model.parts.likelihood
         draw = partial(likelihood.simulate, self._fitted.point)
-        x = simulations(draw, n_simulations, likelihood.cost, rng, n_jobs)
+        x = simulations(draw, n_simulations, len(visits.x), likelihood.cost, rng, n_jobs)
         return pd.DataFrame(visits.by_row(x * visits.used).T, index=visits.index)
 
     def bootstrap(

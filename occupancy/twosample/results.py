@@ -265,7 +265,9 @@ class TwoSampleResults(OccupancyResultsBase["TwoSampleOccupancy"]):
 
         if (index := data.result_index) is None:
             index = pd.MultiIndex.from_product([["detected", "detections"], spec.labels])
-        return pd.DataFrame(simulations(draw, n_simulations, len(index), rng, n_jobs).T, index)
+        return pd.DataFrame(
+            simulations(draw, n_simulations, len(index), len(index), rng, n_jobs).T, index
+        )
 
     def bootstrap(
         self, nrep: int = 999, *, rng: Seed = None, n_jobs: int | None = None

@@ -25,6 +25,10 @@ def before(values, k=1):
     return (1.0 * values).groupby([DATA["subject"], DATA["session"]]).shift(k)
 
 
+def filled(values):
+    return values.fillna(values.mean())
+
+
 @pytest.mark.parametrize(
     ("term", "expected"),
     [
@@ -35,31 +39,40 @@ def before(values, k=1):
         ("np.log(lag(rt))", np.log(before(DATA["rt"]))),
         ("lag(correct * (y - 0.5))", before(DATA["correct"] * (DATA["y"] - 0.5))),
         ("I(rt - lag(rt))", DATA["rt"] - before(DATA["rt"])),
-        ("x:lag(rt)", DATA["x"] * before(DATA["rt"])),
+        ("x:lag(rt)", DATA["x"] * filled(before(DATA["rt"]))),
         ("lag(hand)", before(DATA["hand"] == "right")),
         ("lag(C(correct))", before(DATA["correct"])),
         ("lag(Q('rt') > 1)", before(DATA["rt"] > 1)),
     ],
 )
-def test_a_lag_is_the_earlier_trials_value_or_0(term, expected):
+def test_a_lag_is_the_earlier_trials_value_or_the_mean(term, expected):
     shuffled = DATA.sample(frac=1, random_state=0)
     model = build(f"y ~ {term}", shuffled)
     assert model.nobs == len(DATA)
     assert model.exog_names[1].startswith(term)
-    assert_allclose(model.exog[:, 1], expected.fillna(0)[shuffled.index])
+    assert_allclose(model.exog[:, 1], filled(expected)[shuffled.index])
     res = pickle.loads(pickle.dumps(model.fit()))
     assert_allclose(res.predict(DATA), res.predict()[DATA.index])
 
 
-def test_a_missed_trial_and_a_missing_value_contribute_0():
+def test_after_a_missed_trial_or_a_missing_value_it_is_the_mean_too():
     data = DATA.assign(rt=DATA["rt"].mask(DATA.index == 10)).drop(index=20)
-    for gaps, after_gap in (("ignore", DATA["rt"][19]), ("missing", 0)):
+    for gaps, lacking in (("ignore", [11]), ("missing", [11, 21])):
         column = pd.Series(build("y ~ lag(rt)", data, gaps=gaps).exog[:, 1], data.index)
-        assert column[[10, 11, 12, 21]].tolist() == [DATA["rt"][9], 0, DATA["rt"][11], after_gap]
+        expected = data.groupby(KEYS["groups"])["rt"].shift().mask(data.index.isin(lacking))
+        assert_allclose(column, filled(expected))
+
+
+def test_lagged_factors_multiply_out_at_their_shares():
+    data = DATA.assign(f=np.arange(len(DATA)) % 7 % 3)
+    model = build("y ~ C(hand) * lag(C(f))", data)
+    shares = [filled(before(data["f"] == level)) for level in (1, 2)]
+    right = data["hand"] == "right"
+    assert_allclose(model.exog[:, 2:6].T, [*shares, *(right * share for share in shares)])
 
 
 def test_lags_in_dependence_and_random_terms_and_for_a_single_new_trial():
-    data = DATA.assign(won=before(DATA["correct"]).fillna(0))
+    data = DATA.assign(won=filled(before(DATA["correct"])))
     typed, by_hand = (
         build(f"y ~ x + (1 + {term} || subject:session)", data, dependence=f"~ {term}").fit()
         for term in ("lag(correct)", "won")

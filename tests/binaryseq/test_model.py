@@ -347,7 +347,7 @@ def test_the_kernel(data):
         (lambda d: build(d.assign(trial=d["trial"] * 10**6), gaps="missing"), ValueError, "limit"),
         (lambda d: build(d, "y ~ z"), ValueError, "no column 'z'"),
         (lambda d: build(d.assign(x=np.inf)), ValueError, "'x' is inf in row 0"),
-        (lambda d: build(d).fit(method="bfgs"), TypeError, "method"),
+        (lambda d: build(d).fit(method="exact"), ValueError, "method"),
         (lambda d: build(d).fit(cov_type="HC3"), ValueError, "'nonrobust', 'cluster'"),
         (lambda d: build(d).score_test("c = 0"), ValueError, "'Intercept', 'x', 'b', 'sigma'"),
         (lambda d: build(d).score_test(method="boot"), ValueError, "method must be one of"),

@@ -1,6 +1,7 @@
 """What a statsmodels user reaches for: the null model, residuals, logits and tables."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit, logit
 
-from binaryseq import SequentialLogit
+from binaryseq import SequentialLogit, SizeLimitError
 from occupancy import (
     DynamicOccupancy,
     Occupancy,
@@ -182,3 +183,47 @@ def test_quantile_residuals_lie_within_the_binomials_steps():
     pd.testing.assert_frame_equal(res.quantile_residuals(), res.quantile_residuals())
     with pytest.raises(ValueError, match="only totals"):
         TwoSampleOccupancy.from_totals(50, 3, (35, 14), (60, 22)).fit().quantile_residuals()
+
+
+@pytest.mark.parametrize("method", ["bfgs", "nm"])
+def test_fit_takes_statsmodels_optimisers(method):
+    model = build("regression", frame("regression"))
+    assert model.fit(None, method).llf == model.fit(method=method).llf == model.fit().llf
+
+
+@pytest.mark.parametrize("name", ["loglike", "nloglikeobs", "score", "hessian"])
+def test_a_subclass_with_its_own_likelihood_is_refused(name):
+    kind = type("Own", (SequentialLogit,), {name: lambda self, params: 0.0})
+    with pytest.raises(TypeError, match=f"Own defines its own {name}"):
+        kind("0001111000")
+    assert type("Named", (SequentialLogit,), {})("0001111000").fit().converged
+
+
+@pytest.mark.parametrize("cov_type", ["nonrobust", "cluster"])
+def test_use_f_gives_the_f_statistic(cov_type):
+    res, matrix = (
+        build("regression", frame("regression", 220)).fit(cov_type=cov_type),
+        np.eye(5)[1:3],
+    )
+    distance = matrix @ res.params
+    expected = distance @ np.linalg.solve(res.cov_params(matrix), distance) / 2
+    test = res.wald_test(matrix, use_f=True)
+    assert (test.statistic, res.f_test(matrix).fvalue) == pytest.approx((expected, expected))
+    assert test.source.startswith("F")
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_names_in_a_table_of_contrasts_stay_text(own):
+    res = SequentialLogit("0001111000").fit()
+    contrasts = res.t_test(np.eye(2), cov_p=np.eye(2) if own else None)
+    table = contrasts.summary(["<b>", "=1_a"], title="<i>")
+    assert not {"<b>", "<i>"} & set(re.findall("<.>", table.as_html()))
+    assert "'=1_a" in table.as_csv()
+    assert r"1\_a" in table.as_latex()
+    assert f"{contrasts.pvalue[1]:.4f}" in str(contrasts)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_simulate_has_a_size_limit(kind):
+    with pytest.raises(SizeLimitError, match="simulate is limited to"):
+        build(kind, frame(kind)).fit().simulate(5_000_000)

@@ -8,8 +8,9 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
-from binaryseq import SequentialLogit
+from binaryseq import ExtrapolationWarning, SequentialLogit
 from occupancy import Occupancy, TwoSampleOccupancy
+from tests import data as made
 from tests.data import survey, trials
 
 
@@ -182,3 +183,47 @@ def test_other_modulators_are_taken_at_the_current_trial(stimulus, term):
     assert_allclose(res.params, sm.Logit(data["y"], columns).fit(disp=0).params, atol=1e-6)
     if (stimulus, term) == ("sides", "before"):
         assert "The dependence varies with before at the current trial." in res.summary().notes
+
+
+TRIALS = made.experiment(8, 1, 60).assign(f=lambda d: np.array(list("abc"))[d.index % 3])
+
+
+def mixed(terms, **options):
+    return SequentialLogit.from_formula(f"y ~ {terms}", TRIALS, groups="subject", **options)
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("0 + x + rt + (1 | subject) - rt", "0 + x + (1 | subject)"),
+        ("x * rt + (1 | subject) - x:rt", "x + rt + (1 | subject)"),
+        ("(1 | subject) - 1 + x", "0 + x + (1 | subject)"),
+        ("-1 + (1 | subject) + x", "0 + x + (1 | subject)"),
+        ("x + (1 | factor(subject))", "x + (1 | subject)"),
+        ("x + (1 | as.factor(subject):C(session))", "x + (1 | subject:session)"),
+        ("x + (0 + f || subject)", "x + (0 + f | subject)"),
+        ("x + (x + f || subject)", "x + (1 | subject) + (0 + x | subject) + (0 + f | subject)"),
+    ],
+)
+def test_random_terms_as_lme4_reads_them(written, meant):
+    assert mixed(written).exog_names == mixed(meant).exog_names
+
+
+def test_a_random_term_cannot_be_subtracted():
+    with pytest.raises(ValueError, match="a random term is added"):
+        mixed("x - (1 | subject)")
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": None}, {"start": "running"}])
+def test_a_typical_subject_needs_only_the_covariates(options):
+    res = mixed("x + (1 + rt | subject)", order="trial", **options).fit()
+    found = res.predict({"x": [-1.0, 2.0]}, which="linear", effects="typical")
+    assert_allclose(found, res.params["Intercept"] + res.params["x"] * np.array([-1, 2]))
+
+
+def test_a_spline_goes_on_past_its_range_with_a_warning():
+    spline, cubic = (mixed(t).fit() for t in ("bs(rt, df=3)", "rt + I(rt**2) + I(rt**3)"))
+    new = {"rt": [0.1, 1.0, 3.0]}
+    with pytest.warns(ExtrapolationWarning, match=r"bs\(rt\) .* 2 values outside"):
+        found = pickle.loads(pickle.dumps(spline)).predict(new, effects="typical")
+    assert_allclose(found, cubic.predict(new, effects="typical"), atol=1e-6)

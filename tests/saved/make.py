@@ -1,6 +1,6 @@
 """Save one fit of each model in the current format: ``python -m tests.saved.make``.
 
-Run it once for each new format number. The files of earlier formats stay, and must still open.
+Run it for the format that is not yet released. Released ones stay, and must still open.
 """
 
 import json
@@ -60,7 +60,7 @@ def facts(res, data):
 
 if __name__ == "__main__":
     folder, expected = Path(__file__).parent / f"format{FORMAT}", {}
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     for kind, data, res in fits():
         res.save(folder / f"{kind}.pickle")
         res.save(folder / f"{kind}_without_data.pickle", remove_data=True)

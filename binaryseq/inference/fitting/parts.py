@@ -185,6 +185,20 @@ class Parts(ABC, Generic[_Spec, _Data]):
         return slopes
 
     @property
+    def adaptive(self) -> str:
+        """Any covariate that follows from the earlier responses, as in a staircase."""
+        return ""
+
+    def require_fixed_covariates(self) -> None:
+        """Refuse to resample where that would hold an adaptive covariate fixed."""
+        if self.adaptive:
+            raise ValueError(
+                f"{self.adaptive} follows from the earlier responses, as the stimulus of an "
+                "adaptive staircase does, so permutations and simulations cannot hold it fixed. "
+                "The summary and score_test() do without them"
+            )
+
+    @property
     def site_proportions(self) -> Array:
         """Mark the parameters that are themselves a share of the sites."""
         return np.zeros(len(self.names), dtype=bool)

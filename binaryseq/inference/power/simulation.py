@@ -138,6 +138,7 @@ class Plan:
 
     def __post_init__(self) -> None:
         check_count("n_simulations", self.n_simulations)
+        self.fitted.parts.require_fixed_covariates()
         if self.fitted.clusters is not None or self.fitted.scale != 1:
             raise ValueError(
                 "power cannot simulate what cov_type='cluster' or scale= allow for. Name the "

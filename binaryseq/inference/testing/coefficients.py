@@ -160,7 +160,7 @@ class Coefficients(Procedure):
     ) -> Interval:
         """Invert a test. An SD at the limit of its range may be any larger."""
         inversion = self.inversion(contrast, request)
-        if np.isnan(inversion.value) and not inversion.resamples:
+        if self.fitted.parts.adaptive if inversion.resamples else np.isnan(inversion.value):
             return np.nan, np.nan, ""
         lower, upper = inversion.interval(alpha, tested)
         if upper == inversion.range[1] and self.fitted.parts.unbounded(contrast):

@@ -80,6 +80,10 @@ class Policy(ABC, Generic[_Parts]):
             return not self.long
         return not (request.is_default or self.large)
 
+    def near_chi_square(self, hypothesis: Constraint, observed: Comparison) -> bool:
+        """Whether chi-square can stand in for a resampled test, where there can be none."""
+        return not (observed.sections or self.involves_variance(hypothesis))
+
     def reference(self, observed: Comparison, request: Request) -> Reference:
         """Permute where the null allows it, and otherwise simulate from the restricted fit."""
         if reference := self.permutation(observed, request):
@@ -95,6 +99,7 @@ class Policy(ABC, Generic[_Parts]):
         return None
 
     def bootstrap(self, observed: Comparison, total: int) -> Reference:
+        self.parts.require_fixed_covariates()
         return bootstrap(observed.likelihood, observed.restricted.params[0], total)
 
     def mixture(self, hypothesis: Constraint, request: Request) -> int:

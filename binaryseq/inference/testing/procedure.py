@@ -82,7 +82,21 @@ class Procedure:
             contrast = hypothesis.matrix[0]
             if self.fitted.on_boundary(contrast) or self.fitted.measuring(contrast):
                 return False
-        return self.policy.resamples(hypothesis, self.fitted.given(hypothesis), request)
+        return self._resamples(hypothesis, self.fitted.given(hypothesis), request)
+
+    def _resamples(self, hypothesis: Constraint, observed: Comparison, request: Request) -> bool:
+        """With an adaptive covariate no resample is valid, and chi-square serves where it can."""
+        if not self.policy.resamples(hypothesis, observed, request):
+            return False
+        adaptive = request.method == "auto" and self.fitted.parts.adaptive
+        return not (adaptive and self.policy.near_chi_square(hypothesis, observed))
+
+    def _needs_fixed_covariates(self, request: Request) -> str | None:
+        """Say why a test that must be resampled cannot be, if a covariate is adaptive."""
+        parts = self.fitted.parts
+        if request.method != "auto":
+            parts.require_fixed_covariates()
+        return _ADAPTIVE.format(parts.adaptive) if parts.adaptive else None
 
     def tails(
         self, hypothesis: Constraint, observed: Comparison, request: Request
@@ -147,6 +161,10 @@ class Procedure:
     def _from_model(
         self, hypothesis: Constraint, observed: Comparison, request: Request, about: dict[str, Any]
     ) -> HypothesisTest:
+        if self._resamples(hypothesis, observed, request) and (
+            reason := self._needs_fixed_covariates(request)
+        ):
+            return HypothesisTest(**about, reason=reason)
         statistic = observed.supremum(request.kind, request.information)
         value, notes = float(statistic.value[0]), self.policy.notes(observed, request)
         if observed.setting.clusters is not None:
@@ -165,7 +183,7 @@ class Procedure:
             root, automatic = float(statistic.root[0]), replace(request, method="auto")
             about["_distribution"] = partial(_limiting, value, root, len(hypothesis))
             asked = request.method == "asymptotic" and request.rule == "standard"
-            if asked and self.policy.resamples(hypothesis, observed, automatic):
+            if asked and self._resamples(hypothesis, observed, automatic):
                 notes.append(
                     "Chi-square may not hold its level for these data; method='auto' does."
                 )
@@ -186,7 +204,7 @@ class Procedure:
     def _decide(
         self, hypothesis: Constraint, observed: Comparison, batch: Comparison, request: Request
     ) -> tuple[Decision, str]:
-        resamples = self.policy.resamples(hypothesis, observed, request)
+        resamples = self._resamples(hypothesis, observed, request)
         plain = Decision(batch, request, mixture=self.policy.mixture(hypothesis, request))
         if not resamples and plain.mixture > 1:
             return plain, "mixture of chi-squares"
@@ -271,6 +289,9 @@ _BLIND = {
     "score": "at the restricted fit the data carry no information on the hypothesis (a boundary, "
     "or a parameter that is not identified)",
 }
+_ADAPTIVE = (
+    "it needs resampling, which cannot hold {} fixed, since that follows from the earlier responses"
+)
 _INDEFINITE = (
     "The score statistic is negative because the observed information at the restricted fit is "
     "not positive definite, as happens when the null fits badly or the data are sparse. "

@@ -44,6 +44,7 @@ from binaryseq.series import (
     learn_coding,
     nested,
     read_sources,
+    refuse_repeated_history,
     schemes_of,
 )
 from binaryseq.weights import Binder, WeightScheme, read_weights, span_of
@@ -226,6 +227,7 @@ def _lead(trials: Trials, schemes: dict[str, WeightScheme], formulas: Sequence[F
 def _check(spec: Spec, trials: Trials, options: Options) -> None:
     """Refuse the combinations that no data could fit."""
     require_nesting(spec, trials)
+    refuse_repeated_history(spec, trials)
     if len(spec.effects) > EFFECT_LIMIT:
         raise SizeLimitError(
             f"a model is limited to {EFFECT_LIMIT} random effects; got {len(spec.effects)}"

@@ -45,7 +45,7 @@ from binaryseq.latent import (
 from binaryseq.mixed import RHO, Laplace, Lapses, Sums, Tree
 from binaryseq.sequential.core.boundaries import boundaries
 from binaryseq.sequential.core.spec import Spec
-from binaryseq.series import Grouping, Predictor, Trials, edge_notes, new_trials
+from binaryseq.series import Grouping, Predictor, Trials, adaptive_covariate, edge_notes, new_trials
 
 # The longest memory, in trials, that can be told from a drift.
 DRIFT_MEMORY = 10
@@ -114,20 +114,25 @@ class SequentialParts(Parts[Spec, Trials]):
             self.likelihood.under(self.laplace, 0.0).logits((self.scaling.inward @ params)[None])
         )
 
+    @cached_property
+    def adaptive(self) -> str:
+        return adaptive_covariate(self.spec, self.data)
+
     @property
     def pooled(self) -> bool:
         """Whether several sequences are taken to have one rate."""
         return self.spec.sequences > 1 and self.grouping.shared is None
 
-    def trials(self, exog: Any, endog: Any, groups: Any, order: Any) -> Trials:
+    def trials(self, exog: Any, endog: Any, groups: Any, order: Any, effects: str) -> Trials:
         """Read new data, or give the model's own if there are none."""
         if exog is not None or endog is not None:
-            return new_trials(self.spec, exog, endog, groups, order)
+            return new_trials(self.spec, exog, endog, groups, order, effects == "typical")
         if groups is not None or order is not None:
             raise ValueError("groups= and order= describe new data, but none were given")
         return self.data
 
     def exact_test(self, key: str | None, request: Request) -> HypothesisTest:
+        self.require_fixed_covariates()
         null = ", ".join(f"{name} = 0" for name in self.names[self.parameters["dependence"]])
         test = prepare(self.predictor, chosen_term(self.spec, self.data, key), request)
         return test.outcome(self.data.x, request, null)

@@ -50,6 +50,12 @@ class SequentialPolicy(Policy[SequentialParts]):
             )
         return super().resamples(hypothesis, observed, request)
 
+    def near_chi_square(self, hypothesis: Constraint, observed: Comparison) -> bool:
+        memory = self.parts.predictor.memory
+        enough = memory <= LONG_MEMORY or self.parts.spec.nobs >= LONG_WIDE_DATA * memory
+        usable = enough or not self.involves(hypothesis, "dependence", "tuning")
+        return usable and super().near_chi_square(hypothesis, observed)
+
     def mixture(self, hypothesis: Constraint, request: Request) -> int:
         parameters, covariance = self.parts.parameters, self.parts.spec.covariance
         if request.kind != "lr" or not self.parts.spec.wide:

@@ -73,6 +73,11 @@ class Spec(SeriesSpec):
         return [*(Effect(key, name, 0, key) for key in keys), *inner]
 
     @property
+    def origins(self) -> dict[str, float]:
+        """The values at which random slopes were centred."""
+        return {name: value for term in self.terms for name, value in term.origins.items()}
+
+    @property
     def one_intercept(self) -> bool:
         """Whether that is all that is integrated out, so that quadrature can do it."""
         return [effect.name for effect in self.effects] == ["Intercept"] and not self.drift
@@ -109,9 +114,15 @@ class Spec(SeriesSpec):
         return Parameters(blocks | drift_blocks(self.drift) | {"lapse": lapse_block(self.lapse)})
 
     def completed(self, trials: Trials, frame: pd.DataFrame) -> Trials:
-        if self.lead:
-            trials = replace(trials, known=trials.known & (trials.seen() >= self.lead))
-        return with_terms(trials, self.terms, frame)
+        return with_terms(self._after_opening(trials), self.terms, frame)
+
+    def typical(self, trials: Trials) -> Trials:
+        return self._after_opening(trials) if trials.x.any() else trials
+
+    def _after_opening(self, trials: Trials) -> Trials:
+        if not self.lead:
+            return trials
+        return replace(trials, known=trials.known & (trials.seen() >= self.lead))
 
     def predictor(self, trials: Trials) -> Predictor:
         plain, layout = super().predictor(trials), trials.layout

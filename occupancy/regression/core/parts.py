@@ -25,7 +25,7 @@ from binaryseq.inference.fitting import (
     label_keys,
 )
 from binaryseq.latent import EachSequence, Latent, series_likelihood
-from binaryseq.series import LINKS, Grouping, Level, Predictor, Resized
+from binaryseq.series import LINKS, Grouping, Level, Predictor, Resized, adaptive_covariate
 from occupancy.detection import (
     OF_P,
     OF_PSI,
@@ -61,6 +61,10 @@ class RegressionParts(Parts[Spec, Data]):
     def predictor(self) -> Predictor:
         """That of p, in the user's units."""
         return self.spec.predictor(self.data.visits)
+
+    @cached_property
+    def adaptive(self) -> str:
+        return adaptive_covariate(self.spec.detection, self.data.visits)
 
     def predictors(self, fitted: bool) -> dict[str, Predictor]:
         """Build those of the sites' blocks: for the rows that are `fitted`, or all known ones."""

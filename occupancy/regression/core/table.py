@@ -25,7 +25,15 @@ from binaryseq.frames import (
     unified,
     without_marks,
 )
-from binaryseq.series import Gaps, SeriesSpec, Trials, read_sources, scatter, schemes_of
+from binaryseq.series import (
+    Gaps,
+    SeriesSpec,
+    Trials,
+    read_sources,
+    refuse_repeated_history,
+    scatter,
+    schemes_of,
+)
 from occupancy.detection import Start, read_past
 from occupancy.survey import as_detections, counts_note, read_visits, unvisited_note, visit_numbers
 
@@ -201,8 +209,10 @@ class VisitTable:
             n for n, v in self.by_visit.variables.items() if v.isna().to_numpy()[x != 0].any()
         ]
         lost = (x != 0) & ~used
+        detection = SeriesSpec.of(visits, frame, *self.keys, **series)
+        refuse_repeated_history(detection, visits)
         about = self.about | {
-            "detection": SeriesSpec.of(visits, frame, *self.keys, **series),
+            "detection": detection,
             "nobs": int(kept.sum()),
             "detected": int(np.count_nonzero(np.bincount(codes, seen))),
             "detections": int(seen.sum()),
