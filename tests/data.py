@@ -96,3 +96,16 @@ def experiment(subjects=8, sessions=2, n=40, lapse=0.0, seed=0):
                 last = y - 0.5
     columns = ["subject", "session", "trial", "x", "rt", "y", "correct", "last"]
     return pd.DataFrame(rows, columns=columns)
+
+
+def staircase(seed, subjects=1, n=80, down=1, tracks=1):
+    """Each track goes down after so many ones in a row, and up after a zero. b is 0."""
+    rng, rows = np.random.default_rng(seed), []
+    for subject in range(subjects):
+        levels, runs = np.full(tracks, 2.0), np.zeros(tracks, dtype=int)
+        for j in rng.integers(tracks, size=n):
+            y = int(rng.random() < expit(1.5 * levels[j]))
+            rows.append((subject, levels[j], y))
+            runs[j] = (runs[j] + 1) * y
+            levels[j] += 0.5 if not y else -0.5 * (runs[j] % down == 0)
+    return pd.DataFrame(rows, columns=["subject", "x", "y"])

@@ -110,10 +110,11 @@ def refuse_repeated_history(spec: SeriesSpec, trials: Trials) -> None:
         if lost := _spanned(columns, covariates):
             fewer = (np.delete(covariates, j, axis=1) for j in range(len(spec.covariates)))
             names = np.array(spec.covariates)[[_spanned(columns, part) < lost for part in fewer]]
+            varied = f" times terms of {spec.dependence.formula!r}" if spec.dependence else ""
             raise ValueError(
-                f"{listing(names) or 'a covariate'} repeats the history of {key}, {scheme!r}, on "
-                "every trial that has one, so the two cannot both be estimated. Leave it out of "
-                "the formula, or pass weights=None"
+                f"{listing(names) or 'a covariate'} repeats the history of {key}, {scheme!r}"
+                f"{varied}, on every trial that has one, so the two cannot both be estimated. "
+                "Leave one out: the covariate, or the history with weights=None"
             )
 
 

@@ -161,7 +161,7 @@ def _by_number(found: pd.Index) -> pd.Index:
     if not readable or len(set(keys)) < len(keys):
         raise _UnclearError(found, "whose order in time is not clear without dates in order=")
     leading = np.array([key[0] for key in keys])
-    if len({re.sub(r"\d+", "", label) for label in text}) > 1:
+    if len(found) > 2 and len({re.sub(r"\d+", "", label) for label in text}) > 1:
         raise _UnclearError(found, "whose spacing in time is not clear without dates in order=")
     if len(set(leading)) == len(leading):
         prefix = re.split(r"\d", str(found[0]))[0]

@@ -1,28 +1,13 @@
 """Covariates that follow from the earlier responses, or that repeat the history."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
-from scipy.special import expit
 
 from binaryseq import Exponential, Lags, LastTrial, SequentialLogit, Window
 from occupancy import Occupancy
-from tests.data import experiment
+from tests.data import experiment, staircase
 from tests.occupancy.surveys import survey
-
-
-def staircase(seed, subjects=1, n=80, down=1, tracks=1):
-    """Each track goes down after so many ones in a row, and up after a zero. b is 0."""
-    rng, rows = np.random.default_rng(seed), []
-    for subject in range(subjects):
-        levels, runs = np.full(tracks, 2.0), np.zeros(tracks, dtype=int)
-        for j in rng.integers(tracks, size=n):
-            y = int(rng.random() < expit(1.5 * levels[j]))
-            rows.append((subject, levels[j], y))
-            runs[j] = (runs[j] + 1) * y
-            levels[j] += 0.5 if not y else -0.5 * (runs[j] % down == 0)
-    return pd.DataFrame(rows, columns=["subject", "x", "y"])
 
 
 def build(data, formula="y ~ x", **options):
@@ -106,7 +91,8 @@ def test_a_survey_with_its_last_detection_as_a_covariate():
     data = survey(np.random.default_rng(0), 100, visits=6)
     data["before"] = data.groupby("plot")["y"].shift(fill_value=0)
     res = Occupancy("y ~ 1", data, "~ before", site="plot").fit()
-    assert res.lr_test("p:before = 0").method == "asymptotic"
+    assert res.pvalues["p:before"] > 0
+    assert "cannot hold before fixed" in res.lr_test("p:before = 0").reason
     assert res.diagnose()["pvalue"].isna().all()
     for call in (res.goodness_of_fit, res.simulate, res.quantile_residuals):
         with pytest.raises(ValueError, match="before follows from the earlier responses"):

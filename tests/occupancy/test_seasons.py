@@ -65,6 +65,12 @@ def test_an_order_or_spacing_that_is_a_guess_is_asked_for(labels):
         fit(labelled(labels))
 
 
+def test_two_seasons_need_only_an_order():
+    data = labelled(["y2013_14", "y2015", "y2016", "y2017"])
+    res = fit(data[data["year"] < "y2016"])
+    assert res.mean_occupancy().index.tolist() == ["y2013_14", "y2015"]
+
+
 @pytest.mark.parametrize(
     "labels",
     [

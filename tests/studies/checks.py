@@ -3,8 +3,9 @@
 from functools import partial
 
 from binaryseq import LastTrial
-from occupancy import Occupancy, TwoSampleOccupancy
+from occupancy import DynamicOccupancy, Occupancy, TwoSampleOccupancy
 from tests.data import survey
+from tests.occupancy import surveys
 from tests.studies import starts
 from tests.studies.common import ALPHA, COSTLY, SLOW, Case, misses
 
@@ -18,6 +19,9 @@ def false_alarms(kind, visits, rng):
     if kind == "regression":
         res = Occupancy("y ~ year + elevation", survey(60, visits, seed=rng), "~ wind", site="site")
         res = res.fit()
+    elif kind == "seasons":
+        data = surveys.survey(rng, 60, 4, visits, persistence=0.7)
+        res = DynamicOccupancy("y ~ 1", data, site="plot", season="year").fit()
     else:
         y = (rng.random((60, visits)) < 1.5 / visits) & (rng.random((60, 1)) < 0.7)
         res = TwoSampleOccupancy(y[:30], y[30:]).fit()
@@ -42,6 +46,7 @@ def difference_interval(first, second, rng):
 
 
 FITS = [(kind, visits) for kind in ("two samples", "regression") for visits in (5, 30)]
+FITS += [("seasons", 3)]
 CASES = [
     *(
         Case("Goodness of fit", "{}, {} visits".format(*fit), partial(false_alarms, *fit), COSTLY)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from binaryseq import Cumulative, Exponential, LastTrial, SequentialLogit
+from tests.data import staircase
 from tests.studies.common import COSTLY, SLOW, USUAL, Case, coverage, three_tests, verdicts
 
 # The fitted weights, and the decay with which the data are made.
@@ -83,6 +84,11 @@ def interval(cell, rng):
     return coverage(*fits(cell, B, rng), "b", B)
 
 
+def adaptive(design, rng):
+    res = SequentialLogit.from_formula("y ~ x", staircase(rng, **design), groups="subject").fit()
+    return verdicts(three_tests(res), rng)
+
+
 def case(cell, examine=size):
     several, long = cell.sequences > 1, cell.weights != "last trial"
     data = f"{cell.sequences} x {cell.n}, {cell.rates} rates" if several else f"{cell.n} trials"
@@ -99,3 +105,10 @@ def case(cell, examine=size):
 
 
 CASES = [*map(case, CELLS), *(case(cell, interval) for cell in INTERVALS)]
+STAIRCASES = {
+    "a staircase, 40 trials": {"n": 40},
+    "a three-down staircase, 80 trials": {"down": 3},
+    "two interleaved staircases, 80 trials": {"tracks": 2},
+    "staircases, 20 x 60": {"subjects": 20, "n": 60},
+}
+CASES += [Case("Staircases", name, partial(adaptive, d), COSTLY) for name, d in STAIRCASES.items()]

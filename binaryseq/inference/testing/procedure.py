@@ -85,10 +85,10 @@ class Procedure:
         return self._resamples(hypothesis, self.fitted.given(hypothesis), request)
 
     def _resamples(self, hypothesis: Constraint, observed: Comparison, request: Request) -> bool:
-        """With an adaptive covariate no resample is valid, and chi-square serves where it can."""
+        """With an adaptive covariate no resample is valid, so the score test takes chi-square."""
         if not self.policy.resamples(hypothesis, observed, request):
             return False
-        adaptive = request.method == "auto" and self.fitted.parts.adaptive
+        adaptive = request.method == "auto" and request.is_default and self.fitted.parts.adaptive
         return not (adaptive and self.policy.near_chi_square(hypothesis, observed))
 
     def _needs_fixed_covariates(self, request: Request) -> str | None:
@@ -290,7 +290,8 @@ _BLIND = {
     "or a parameter that is not identified)",
 }
 _ADAPTIVE = (
-    "it needs resampling, which cannot hold {} fixed, since that follows from the earlier responses"
+    "it needs resampling, which cannot hold {} fixed, since that follows from the earlier "
+    "responses; score_test() does without, unless the memory is long"
 )
 _INDEFINITE = (
     "The score statistic is negative because the observed information at the restricted fit is "
