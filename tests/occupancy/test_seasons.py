@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from occupancy import ConvergenceWarning, DynamicOccupancy, Occupancy, RoyleNichols, to_long
+from tests.data import public, reference
 from tests.occupancy.surveys import survey
 
 DATA = survey(np.random.default_rng(0), 80, 6, 3, persistence=0.7, trend=0.9, regions=4)
@@ -114,6 +115,20 @@ def test_goodness_of_fit_sums_each_seasons_own_table():
     table = res.goodness_of_fit("frequencies", n_resamples=19).table
     assert_allclose(table.filter(like=": 0 det", axis=0)["expected"], expected[hits == 0])
     assert_allclose(table.filter(like=": 0 det", axis=0)["observed"], histories[hits == 0])
+
+
+@pytest.mark.slow
+def test_the_crossbills_global_model_has_the_books_likelihood_and_c_hat():
+    """Kery and Royle (2021), section 4.9. It has 73 parameters."""
+    land = "(elev + I(elev**2)) * (forest + I(forest**2))"
+    years = f"~ C(year) - 1 + {land}"
+    dates = "date + I(date**2) + (date + I(date**2)):(elev + I(elev**2))"
+    data, known = public("occupancy/crossbill_2001_2012"), reference("crossed")["crossbill_global"]
+    formulas = years, years, f"{years} + {dates}"
+    res = DynamicOccupancy(f"y ~ {land}", data, *formulas, site="plot", season="year").fit()
+    assert res.converged
+    assert res.llf == pytest.approx(known["llf"], abs=0.01)
+    assert res.goodness_of_fit(n_resamples=39).c_hat == pytest.approx(known["c_hat"], rel=0.15)
 
 
 def test_a_fit_that_did_not_converge_has_no_goodness_of_fit():

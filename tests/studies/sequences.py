@@ -86,7 +86,8 @@ def interval(cell, rng):
 
 def adaptive(design, rng):
     res = SequentialLogit.from_formula("y ~ x", staircase(rng, **design), groups="subject").fit()
-    return verdicts(three_tests(res), rng)
+    # The other two tests are undefined where they would resample.
+    return verdicts(three_tests(res) if "subjects" in design else {"score": res.score_test}, rng)
 
 
 def case(cell, examine=size):

@@ -124,7 +124,9 @@ def newton(
         # Close to the top the score is a better guide than differences of values.
         slack = np.where((gain < 1e-5) & (length < 1e-2), 1e-7, 0.0) + tolerance
         better = (new[0] >= value[live] - slack) & np.isfinite(new[2]).all(axis=(1, 2))
-        radius[live] = np.where(better, np.maximum(radius[live], 2 * length), length / 4)
+        # The radius bounds each axis of a step, so with many parameters its length is far more.
+        shrunk = np.minimum(radius[live], length) / 4
+        radius[live] = np.where(better, np.maximum(radius[live], 2 * length), shrunk)
         moved = live[better]
         x[moved] = trial[better]
         value[moved], score[moved], hessian[moved] = (part[better] for part in new)

@@ -44,6 +44,17 @@ def test_newton_climbs_away_from_a_minimum_and_stops_at_bounds(bounds, expected)
     assert_allclose(found.params[:, 0], expected, atol=1e-8)
 
 
+@pytest.mark.parametrize("k", [1, 16, 80])
+def test_newton_shortens_a_step_that_overshoots_in_every_parameter(k):
+    def log_sech(x, rows):
+        return -np.log(np.cosh(x)).sum(axis=1), -np.tanh(x), -np.eye(k) / np.cosh(x)[:, None] ** 2
+
+    starts = np.outer([1.5, -1.6], np.ones(k))
+    found = newton(log_sech, starts, np.arange(2), Constraint.none(k), None, nobs=10)
+    assert found.converged.all()
+    assert_allclose(found.params, 0, atol=1e-6)
+
+
 @pytest.mark.parametrize(
     "hypothesis", ["b = 0.5, x = 2 * stimulus", ([[0, 0, 0, 1], [0, 1, -2, 0]], [0.5, 0])]
 )
