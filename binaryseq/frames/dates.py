@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from itertools import chain
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,8 @@ import pandas as pd
 from binaryseq.basics import Array, show
 
 _OFFSET = r"(?:Z|UTC|GMT)|(?:UTC)?(?P<sign>[-+])(?P<hours>\d\d?)(?::?(?P<minutes>[0-5]\d))?"
-_DAY_AND_TIME = re.compile(r"\s*([^\sTt\0]*)[Tt]?([^\0]*)\0")
-_CLOCK = re.compile(r"\s*(?:(\d[\d:.,]*)\s*([AP]M)?\s*([^\0]*))?([^\0]*)\0", re.IGNORECASE)
+_DAY_AND_TIME = r"(?s)\s*([^\sTt]*)[Tt]?(.*)"
+_CLOCK = r"(?is)\s*(?:(\d[\d:.,]*)\s*([AP]M)?\s*(.*))?(.*)"
 
 
 def described_cell(values: pd.Series, rows: Array) -> str:
@@ -39,7 +39,7 @@ def parse_dates(
 
     Days and times of day each recur, so pandas reads only the distinct ones.
     """
-    (day, days), (time, times) = map(pd.factorize, _split(_DAY_AND_TIME, map(str, values.tolist())))
+    (day, days), (time, times) = map(pd.factorize, _split(_DAY_AND_TIME, values.tolist()))
     clock, half, zone, rest = _split(_CLOCK, times)
     clock[clock == ""] = "00:00"
     closing = np.isin(clock, ["24:00", "24:00:00"])
@@ -57,10 +57,11 @@ def parse_dates(
     return dates[day] + elapsed[time], offsets[time]
 
 
-def _split(pattern: re.Pattern[str], cells: Iterable[str]) -> Array:
-    """Give the (groups, cells) parts of a pattern that ends with the null character."""
-    found = pattern.findall("\0".join([*cells, ""]))
-    return np.fromiter(chain.from_iterable(found), object).reshape(-1, pattern.groups).T
+def _split(pattern: str, cells: Iterable[Any]) -> Array:
+    """Give the (groups, cells) parts of a pattern that matches any text."""
+    regex = re.compile(pattern)
+    parts = (found.groups("") for found in map(regex.match, map(str, cells)) if found)
+    return np.fromiter(chain.from_iterable(parts), object).reshape(-1, regex.groups).T
 
 
 def _days(

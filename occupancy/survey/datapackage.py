@@ -178,7 +178,7 @@ def _read_csv(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # each column is converted later
         frame = pd.read_csv(io.BytesIO(content), dtype=dict.fromkeys(labels, str), **options)
-    rows = np.setdiff1d(np.arange(len(frame) + len(comments) + 1), comments)[1 : len(frame) + 1]
+    rows = np.delete(np.arange(len(frame) + len(comments) + 1), comments)[1 : len(frame) + 1]
     return frame.set_axis(rows + 1), "." if options["sep"] == "," else ","
 
 

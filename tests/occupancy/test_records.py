@@ -257,6 +257,7 @@ PARIS = {"timezone": "Europe/Paris"}
         ({"records": seen("2024-05-02", "2023-02-29")}, "row 1, which is not a date"),
         ({"records": seen("2024-05-02 25:00")}, "row 0, which is not a date"),
         ({"records": seen("2024-05-02", "soon")}, "'soon' in row 1, which is not a date"),
+        ({"records": seen("2024-05-02 10:00\0", "2024-05-02")}, "row 0, which is not a date"),
         ({"records": seen(45414.5)}, "45414.5 in row 0, which is not a date"),
         ({"records": seen("2024-05-02", n=1.5), "individuals": "n"}, "'n' has 1.5 in row 0"),
         ({"deployments": MAY.assign(end="2255-12-31")}, "between the years"),

@@ -7,7 +7,14 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from occupancy import ConvergenceWarning, DynamicOccupancy, Occupancy, RoyleNichols, to_long
+from occupancy import (
+    BoundaryWarning,
+    ConvergenceWarning,
+    DynamicOccupancy,
+    Occupancy,
+    RoyleNichols,
+    to_long,
+)
 from tests.data import public, reference
 from tests.occupancy.surveys import survey
 
@@ -125,7 +132,8 @@ def test_the_crossbills_global_model_has_the_books_likelihood_and_c_hat():
     dates = "date + I(date**2) + (date + I(date**2)):(elev + I(elev**2))"
     data, known = public("occupancy/crossbill_2001_2012"), reference("crossed")["crossbill_global"]
     formulas = years, years, f"{years} + {dates}"
-    res = DynamicOccupancy(f"y ~ {land}", data, *formulas, site="plot", season="year").fit()
+    with pytest.warns(BoundaryWarning, match="fitted as 0"):
+        res = DynamicOccupancy(f"y ~ {land}", data, *formulas, site="plot", season="year").fit()
     assert res.converged
     assert res.llf == pytest.approx(known["llf"], abs=0.01)
     assert res.goodness_of_fit(n_resamples=39).c_hat == pytest.approx(known["c_hat"], rel=0.15)
