@@ -1,7 +1,5 @@
 """Simulated binary series whose true values are known, to learn and to test with."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from scipy.special import expit

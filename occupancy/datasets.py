@@ -1,7 +1,5 @@
 """Simulated surveys whose true values are known, to learn and to test with."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

@@ -68,11 +68,7 @@ def digits(text):
 
 
 def in_dateutil_zone(dates):
-    """Convert to dateutil's London, which the oldest pandas cannot use with the newest dateutil."""
-    try:
-        return pd.DatetimeIndex(dates.tz_convert("dateutil/Europe/London").tolist())
-    except AttributeError:
-        pytest.skip("this pandas cannot use this dateutil's zones")
+    return pd.DatetimeIndex(dates.tz_convert("dateutil/Europe/London").tolist())
 
 
 def definitions(page):

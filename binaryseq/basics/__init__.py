@@ -35,6 +35,7 @@ from binaryseq.basics.options import (
     check_count,
     check_fraction,
     check_option,
+    choices,
 )
 from binaryseq.basics.progress import progress_bar, show_progress
 from binaryseq.basics.runner import CHUNK, LIMIT, Draw, Task, entropy, run, simulations

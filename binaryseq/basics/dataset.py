@@ -1,7 +1,5 @@
 """What the functions of a `datasets` module return."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The library's warnings and errors, each with a class that users can filter."""
 
-from __future__ import annotations
-
 import sys
 import warnings
 from collections.abc import Callable

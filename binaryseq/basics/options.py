@@ -1,32 +1,35 @@
 """Types of the options that the models share, and their checks."""
 
-from __future__ import annotations
-
 from numbers import Integral, Real
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAliasType, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from binaryseq.basics.wording import listing
 
-Array: TypeAlias = NDArray[Any]
-Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
+type Array = NDArray[Any]
+type Seed = int | np.random.Generator | np.random.SeedSequence | None
 
-Alternative: TypeAlias = Literal["two-sided", "greater", "less"]
-CovType: TypeAlias = Literal["auto", "nonrobust", "cluster"]
-Criterion: TypeAlias = Literal["aicc", "aic", "bic"]
-Information: TypeAlias = Literal["expected", "observed"]
-IntervalMethod: TypeAlias = Literal["auto", "profile", "wald"]
-Kind: TypeAlias = Literal["score", "wald", "lr"]
-Method: TypeAlias = Literal["auto", "asymptotic", "exact", "resample"]
-Penalty: TypeAlias = Literal["firth", None]
-Rule: TypeAlias = Literal["standard", "modified"]
+type Alternative = Literal["two-sided", "greater", "less"]
+type CovType = Literal["auto", "nonrobust", "cluster"]
+type Criterion = Literal["aicc", "aic", "bic"]
+type Information = Literal["expected", "observed"]
+type IntervalMethod = Literal["auto", "profile", "wald"]
+type Kind = Literal["score", "wald", "lr"]
+type Method = Literal["auto", "asymptotic", "exact", "resample"]
+type Penalty = Literal["firth", None]
+type Rule = Literal["standard", "modified"]
+
+
+def choices(options: Any) -> tuple[Any, ...]:
+    """List the values of a ``Literal`` type, or of its alias."""
+    return get_args(options.__value__ if isinstance(options, TypeAliasType) else options)
 
 
 def check_option(name: str, value: object, options: Any) -> None:
     """Refuse a value that the ``Literal`` type `options` does not list."""
-    allowed = options.__args__
+    allowed = choices(options)
     if not (isinstance(value, str | None) and value in allowed):
         raise ValueError(f"{name} must be one of {listing(allowed, 20)}; got {value!r}")
 

@@ -1,10 +1,10 @@
 """Progress bars, shown only where somebody is watching."""
 
-from __future__ import annotations
-
 import os
 import sys
 from typing import Any
+
+lazy from tqdm import tqdm
 
 DELAY = 2.0
 
@@ -35,7 +35,5 @@ def _watched() -> bool:
 
 def progress_bar(description: str, total: int | None = None, unit: str = " data sets") -> Any:
     """Make a progress bar that stays hidden during a short run."""
-    from tqdm import tqdm
-
     hidden = not (_wanted and _watched())
     return tqdm(desc=description, total=total, unit=unit, delay=DELAY, leave=False, disable=hidden)

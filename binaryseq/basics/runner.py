@@ -1,20 +1,17 @@
 """The one runner for simulations: chunks, workers and seeds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TypeAlias, TypeVar
 
 import numpy as np
+lazy from joblib import Parallel, delayed, effective_n_jobs, wrap_non_picklable_objects
 
 from binaryseq.basics.dataset import generator
 from binaryseq.basics.exceptions import SizeLimitError
 from binaryseq.basics.options import Array, Seed, check_count
 from binaryseq.basics.progress import progress_bar
 
-T = TypeVar("T")
-Task: TypeAlias = Callable[[range, np.random.Generator], T]
-Draw: TypeAlias = Callable[[int, np.random.Generator], Array]
+type Task[T] = Callable[[range, np.random.Generator], T]
+type Draw = Callable[[int, np.random.Generator], Array]
 
 # Numbers per chunk: enough to hide Python's overhead, few enough to keep memory flat.
 CHUNK = 1_000_000
@@ -30,7 +27,9 @@ def entropy(rng: Seed) -> list[int]:
     return [int(word) for word in generator(rng).integers(2**32, size=4)]
 
 
-def run(task: Task[T], total: int, cost: int, rng: Seed, n_jobs: int | None, label: str) -> list[T]:
+def run[T](
+    task: Task[T], total: int, cost: int, rng: Seed, n_jobs: int | None, label: str
+) -> list[T]:
     """Call ``task(items, generator)`` on consecutive chunks of ``range(total)``.
 
     `cost` is the number of array elements that one item needs. Chunks and their seeds depend
@@ -43,8 +42,6 @@ def run(task: Task[T], total: int, cost: int, rng: Seed, n_jobs: int | None, lab
     seeds = np.random.SeedSequence(entropy(rng)).spawn(len(chunks))
     if len(chunks) == 1:
         return [_work(task, chunks[0], seeds[0])]
-
-    from joblib import Parallel, delayed, effective_n_jobs, wrap_non_picklable_objects
 
     # Not every back end can send a closure, or yield results as they come.
     task = wrap_non_picklable_objects(task, keep_wrapper=False)
@@ -72,5 +69,5 @@ def simulations(
     return np.concatenate(run(lambda items, source: draw(len(items), source), total, *how))
 
 
-def _work(task: Task[T], items: range, seed: np.random.SeedSequence) -> T:
+def _work[T](task: Task[T], items: range, seed: np.random.SeedSequence) -> T:
     return task(items, np.random.default_rng(seed))

@@ -1,7 +1,5 @@
 """Labels and counts as messages write them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

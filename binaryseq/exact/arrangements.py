@@ -1,7 +1,5 @@
 """The rearrangements of the responses that are equally likely when there is no dependence."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from dataclasses import dataclass

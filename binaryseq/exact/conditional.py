@@ -1,11 +1,8 @@
 """The statistics of the exact tests, with their distributions given the number of ones."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import TypeAlias
 
 import numpy as np
 from scipy import special, stats
@@ -26,7 +23,7 @@ DRIFT = (
 )
 _NORMAL = "asymptotic", "normal"
 # A test's name, what its statistic is, and the function that gives it.
-About: TypeAlias = tuple[str, str, Callable[[Array], Array]]
+type About = tuple[str, str, Callable[[Array], Array]]
 
 
 @dataclass(frozen=True)
@@ -103,7 +100,9 @@ def runs_statistic(options: Arrangements, request: Request) -> Conditional:
         return Conditional(*about, approximate, partial(_normal, *moments), *_NORMAL, notes)
 
     one = cache(distributions.runs)
-    lowest, pmf = distributions.total(list(map(one, options.sizes.tolist(), ones.tolist())))
+    lowest, pmf = distributions.total(
+        list(map(one, options.sizes.tolist(), ones.tolist(), strict=True))
+    )
     few, many = np.r_[0.0, np.cumsum(pmf)], np.r_[np.cumsum(pmf[::-1])[::-1], 0.0]
 
     def pvalue(values: Array) -> Array:

@@ -4,8 +4,6 @@ Only positive terms are ever added, or the tail is first tilted to the centre, s
 probability keeps its relative accuracy down to about 1e-300.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

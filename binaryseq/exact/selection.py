@@ -1,7 +1,5 @@
 """Choosing the paper's test for a term."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from binaryseq.basics import listing

@@ -1,8 +1,6 @@
 """The exact tests as functions of bare sequences, with no model."""
 
-from __future__ import annotations
-
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from binaryseq.basics import Alternative, Method, Seed, check_option
 from binaryseq.exact.conditional import balance_statistic
@@ -11,7 +9,7 @@ from binaryseq.inference.testing import HypothesisTest, Request
 from binaryseq.series import History, Trials, read_responses
 from binaryseq.weights import Binder, Cumulative, LastTrial, WeightScheme
 
-BalanceMethod: TypeAlias = Literal["auto", "exact", "resample"]
+type BalanceMethod = Literal["auto", "exact", "resample"]
 
 
 def runs_test(

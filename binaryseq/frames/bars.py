@@ -1,7 +1,5 @@
 """Finding lme4's random terms, such as ``(1 + b | subject/session)``, in a formula."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Reading users' columns: any kind of frame, any dtype, matched by label."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -225,7 +223,7 @@ def needs_intercept(matrix: Array) -> bool:
 
 def require_finite(matrix: Array, names: Sequence[str], index: pd.Index) -> None:
     if not np.isfinite(matrix).all():
-        row, j = np.argwhere(~np.isfinite(matrix))[0]
+        row, j = np.argwhere(~np.isfinite(matrix))[0].tolist()
         raise ValueError(f"the term {names[j]!r} is {matrix[row, j]} in row {show(index[row])}")
 
 

@@ -1,7 +1,5 @@
 """The one reader of dates that are written as text."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from itertools import chain

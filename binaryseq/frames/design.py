@@ -1,13 +1,11 @@
 """Design matrices from formulas, remembered as plain data so that they can be saved."""
 
-from __future__ import annotations
-
 from collections import OrderedDict
 from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,7 +28,7 @@ from binaryseq.frames.lags import Earlier, Lagged, shifted
 from binaryseq.frames.plain import rebuilt
 from binaryseq.frames.variables import Variable, describe, from_numbers, level_codes, table
 
-Columns: TypeAlias = tuple[dict[str, pd.Series], pd.Index]
+type Columns = tuple[dict[str, pd.Series], pd.Index]
 _KEEP = patsy.NAAction(NA_types=[])
 
 

@@ -1,7 +1,5 @@
 """The Python expressions in a formula: what they use, and how they are kept for new data."""
 
-from __future__ import annotations
-
 import ast
 import datetime
 from collections.abc import Callable, Mapping
@@ -124,7 +122,7 @@ class Expression:
                     setattr(node, field, settle(child, field == "func"))
             if called or not isinstance(node, ast.Call | ast.Attribute | ast.Subscript):
                 return node
-            if namespace.keys().isdisjoint(map(reference, ast.walk(node))):
+            if not any(reference(part) in namespace for part in ast.walk(node)):
                 return node
             try:
                 with np.errstate(all="ignore"):

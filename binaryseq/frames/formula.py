@@ -1,7 +1,5 @@
 """Parsing a formula, and finding the columns and outside names that it uses."""
 
-from __future__ import annotations
-
 import builtins
 import copy
 import datetime

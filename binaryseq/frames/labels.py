@@ -1,7 +1,5 @@
 """Labels as people type them: stray spaces, numbers as text, marks for a missing value."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterable

@@ -3,11 +3,9 @@
 Each becomes a column of its own, such as ``lag(rt)``, so transforms and factors work as usual.
 """
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,16 +14,17 @@ from binaryseq.basics import Array, check_count
 from binaryseq.frames.expressions import Expression, reference
 
 # From k to the row that lies k trials before each row, or -1.
-Earlier: TypeAlias = Callable[[int], Array]
+type Earlier = Callable[[int], Array]
 # From the name of a lagged column to that of its source, and k.
-Lagged: TypeAlias = dict[str, tuple[str, int]]
+type Lagged = dict[str, tuple[str, int]]
 
 
 class Lagging(ast.NodeTransformer):
     """Rewrites expressions, and collects the `lagged` columns that they then use."""
 
     def __init__(self, frame: pd.DataFrame, scope: Any) -> None:
-        self.frame, self.scope, self.lagged, self._k = frame, scope, Lagged(), 0
+        self.frame, self.scope, self._k = frame, scope, 0
+        self.lagged: Lagged = {}
 
     def rewritten(self, code: str) -> str:
         if "lag" not in Expression(code).functions or callable(self.scope.get("lag")):

@@ -3,18 +3,14 @@
 In the plain form a list is a list, and every tuple starts with a tag that says what it holds.
 """
 
-from __future__ import annotations
-
 import datetime
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from binaryseq.frames.times import in_zone, zone_name
-
-_T = TypeVar("_T")
 
 _ATOMS = {type(None), bool, int, float, str, bytes}
 
@@ -109,6 +105,6 @@ def restore_index(state: dict[str, Any]) -> pd.Index:
     return pd.MultiIndex.from_arrays(parts, names=state["names"])
 
 
-def rebuilt(kind: type[_T], state: dict[str, Any], **parts: Any) -> _T:
+def rebuilt[T](kind: type[T], state: dict[str, Any], **parts: Any) -> T:
     """Make a dataclass from its saved fields, some of which have been restored as `parts`."""
     return kind(**(state | parts))

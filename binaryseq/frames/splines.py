@@ -1,12 +1,11 @@
 """``bs()`` that goes on past its boundary knots, as R's does."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 import patsy
 from patsy.splines import BS
+lazy from scipy.interpolate import BSpline
 
 from binaryseq.basics import Array, ExtrapolationWarning, counted, warn
 
@@ -24,8 +23,6 @@ class BSplineBasis(BS):
         lower_bound: Any = None,
         upper_bound: Any = None,
     ) -> Array:
-        from scipy.interpolate import BSpline  # slow to import
-
         values, sequence = np.ravel(np.asarray(x, dtype=float)), np.asarray(self._all_knots)
         lower, upper = sequence[0], sequence[-1]
         if outside := int(((values < lower) | (values > upper)).sum()):

@@ -1,7 +1,5 @@
 """Dates, durations and other columns that put rows in time order."""
 
-from __future__ import annotations
-
 import datetime
 import re
 from typing import Literal

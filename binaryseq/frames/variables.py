@@ -1,7 +1,5 @@
 """How each column enters a formula: as numbers, times or labels."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -14,7 +14,6 @@ from binaryseq.inference.diagnosis import (
     skewed_tail,
     stated,
 )
-from binaryseq.inference.estimates import ModelT
 from binaryseq.inference.methods import SUPREMUM
 from binaryseq.inference.model import Model
 from binaryseq.inference.power import (

@@ -1,19 +1,18 @@
 """The third layer of `Results`: the fit against one without covariates or dependence."""
 
-from __future__ import annotations
-
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import qr
 
-from binaryseq.inference.estimates import ModelT
 from binaryseq.inference.fitting import Constraint
 from binaryseq.inference.hypotheses import Tests
+from binaryseq.inference.model import Model
 from binaryseq.inference.testing import REFIT_EFFORT, Request, affordable
 
 
-class Baseline(Tests[ModelT]):
+class Baseline[ModelT: Model[Any, Any]](Tests[ModelT]):
     """Adds statsmodels' measures of a model as a whole."""
 
     @cached_property

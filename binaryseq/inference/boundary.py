@@ -5,8 +5,6 @@ the end of its likelihood-ratio interval. Near a boundary the log-likelihood fal
 region that the test accepts has its corners at those edges.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial

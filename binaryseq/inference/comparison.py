@@ -1,14 +1,12 @@
 """Ranking fitted models by information criteria."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import Criterion, check_option, listing
+from binaryseq.basics import Criterion, check_option, choices, listing
 from binaryseq.inference.estimates import criteria
 from binaryseq.inference.nesting import require_same_data
 from binaryseq.inference.results import Results
@@ -71,5 +69,5 @@ def compare(results: Candidates, *, criterion: Criterion = "aicc") -> pd.DataFra
     support = np.exp(-table["delta"] / 2)
     table["weight"] = support / support.sum()
     if scales != {1}:
-        table = table.rename(columns={name: f"q{name}" for name in get_args(Criterion)})
+        table = table.rename(columns={name: f"q{name}" for name in choices(Criterion)})
     return table.sort_values("delta", kind="stable")

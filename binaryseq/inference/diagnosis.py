@@ -1,7 +1,5 @@
 """A fit's checks of its own assumptions, and its main result again where one fails."""
 
-from __future__ import annotations
-
 import copy
 import warnings
 from abc import ABC, abstractmethod

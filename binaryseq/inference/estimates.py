@@ -1,8 +1,6 @@
 """The first layer of `Results`: estimates, covariance, intervals and information criteria."""
 
-from __future__ import annotations
-
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,8 +9,6 @@ from statsmodels.base.model import GenericLikelihoodModelResults
 from binaryseq.basics import Array, IntervalMethod, unavailable
 from binaryseq.inference.model import Model
 from binaryseq.inference.testing import Coefficients, Fitted
-
-ModelT = TypeVar("ModelT", bound=Model[Any, Any])
 
 
 def criteria(llf: float, k: int, n: int, scale: float = 1.0) -> dict[str, float]:
@@ -23,7 +19,7 @@ def criteria(llf: float, k: int, n: int, scale: float = 1.0) -> dict[str, float]
     return {"k": k, "aic": aic, "aicc": aicc, "bic": float(k * np.log(n) - 2 * llf)}
 
 
-class Estimates(GenericLikelihoodModelResults, Generic[ModelT]):
+class Estimates[ModelT: Model[Any, Any]](GenericLikelihoodModelResults):
     """What a fit says of its parameters."""
 
     def __init__(

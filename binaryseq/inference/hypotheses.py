@@ -1,7 +1,5 @@
 """The second layer of `Results`: its hypothesis tests."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -22,14 +20,15 @@ from binaryseq.basics import (
     unavailable,
     warn,
 )
-from binaryseq.inference.estimates import Estimates, ModelT
+from binaryseq.inference.estimates import Estimates
 from binaryseq.inference.fitting import Constraint
+from binaryseq.inference.model import Model
 from binaryseq.inference.nesting import as_hypothesis
 from binaryseq.inference.testing import Coefficients, HypothesisTest, Request, chi_square_pvalue
 from binaryseq.report import Summary, Table, interval_heads, number, probability
 
 
-class Tests(Estimates[ModelT]):
+class Tests[ModelT: Model[Any, Any]](Estimates[ModelT]):
     """Adds the three tests, and statsmodels' other ways to ask for them."""
 
     def _run(self, hypothesis: Any, request: Request) -> HypothesisTest:

@@ -1,7 +1,5 @@
 """The paragraph on methods for a paper, with its references."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import pandas as pd

@@ -3,10 +3,7 @@
 A field that a format lacks takes its dataclass's default, which is what the older release did.
 """
 
-from __future__ import annotations
-
 import datetime
-import importlib
 import sys
 from typing import Any
 
@@ -15,13 +12,6 @@ import numpy as np
 from binaryseq.frames import zone_of_file
 from binaryseq.inference.testing import HypothesisTest
 from binaryseq.report import Summary
-
-# Format 1 left arrays to NumPy, whose version 2 names modules that 1.25 keeps elsewhere.
-if np.lib.NumpyVersion(np.__version__) < "1.26.1":
-    for _name in ("multiarray", "numeric"):
-        sys.modules.setdefault(
-            f"numpy._core.{_name}", importlib.import_module(f"numpy.core.{_name}")
-        )
 
 # Pickled tests, summaries and powers name the modules in which release 0.1.0 had their classes.
 for _old, _new in (

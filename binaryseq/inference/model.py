@@ -1,12 +1,10 @@
 """The base of every model."""
 
-from __future__ import annotations
-
 from abc import ABC
 from collections.abc import Iterator, Mapping
 from numbers import Real
 from types import SimpleNamespace
-from typing import Any, Generic, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, Self
 
 import numpy as np
 from statsmodels.base.model import GenericLikelihoodModel, GenericLikelihoodModelResults
@@ -33,10 +31,7 @@ from binaryseq.inference import storage
 from binaryseq.inference.fitting import Clusters, Fit, Independent, Parts
 from binaryseq.inference.testing import Fitted, HypothesisTest, Policy, Procedure, Request
 
-_Parts = TypeVar("_Parts", bound=Parts[Any, Any])
-_Results = TypeVar("_Results", bound=GenericLikelihoodModelResults)
-_Self = TypeVar("_Self", bound="Model[Any, Any]")
-Optimiser: TypeAlias = Literal[
+type Optimiser = Literal[
     "newton", "bfgs", "lbfgs", "nm", "powell", "cg", "ncg", "basinhopping", "minimize"
 ]
 # These report the likelihood of the `Parts`. Fits and tests do not call them.
@@ -52,7 +47,9 @@ _LIKELIHOOD = (
 )
 
 
-class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
+class Model[PartsT: Parts[Any, Any], ResultsT: GenericLikelihoodModelResults](
+    GenericLikelihoodModel, ABC
+):
     """A likelihood with named parameters, a fit and a score test.
 
     Parameters
@@ -68,11 +65,11 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         It chooses the null distribution of each test.
     """
 
-    _parts_class: type[_Parts]
+    _parts_class: type[PartsT]
     _policy_class: type[Policy[Any]]
-    _results_class: type[_Results]
+    _results_class: type[ResultsT]
 
-    def __init__(self, parts: _Parts) -> None:
+    def __init__(self, parts: PartsT) -> None:
         # statsmodels' constructor is not called: it would copy the data and count rows as units.
         self._refuse_own_likelihood()
         self.parts, self.policy = parts, self._policy_class(parts)
@@ -93,7 +90,7 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
                 )
 
     @classmethod
-    def from_parts(cls: type[_Self], parts: Parts[Any, Any]) -> _Self:
+    def from_parts(cls, parts: Parts[Any, Any]) -> Self:
         """Build the model from input that is already validated.
 
         Parameters
@@ -106,7 +103,7 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         Model
             The model, not yet fitted.
         """
-        model = cls.__new__(cls)
+        model: Any = cls.__new__(cls)
         Model.__init__(model, parts)
         return model
 
@@ -118,10 +115,10 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
     def __reduce__(self) -> tuple[Any, ...]:
         return storage.load_model, (storage.saved(type(self), self.parts),)
 
-    def __copy__(self: _Self) -> _Self:
+    def __copy__(self) -> Self:
         return self.from_parts(self.parts)
 
-    def __deepcopy__(self: _Self, memo: Any) -> _Self:
+    def __deepcopy__(self, memo: Any) -> Self:
         return self.from_parts(self.parts)  # a model never changes
 
     def _working(self, params: Any) -> Array:
@@ -240,7 +237,7 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         scale: float = 1.0,
         maxiter: int | None = None,
         disp: bool | int = False,
-    ) -> _Results:
+    ) -> ResultsT:
         """Fit by maximum likelihood. The model is not changed.
 
         Parameters
@@ -317,7 +314,7 @@ class Model(GenericLikelihoodModel, ABC, Generic[_Parts, _Results]):
         start: Array | None,
         maxiter: int | None,
         disp: bool | int,
-    ) -> _Results:
+    ) -> ResultsT:
         if maxiter is not None:
             check_count("maxiter", maxiter)
         restriction = None if constraints is None else self.parts.hypothesis(constraints)

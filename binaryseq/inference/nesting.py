@@ -1,7 +1,5 @@
 """Restate a smaller fitted model as a linear hypothesis on a larger one."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -14,7 +12,7 @@ from binaryseq.inference.testing import Fitted
 def require_same_data(first: Parts[Any, Any], second: Parts[Any, Any], purpose: str) -> None:
     """Refuse two results whose likelihoods cannot be compared."""
     one, two = first.fingerprint(), second.fingerprint()
-    if len(one) != len(two) or not all(map(np.array_equal, one, two)):
+    if len(one) != len(two) or not all(map(np.array_equal, one, two, strict=True)):
         raise ValueError(
             f"{purpose} needs fits to the same rows and responses, and these differ (nobs "
             f"{first.spec.nobs} and {second.spec.nobs}); a missing covariate may have left rows "

@@ -1,10 +1,8 @@
 """Derived quantities: the delta method on the link's scale, widened on a boundary."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,7 +11,7 @@ from scipy import special
 from binaryseq.basics import Array, check_fraction
 from binaryseq.inference.testing import t_cutoff
 
-Link: TypeAlias = Literal["logit", "cloglog", "log", "identity"]
+type Link = Literal["logit", "cloglog", "log", "identity"]
 
 
 def inverse_link(link: Link, eta: Any) -> tuple[Array, Array]:

@@ -1,12 +1,10 @@
 """The base of every results object: its layers, with a summary, refits and saving."""
 
-from __future__ import annotations
-
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import pandas as pd
 from statsmodels.base.model import GenericLikelihoodModelResults
@@ -16,12 +14,11 @@ from binaryseq.inference import storage
 from binaryseq.inference.baseline import Baseline
 from binaryseq.inference.boundary import Boundary
 from binaryseq.inference.diagnosis import WIDER_RESAMPLES, Departures, Diagnosis
-from binaryseq.inference.estimates import ModelT
 from binaryseq.inference.methods import methods_text
+from binaryseq.inference.model import Model
 from binaryseq.inference.testing import Coefficients
 from binaryseq.report import FrameSummary, Summary, Table, interval_heads
 
-_Self = TypeVar("_Self", bound="Results[Any]")
 _SCALED = {
     True: "Overdispersion: variances are multiplied by {:.4g}, and statistics divided by it.",
     False: "The scale of {:.4g} enters QAICc alone: the variation between units or clusters has "
@@ -33,7 +30,7 @@ _ADAPTIVE = (
 )
 
 
-class Results(Baseline[ModelT], ABC):
+class Results[ModelT: Model[Any, Any]](Baseline[ModelT], ABC):
     """A fitted model. It comes from ``fit``, and is not built directly.
 
     Attributes
@@ -51,12 +48,12 @@ class Results(Baseline[ModelT], ABC):
     """
 
     def fit(
-        self: _Self,
+        self,
         constraints: Any = None,
         *,
         maxiter: int | None = None,
         disp: bool | int = False,
-    ) -> _Self:
+    ) -> Self:
         """Refit from these estimates, with the same covariance type, penalty and scale.
 
         Parameters

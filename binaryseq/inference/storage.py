@@ -4,8 +4,6 @@ A saved file names only `load_model` and `load_results`, so those two must stay 
 parts describe themselves with ``state()``, and are rebuilt by ``restore(state)``.
 """
 
-from __future__ import annotations
-
 import importlib
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A normal random intercept for each group of trials."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial

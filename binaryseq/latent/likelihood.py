@@ -1,12 +1,10 @@
 """The likelihood of binary series: a predictor, and a latent part that is integrated out."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -32,7 +30,7 @@ FAR = 12.0
 # smaller it must be.
 TALLIED, SAVING = 3000, 1.25
 
-Own: TypeAlias = Mapping[str, Array]
+type Own = Mapping[str, Array]
 
 
 class Logits(NamedTuple):
@@ -179,10 +177,7 @@ class Latent(ABC):
         return None
 
 
-_Latent = TypeVar("_Latent", bound=Latent)
-
-
-class SeriesLikelihood(Likelihood, Generic[_Latent]):
+class SeriesLikelihood[LatentT: Latent](Likelihood):
     """A batch `x` of centred responses, under a predictor in working coordinates.
 
     `units` picks and orders those that `contributions` reports. `null` is the fit without
@@ -193,7 +188,7 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
     def __init__(
         self,
         predictor: Predictor,
-        latent: _Latent,
+        latent: LatentT,
         x: Array,
         units: Array,
         enough: float = 0.0,
@@ -214,7 +209,7 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
 
     def like(
         self, x: Array, enough: float = 0.0, null: NullFit | None = None
-    ) -> SeriesLikelihood[_Latent]:
+    ) -> SeriesLikelihood[LatentT]:
         """Give the same model for other responses."""
         return type(self)(self.predictor, self.latent, x, self.units, enough, null)
 
@@ -260,7 +255,7 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
         """Give a batch with the same sums over all data sets and units, if possible a tally."""
         return self._counted(Tally.of_all, min(self.size / SAVING, CHUNK / self.cost)) or self
 
-    def fixed(self, params: Array) -> Iterator[tuple[SeriesLikelihood[_Latent], Array]]:
+    def fixed(self, params: Array) -> Iterator[tuple[SeriesLikelihood[LatentT], Array]]:
         """Split (size, k) estimates into batches whose weights are fixed, each with its own."""
         yield self, params
 
@@ -415,14 +410,14 @@ class SeriesLikelihood(Likelihood, Generic[_Latent]):
         """Draw centred responses, those that could not be tested included."""
         return self.latent.simulate(self.process(params), self.own(params), size, rng)
 
-    def resample(self, params: Array, size: int, rng: Generator) -> SeriesLikelihood[_Latent]:
+    def resample(self, params: Array, size: int, rng: Generator) -> SeriesLikelihood[LatentT]:
         x = self.latent.resample(self.process(params), self.own(params), size, rng)
         # Where statistics hardly ever tie, rough fits rank them as well.
         rich = self.nobs >= 500 and 50 <= self.y[0].sum() <= self.nobs - 50
         return self.like(x, 1e-3 if rich else 0.0)
 
 
-Batch: TypeAlias = SeriesLikelihood[Any]  # with any latent part
+type Batch = SeriesLikelihood[Any]  # with any latent part
 
 
 def joined(parts: Iterable[Sequence[Array]], axis: int = 0) -> Any:

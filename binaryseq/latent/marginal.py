@@ -5,8 +5,6 @@ everything were seen. Minus its Hessian is the mean of that information, less th
 that score.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The latent parts that hide nothing, and differ only in their units."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Score tests over rearranged responses, which all share one restricted fit."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

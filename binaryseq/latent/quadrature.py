@@ -3,8 +3,6 @@
 The intercept is ``sigma * u`` with u standard normal. The link is the logit, whose odds it scales.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache
 

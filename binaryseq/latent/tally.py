@@ -4,8 +4,6 @@ Sequences are of one *kind* if equal responses would give them equal likelihoods
 visits or few detections has far fewer distinct histories than sites.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple
 

@@ -1,11 +1,8 @@
 """The likelihood when terms have parameters of their own, such as a decay."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,26 +13,24 @@ from binaryseq.latent.permuted import NullFit
 from binaryseq.series import BLOCK, Linearized, Predictor
 from binaryseq.weights import Parameter
 
-_Latent = TypeVar("_Latent", bound=Latent)
-
 # The gain at which a fit on the grid ends. It only has to rank the starts of the last climb.
 ON_GRID = 1e-3
 
 
-def series_likelihood(
+def series_likelihood[LatentT: Latent](
     predictor: Predictor,
-    latent: _Latent,
+    latent: LatentT,
     x: Array,
     units: Array,
     enough: float = 0.0,
     null: NullFit | None = None,
-) -> SeriesLikelihood[_Latent]:
+) -> SeriesLikelihood[LatentT]:
     """Put a predictor and a latent part together."""
     kind = Tuned if predictor.estimated else SeriesLikelihood
     return kind(predictor, latent, x, units, enough, null)
 
 
-class Tuned(SeriesLikelihood[_Latent]):
+class Tuned[LatentT: Latent](SeriesLikelihood[LatentT]):
     """Linearises the predictor for each data set, and searches a grid of the tuning parameters."""
 
     @cached_property
@@ -44,11 +39,11 @@ class Tuned(SeriesLikelihood[_Latent]):
 
     def _at(
         self, values: Array, rows: slice = slice(None), enough: float = 0.0
-    ) -> SeriesLikelihood[_Latent]:
+    ) -> SeriesLikelihood[LatentT]:
         predictor = self.predictor.at(values)
         return SeriesLikelihood(predictor, self.latent, self.x[rows], self.units, enough)
 
-    def fixed(self, params: Array) -> Iterator[tuple[SeriesLikelihood[_Latent], Array]]:
+    def fixed(self, params: Array) -> Iterator[tuple[SeriesLikelihood[LatentT], Array]]:
         for row, point in enumerate(params):
             fixed = self._at(point[self.parameters["tuning"]], slice(row, row + 1))
             yield fixed, point[None, self._rest]

@@ -4,8 +4,6 @@ Correlations become angles, which reach their boundary at an ordinary point. Rho
 logarithm of the drift's time scale. Whatever a constraint involves stays as it is.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from binaryseq.basics import Array

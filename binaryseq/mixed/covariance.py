@@ -1,7 +1,5 @@
 """The covariance of a trial's random effects, from standard deviations and correlations."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

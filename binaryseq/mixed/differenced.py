@@ -1,7 +1,5 @@
 """Latent parts with an exact score, whose Hessian is a difference of scores."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -4,12 +4,11 @@ Its precision is ``T / step``, where `step` is the variance of one step. Whateve
 the drift is kept divided by `step`, so that no drift at all is an ordinary point.
 """
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
+lazy from scipy.signal import lfilter
 
 from binaryseq.basics import Array
 from binaryseq.inference.fitting import Block
@@ -80,8 +79,6 @@ class Banded:
 
 def wandering(layout: Layout, own: Own, size: int, rng: np.random.Generator) -> Array:
     """Draw (size, trials) paths, each of which starts in its steady state."""
-    from scipy.signal import lfilter  # slow to import
-
     (sigma,), (rho,) = own["drift"], own["rho"]
     steps = sigma * np.sqrt(1 - rho**2) * rng.normal(size=(size, layout.total))
     steps[:, layout.starts] /= np.sqrt(1 - rho**2)

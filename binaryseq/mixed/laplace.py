@@ -3,8 +3,6 @@
 With lapses the determinant has the expected weights, since the observed ones can be negative.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple

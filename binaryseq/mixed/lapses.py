@@ -1,7 +1,5 @@
 """Lapses, alone or with a random intercept that is integrated by quadrature."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -68,7 +66,8 @@ class Lapses(Differenced):
         joint = np.array(values) + log_weights
         value = np.logaddexp.reduce(joint, axis=0)
         weights = np.exp(joint - value)
-        residual = sum(map(np.multiply, residuals, map(self.units.spread, weights)), np.zeros(1))
+        pairs = zip(residuals, weights, strict=state is None)
+        residual = sum((own * self.units.spread(share) for own, share in pairs), np.zeros(1))
         return Scores(
             value, (weights[:, :, None] * scores).sum(axis=0), residual, (nodes, log_weights)
         )

@@ -1,7 +1,5 @@
 """Learning effects trial by trial, so that each prediction rests on earlier trials only."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 
 import numpy as np

@@ -1,9 +1,7 @@
 """The logit with lapses: ``P(1) = low + (1 - low - high) expit(eta)``."""
 
-from __future__ import annotations
-
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from scipy import special
@@ -12,7 +10,7 @@ from binaryseq.basics import Array
 from binaryseq.inference.fitting import Block
 from binaryseq.series import ABSENT, LOGIT, Process
 
-Lapse: TypeAlias = Literal[False, True, "asymmetric"]
+type Lapse = Literal[False, True, "asymmetric"]
 
 # At a half the response no longer follows the predictor.
 LAPSE_LIMIT = 0.45

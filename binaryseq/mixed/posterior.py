@@ -1,7 +1,5 @@
 """What the data say of each group's effects and of the drift, at given parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

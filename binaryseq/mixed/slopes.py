@@ -1,7 +1,5 @@
 """The columns on which random effects act: covariates, each perhaps times a history."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

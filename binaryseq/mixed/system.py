@@ -3,8 +3,6 @@
 A trial's *shift* is what all its effects add to its logit. Arrays are (size, [D,] trials).
 """
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import NamedTuple
 

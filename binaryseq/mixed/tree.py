@@ -4,8 +4,6 @@ A group's *path* is its own effects, after those of the groups that hold it. No 
 inverted, so a variance of 0 or a correlation of 1 needs no care.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise

@@ -1,7 +1,5 @@
 """Plumbing for plots. Matplotlib is imported only when one is drawn."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import textwrap
@@ -10,6 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib import dates, ticker
 
 from binaryseq.basics import Array
 
@@ -83,8 +82,6 @@ def rug(ax: Axes, values: Any) -> None:
 
 def scale_ticks(ax: Axes, values: Any) -> None:
     """Label the horizontal axis concisely if these are dates, and as whole numbers if they are."""
-    from matplotlib import dates, ticker
-
     values = pd.Series(values).dropna()
     if values.dtype.kind == "M":
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))

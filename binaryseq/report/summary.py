@@ -1,7 +1,5 @@
 """Summaries as text, HTML, LaTeX and CSV, in which users' labels stay text."""
 
-from __future__ import annotations
-
 import csv
 import html
 import io
@@ -86,7 +84,10 @@ class Table:
         rows = self.cells
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         sides = [{"l": "<", "r": ">"}[side] for side in self.align]
-        lines = ["   ".join(map("{:{}{}}".format, row, sides, widths)).rstrip() for row in rows]
+        lines = [
+            "   ".join(map("{:{}{}}".format, row, sides, widths, strict=True)).rstrip()
+            for row in rows
+        ]
         if self.align != "ll":
             return lines
         indent = " " * (widths[0] + 3)

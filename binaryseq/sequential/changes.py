@@ -1,7 +1,5 @@
 """How the model's columns change with one covariate or history, for its marginal effect."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 

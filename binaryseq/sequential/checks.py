@@ -1,13 +1,12 @@
 """Score tests, at the fit in hand, for a b that varies, a drifting rate and lapses."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import special
+lazy from scipy.fft import dct
 
 from binaryseq.basics import Array
 from binaryseq.frames import members_of
@@ -80,8 +79,6 @@ class Residuals:
 
     def _spectra(self) -> Iterator[tuple[Array, Array, Array]]:
         """Yield, for each length, the angles and the cosine spectra of residuals and variances."""
-        from scipy.fft import dct  # slow to import
-
         data = self.parts.data
         lengths = data.layout.sums(data.used).astype(int)
         first, both = np.cumsum(lengths) - lengths, np.array(self._at(self.eta))[:, data.used]

@@ -1,7 +1,5 @@
 """A fitted model's covariates as the user named them, and its columns at other values of them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

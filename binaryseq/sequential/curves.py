@@ -1,7 +1,5 @@
 """The psychometric curve after each of the two responses, and the binned data under it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Which checks a sequential fit gets, and what b is in the model that allows for their failure."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, cast

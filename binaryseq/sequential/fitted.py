@@ -1,7 +1,5 @@
 """A layer of `SequentialResults`: fitted values, predictions and the groups' own effects."""
 
-from __future__ import annotations
-
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, MissingDataWarning, warn
-from binaryseq.inference import Boundary, ModelT, Prediction, Results, as_asked
+from binaryseq.inference import Boundary, Model, Prediction, Results, as_asked
 from binaryseq.sequential import groups
 from binaryseq.sequential.core import Effects, Scale, Shifts, predictions
 
 
-class Predictions(Results[ModelT]):
+class Predictions[ModelT: Model[Any, Any]](Results[ModelT]):
     """What a fit says of single trials and groups."""
 
     def predict(

@@ -1,7 +1,5 @@
 """A simulation check of a sequential model: run lengths and residual autocorrelation."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

@@ -1,7 +1,5 @@
 """Tables of what was integrated out: each group's random effects, and the path of a drift."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

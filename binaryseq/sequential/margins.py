@@ -1,10 +1,8 @@
 """Average effects on the probability scale."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -18,7 +16,7 @@ from binaryseq.report import Summary, Table, interval_heads, number, probability
 from binaryseq.sequential.changes import unit_changes
 from binaryseq.sequential.core import SequentialParts, Source, logits, own_slopes
 
-At: TypeAlias = Literal["overall", "mean"]
+type At = Literal["overall", "mean"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

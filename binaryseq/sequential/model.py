@@ -1,7 +1,5 @@
 """The sequential logistic model."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

@@ -1,12 +1,10 @@
 """The power of the tests of b = 0, and the number of trials that they need."""
 
-from __future__ import annotations
-
 import bisect
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from scipy import special
@@ -40,7 +38,7 @@ from binaryseq.sequential.model import SequentialLogit
 from binaryseq.series import History, Process
 from binaryseq.weights import Binder, Cumulative, LastTrial, read_weights
 
-Test: TypeAlias = Literal["score", "lr", "wald", "exact", "runs", "wilcoxon", "balance"]
+type Test = Literal["score", "lr", "wald", "exact", "runs", "wilcoxon", "balance"]
 
 EXACT_LIMIT = 16
 TRIAL_LIMIT = 100_000

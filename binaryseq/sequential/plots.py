@@ -1,7 +1,5 @@
 """Plots of a fitted sequential model."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any

@@ -1,14 +1,13 @@
 """Each sequence, or each subject's sequences, fitted and tested alone."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+lazy from statsmodels.stats.multitest import multipletests
 
 from binaryseq.basics import CHUNK, Array, check_option, entropy, listing, run
 from binaryseq.exact import chosen_key, exchanges
@@ -27,7 +26,7 @@ from binaryseq.inference.testing import (
 )
 from binaryseq.sequential.core import RoughPolicy, SequentialParts, SequentialPolicy, UnitSlopes
 
-Adjustment: TypeAlias = Literal["holm", "bh", "fdr_bh", None]
+type Adjustment = Literal["holm", "bh", "fdr_bh", None]
 
 _TESTS = ["test", "method", "statistic", "pvalue"]
 _ESTIMATES = ["estimate", "ci_lower", "ci_upper"]
@@ -110,8 +109,6 @@ def by_sequence(
     estimates: bool,
     request: Request,
 ) -> pd.DataFrame:
-    from statsmodels.stats.multitest import multipletests
-
     check_option("adjust", adjust, Adjustment)
     key, (pools, labels) = chosen_key(parts.spec, term), _pools(parts, by)
     members = members_of(pools)

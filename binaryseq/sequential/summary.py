@@ -1,7 +1,5 @@
 """The summary of a fitted sequential model."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -4,8 +4,6 @@ Resampling holds the covariates fixed, which is wrong for one that follows from 
 a staircase's stimulus does. A covariate that is the history itself leaves nothing for b.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Two groupings of trials: where the history restarts, and what shares a latent value."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Reading binary series: bare ones, their schemes' columns, and new data for a fitted model."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

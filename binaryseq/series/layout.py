@@ -1,10 +1,8 @@
 """Many sequences in one flat array, ordered so that those of equal length form rectangles."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -12,7 +10,7 @@ import pandas as pd
 from binaryseq.basics import Array, SizeLimitError, check_option, show
 from binaryseq.frames import order_values
 
-Gaps: TypeAlias = Literal["ignore", "missing"]
+type Gaps = Literal["ignore", "missing"]
 
 GAP_LIMIT = 10_000_000
 # From so many sums of sequences of one length on, a product with ones is much the faster way.

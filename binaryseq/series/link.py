@@ -4,8 +4,6 @@ Throughout, `design` is (size, k, trials), and `eta` and `y` are (size, trials).
 not in the likelihood has y = 0 and eta = `ABSENT`, so it adds nothing to any sum.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 

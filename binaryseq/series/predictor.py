@@ -3,8 +3,6 @@
 It is the whole of a common-intercept sequential model, and both halves of an occupancy regression.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property

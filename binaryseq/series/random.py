@@ -1,7 +1,5 @@
 """Random terms: from their formulas to the levels and columns of some trials."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """A design like that of some trials, with more or fewer units, or longer or shorter sequences."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

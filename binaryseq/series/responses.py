@@ -1,7 +1,5 @@
 """Coding two-valued columns as +1/2 and -1/2."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

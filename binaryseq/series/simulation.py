@@ -1,7 +1,5 @@
 """Drawing responses from a predictor, in time order, since each may feed the next."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,9 +1,7 @@
 """The description of binary series, which is all that reading new ones needs."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,8 +14,6 @@ from binaryseq.series.predictor import Predictor
 from binaryseq.series.responses import Coding
 from binaryseq.series.trials import Trials
 from binaryseq.weights import WeightScheme, described, family, restore_scheme, scheme_state
-
-_Self = TypeVar("_Self", bound="SeriesSpec")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,14 +43,12 @@ class SeriesSpec:
     skipped: str = ""  # a note on any rows that were not trials
 
     @classmethod
-    def of(
-        cls: type[_Self], trials: Trials, frame: pd.DataFrame, groups: Any, order: Any, **about: Any
-    ) -> _Self:
+    def of(cls, trials: Trials, frame: pd.DataFrame, groups: Any, order: Any, **about: Any) -> Self:
         """Add to what is known `about` the series their sizes, and the names of their keys."""
         about["keys"] = {"groups": column_names(groups, frame), "order": column_names(order, frame)}
         return cls(**_sizes(trials), **about)
 
-    def fitting(self: _Self, trials: Trials, **changes: Any) -> _Self:
+    def fitting(self, trials: Trials, **changes: Any) -> Self:
         """Describe other trials of the same model, with some `changes`."""
         return replace(self, **_sizes(trials), **changes)
 
@@ -123,7 +117,7 @@ class SeriesSpec:
         }
 
     @classmethod
-    def restore(cls: type[_Self], state: dict[str, Any]) -> _Self:
+    def restore(cls, state: dict[str, Any]) -> Self:
         parts = {n: state[n] and Design.restore(state[n]) for n in ("design", "dependence")}
         parts["schemes"] = {key: restore_scheme(s) for key, s in state["schemes"].items()}
         return rebuilt(cls, state, scope=restore_scope(state["scope"]), **parts)

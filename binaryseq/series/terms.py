@@ -1,7 +1,5 @@
 """The terms that add up to a linear predictor: covariates, offsets and histories."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace

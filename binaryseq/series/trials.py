@@ -1,7 +1,5 @@
 """Binary series with their covariates, validated once into flat arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """How the library takes a scheme in: reading it, binding it to a length, and saving it."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Callable, Mapping
@@ -89,7 +87,7 @@ class Bound:
                 )
         try:
             batched = np.allclose(self._all_at_once(probe), values)
-        except (ValueError, TypeError, IndexError):  # written for one sequence
+        except ValueError, TypeError, IndexError:  # written for one sequence
             batched = False
         return self._all_at_once if batched else self._one_by_one
 
@@ -133,7 +131,7 @@ def expansion(scheme: WeightScheme, values: Array, x: Array) -> Array:
         each = _Decays(values.reshape(-1, *[1] * (x.ndim - 1)))
         return _stacked(each.history(x), *each.derivatives(x))
     rows = np.broadcast_to(x, (len(values), *x.shape[1:]))
-    return np.stack(list(map(partial(_expanded, scheme), values, rows)), axis=1)
+    return np.stack(list(map(partial(_expanded, scheme), values, rows, strict=True)), axis=1)
 
 
 def _stacked(history: Array, first: Array, second: Array) -> Array:

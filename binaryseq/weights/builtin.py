@@ -1,11 +1,10 @@
 """The built-in weight schemes. Saved files name them by their class."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+lazy from scipy.signal import lfilter
 
 from binaryseq.basics import Array, SizeLimitError, check_count, listing
 from binaryseq.weights.scheme import Parameter, WeightScheme, checked_matrix
@@ -184,8 +183,6 @@ class Exponential(WeightScheme):
         super().__init__(of=of)
 
     def history(self, x: Array) -> Array:
-        from scipy.signal import lfilter  # slow to import
-
         if self.decay is None:
             raise ValueError("the decay is still to be estimated; use Exponential(decay)")
         return lfilter([1.0], [1.0, -self.decay], x, axis=-1)

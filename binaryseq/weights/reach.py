@@ -1,7 +1,5 @@
 """How far back a scheme looks."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from binaryseq.weights.binding import Bound
@@ -23,7 +21,7 @@ def span_of(scheme: WeightScheme) -> int | None:
     probe[:3], probe[2, -REACH:] = [[0.5], [-0.5], [0.5]], -0.5
     try:
         whole, recent = (Bound(typical, n).history for n in (probe.shape[1], REACH))
-    except (ValueError, IndexError):  # written for the length of these data alone
+    except ValueError, IndexError:  # written for the length of these data alone
         return None
     last = whole(probe)[:, -1]
     distant = np.abs(last - recent(probe[:, -REACH:])[:, -1]).max()

@@ -1,7 +1,5 @@
 """The interface of a weight scheme: how earlier responses are summed into a history."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Ways in which detection histories can differ from what a fitted model expects."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -79,7 +77,7 @@ class Histories:
         cohort = self.cohort[examples]
         turn = np.arange(len(examples)) - np.searchsorted(cohort, cohort)
         # In each turn, every site takes the next history of its cohort, while there is one.
-        taken = np.tile(examples[turn == 0], (turn.max() + 1, 1))
+        taken = np.tile(examples[turn == 0], (int(turn.max()) + 1, 1))
         taken[turn, cohort] = examples
         sums, step = [], max(1, CHUNK // likelihood.cost)
         for start in range(0, len(taken), step):

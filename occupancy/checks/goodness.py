@@ -1,10 +1,8 @@
 """Goodness of fit for both occupancy models, by parametric bootstrap."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -20,10 +18,10 @@ from binaryseq.inference.testing import (
 from occupancy.checks.discrepancies import Frequencies, Histories, compact, dispersion
 from occupancy.detection import Detections
 
-Discrepancy: TypeAlias = Literal[
+type Discrepancy = Literal[
     "auto", "mackenzie-bailey", "heterogeneity", "clumping", "frequencies", "combined"
 ]
-Fits: TypeAlias = tuple[Detections, Array]
+type Fits = tuple[Detections, Array]
 
 # MacKenzie and Bailey's statistic is the default up to this many visits a site. Past that, the
 # rarest history decides it, and its c-hat means little.

@@ -6,8 +6,6 @@ exchanged data are as likely as the observed, whatever those effects are. The ex
 Markov chain, run as Besag and Clifford do so that the p-value is exact.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple

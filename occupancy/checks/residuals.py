@@ -1,7 +1,5 @@
 """Randomised quantile residuals of sites, for occupancy and for detection."""
 
-from __future__ import annotations
-
 from functools import reduce
 from typing import NamedTuple
 

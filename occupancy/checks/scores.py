@@ -1,7 +1,5 @@
 """Score tests for heterogeneity and for clumping, each of which allows for the other."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from binaryseq.basics import Array

@@ -1,7 +1,5 @@
 """How far the sites of one unit, such as a plot's years, share their state in a planned survey."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +29,7 @@ class Persistence(NamedTuple):
         mesh: Any = np.meshgrid(*[np.linspace(0, 1, 101)] * 2)
         grid = cls(*mesh)
         loss = np.zeros(np.shape(grid.keep))
-        for apart in range(1, min(np.bincount(units).max(), FURTHEST + 1)):
+        for apart in range(1, min(int(np.bincount(units).max()), FURTHEST + 1)):
             i = np.flatnonzero(units[apart:] == units[:-apart])
             j, share = i + apart, grid.correlation(apart)
             most = found[i] * found[j] * (np.minimum(psi[i], psi[j]) - psi[i] * psi[j])

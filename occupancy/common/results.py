@@ -1,7 +1,5 @@
 """What the results of all occupancy models share."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Alternative, Array, Seed
-from binaryseq.inference import ModelT, Plan, PowerCurve, Results, Study, StudyPower
+from binaryseq.inference import Model, Plan, PowerCurve, Results, Study, StudyPower
 from binaryseq.inference.testing import GoodnessOfFit, HypothesisTest, Request, resampling
 from occupancy.checks import (
     Discrepancy,
@@ -23,7 +21,7 @@ from occupancy.checks import (
 )
 
 
-class OccupancyResultsBase(Results[ModelT]):
+class OccupancyResultsBase[ModelT: Model[Any, Any]](Results[ModelT]):
     """The base of every occupancy model's results."""
 
     @abstractmethod

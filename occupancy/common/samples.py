@@ -1,7 +1,5 @@
 """Comparing the occupancy of samples: differences, ratios, equivalence, and all pairs."""
 
-from __future__ import annotations
-
 import itertools
 from abc import ABC, abstractmethod
 from dataclasses import replace

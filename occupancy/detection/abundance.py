@@ -5,8 +5,6 @@ all of them with ``exp(-N h)``. So the misses at a site only thin the Poisson, t
 sum over N runs over the hits alone.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property

@@ -6,8 +6,6 @@ state, and each later one with a missed visit. Arrays are (size, [k,] states, ce
 with the stretches in `Cells.order`.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,10 +1,8 @@
 """What the latent parts of all occupancy models share: a state that the visits may not show."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -86,7 +84,7 @@ class Hidden(Latent):
         count, found = int(np.ceil(max(wanted, 20 * likelihood.k / units))), []
         for point in fit.params:
             x = likelihood.simulate(point, count, np.random.default_rng(0))
-            drawn, total = likelihood.like(x).pooled(), 0.0
+            drawn, total = likelihood.like(x).pooled(), np.zeros((likelihood.k, likelihood.k))
             for block in drawn.logits(np.tile(point, (drawn.size, 1))):
                 for part in drawn.latent.integrate(block):
                     total += curvature(part.score, block.weights(part)).sum(axis=0)
@@ -124,7 +122,7 @@ class Hidden(Latent):
         return x[((x > 0) & process.predictor.used).any(axis=1)]
 
 
-Detections: TypeAlias = SeriesLikelihood[Hidden]
+type Detections = SeriesLikelihood[Hidden]
 
 
 def site_and_visit_logits(likelihood: Batch, params: Array) -> tuple[Array, Array]:

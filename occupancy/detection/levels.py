@@ -5,8 +5,6 @@ groups follow, from the inner grouping to the outer. The visits are worked out o
 nodes of psi that lie within those of p.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial

@@ -1,7 +1,5 @@
 """Occupancy with a normal random intercept in psi, in p or in both."""
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -81,7 +79,7 @@ class Mixed(Hidden):
         owners = self.occupied.within.owners(layout)
         piece = np.cumsum(np.bincount(unit[owners])) * self.breadth // (2 * BLOCK)
         piece = np.unique(piece, return_inverse=True)[1][unit]
-        return list(map(self._piece, members_of(piece), members_of(piece[owners])))
+        return list(map(self._piece, members_of(piece), members_of(piece[owners]), strict=True))
 
     def _piece(self, sequences: Array, columns: Array) -> Piece:
         layout, trials = self.predictor.layout.take(sequences)

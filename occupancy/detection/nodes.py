@@ -3,8 +3,6 @@
 The nodes become further rows of the batch, so what lies within a group need not know of them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property

@@ -5,8 +5,6 @@ probability that it is occupied given its history, the site's score is (w g, (w 
 its two nodes differs by v = (g, x), and so has the covariance w (1 - w) v v'.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial

@@ -4,11 +4,9 @@ The likelihood sums over the results of the last few such visits, which are a si
 Older ones are filled in from the state. That is exact for a scheme that looks back no further.
 """
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -24,7 +22,7 @@ from binaryseq.weights import (
     span_of,
 )
 
-Start: TypeAlias = Literal["running", "fresh", None]
+type Start = Literal["running", "fresh", None]
 
 # Unseen visits in the state, for a scheme whose memory ends, fades, or is still to be estimated.
 DEPTH = {"ends": 4, "fades": 3, "estimated": 2}

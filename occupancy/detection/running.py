@@ -4,8 +4,6 @@ The design has a column for each visit, as for a fresh start, and then one for e
 of the `Cells`, where the history is in doubt. A visit counts in one place or the other.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -5,8 +5,6 @@ that of all the visits from then on. Given the histories the states are still a 
 covariance in Louis's identity is a sum over its steps. Arrays are (size, [k,] ..., sites).
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property

@@ -4,8 +4,6 @@ Sparse data can be explained as a rare species that is easy to see, as a common 
 to see, or by a step in a covariate beyond which the species is absent. Each is a mode.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -3,8 +3,6 @@
 Where the labels leave the order or the spacing open, the user is asked for them.
 """
 
-from __future__ import annotations
-
 import datetime
 import re
 from collections.abc import Callable

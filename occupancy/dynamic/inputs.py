@@ -3,8 +3,6 @@
 A grid has a row for each site in the first season, then for each in the second, and so on.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """The dynamic occupancy model."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from binaryseq.frames import caller_scope

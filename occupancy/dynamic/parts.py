@@ -1,10 +1,8 @@
 """The dynamic model's parts and predictions."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
@@ -33,7 +31,7 @@ from occupancy.regression.core import (
     surely_where,
 )
 
-Rate: TypeAlias = Literal["psi", "conditional", "col", "ext", "p", "linear"]
+type Rate = Literal["psi", "conditional", "col", "ext", "p", "linear"]
 
 
 class DynamicParts(RegressionParts):

@@ -1,7 +1,5 @@
 """A fitted dynamic model."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, cast

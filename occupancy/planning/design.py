@@ -1,11 +1,9 @@
 """How many sites a survey needs, and how to split a budget between sites and visits."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -23,7 +21,7 @@ from binaryseq.inference.testing import Request
 from occupancy.planning.power import PowerMethod, find_rates, probabilities, read_survey
 from occupancy.twosample import AUTO_PAIRS, TESTS, Rates
 
-Test: TypeAlias = Literal["wald", "lr", "score_expected", "score_observed", "score_modified"]
+type Test = Literal["wald", "lr", "score_expected", "score_observed", "score_modified"]
 
 SITE_LIMIT = 100_000
 

@@ -1,7 +1,5 @@
 """Why the observed score statistic goes negative: its information in the limit."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

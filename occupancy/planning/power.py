@@ -1,9 +1,7 @@
 """The power of the five tests of equal occupancy."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -36,10 +34,10 @@ from occupancy.twosample import (
     whole_pair,
 )
 
-PowerMethod: TypeAlias = Literal["auto", "exact", "simulation"]
+type PowerMethod = Literal["auto", "exact", "simulation"]
 
 # The method, and for a simulation its size, seed and workers.
-How: TypeAlias = tuple[PowerMethod, int, Seed, int | None]
+type How = tuple[PowerMethod, int, Seed, int | None]
 
 COLUMNS = [*TESTS, "negative", "undefined"]
 

@@ -1,7 +1,5 @@
 """Surveys of the same plots in both samples, and their paired tests, for many at once."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

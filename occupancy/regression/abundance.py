@@ -1,9 +1,7 @@
 """Royle and Nichols's model, in which p differs between sites because abundance does."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -36,7 +34,7 @@ from occupancy.regression.core import (
 from occupancy.regression.model import VisitModel
 from occupancy.regression.results import OccupancyResults
 
-Quantity: TypeAlias = Literal[
+type Quantity = Literal[
     "psi", "lambda", "abundance", "r", "p", "conditional", "conditional_abundance", "linear"
 ]
 

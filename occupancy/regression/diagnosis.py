@@ -1,7 +1,5 @@
 """Which checks an occupancy fit gets, and its main result in the model that allows for them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Averages of predictions: over groups of sites, with their differences, and over models."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial

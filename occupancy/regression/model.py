@@ -1,9 +1,7 @@
 """The occupancy regression."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -23,18 +21,12 @@ from occupancy.regression.core import (
 )
 from occupancy.regression.results import OccupancyResults
 
-_Parts = TypeVar("_Parts", bound=RegressionParts)
-_Results = TypeVar("_Results", bound=OccupancyResults)
-_Self = TypeVar("_Self", bound="VisitModel[Any, Any]")
 
-
-class VisitModel(Model[_Parts, _Results]):
+class VisitModel[PartsT: RegressionParts, ResultsT: OccupancyResults](Model[PartsT, ResultsT]):
     """The base of the models that are built from formulas and a row for each visit."""
 
     @classmethod
-    def from_formula(
-        cls: type[_Self], formula: str, data: Any, *others: str, **options: Any
-    ) -> _Self:
+    def from_formula(cls, formula: str, data: Any, *others: str, **options: Any) -> Self:
         """Build the model, as the class does.
 
         Parameters
@@ -47,7 +39,7 @@ class VisitModel(Model[_Parts, _Results]):
         Model
             The model, not yet fitted.
         """
-        build: Callable[..., _Self] = cls
+        build: Callable[..., Self] = cls
         return build(formula, data, *others, **options)
 
     @property

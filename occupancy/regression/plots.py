@@ -1,7 +1,5 @@
 """Effect curves of the occupancy regression."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 

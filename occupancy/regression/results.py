@@ -1,11 +1,9 @@
 """A fitted occupancy regression."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,10 +26,7 @@ from occupancy.regression.core import (
 )
 from occupancy.regression.diagnosis import OccupancyDepartures
 from occupancy.regression.means import Means
-
-if TYPE_CHECKING:
-    from occupancy.regression.model import Occupancy  # noqa: F401
-
+lazy from occupancy.regression.model import Occupancy  # which imports this module
 
 _STARTS = {
     "running": "Start: running. Detections were under way before a site's first visit, and during "
@@ -358,8 +353,6 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
 
     @property
     def _departures(self) -> Departures:
-        from occupancy.regression import model  # which imports this module
-
         (given, differing), parts = self._as_regression(), self.model.parts
 
         def before() -> float:
@@ -369,7 +362,7 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         return OccupancyDepartures(
             self._fitted,
             given,
-            model.Occupancy.from_parts,
+            Occupancy.from_parts,
             before,
             lambda: parts.observations,
             **differing,

@@ -1,9 +1,7 @@
 """Camera Trap Data Packages, version 1.0."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -25,8 +23,8 @@ from occupancy.survey.species import listed_species, plain
 from occupancy.survey.textfile import FilePath
 from occupancy.survey.timestamps import Clock, cell, read_stamps
 
-Level: TypeAlias = Literal["auto", "event", "media"]
-Issues: TypeAlias = Literal["warn", "keep", "drop"]
+type Level = Literal["auto", "event", "media"]
+type Issues = Literal["warn", "keep", "drop"]
 
 _TYPES = ["animal", "human", "vehicle", "blank", "unknown", "unclassified"]
 

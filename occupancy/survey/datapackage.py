@@ -1,7 +1,5 @@
 """The tables of a Frictionless data package, under Camtrap DP's names."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json

@@ -1,7 +1,5 @@
 """What was recorded at a visit."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 from functools import partial

@@ -1,12 +1,10 @@
 """When each site was watched, cut into occasions. Times are milliseconds."""
 
-from __future__ import annotations
-
 import datetime
 import re
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +13,7 @@ from binaryseq.basics import Array, SizeLimitError, check_option, show
 from occupancy.survey.textfile import VISIT_LIMIT
 from occupancy.survey.timestamps import DAY, HOUR, Clock
 
-Align: TypeAlias = Literal["site", "calendar"]
+type Align = Literal["site", "calendar"]
 
 
 class Periods(NamedTuple):
@@ -53,7 +51,7 @@ class Calendar:
         check_option("align", align, Align)
         try:
             length = pd.Timedelta(occasion, "D" if _is_number(occasion) else None)
-        except (ValueError, TypeError, OverflowError):
+        except ValueError, TypeError, OverflowError:
             length = pd.NaT
         if not length >= pd.Timedelta(seconds=1):
             raise ValueError(

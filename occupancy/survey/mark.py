@@ -1,7 +1,5 @@
 """MARK's .inp files."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Which occasion each visit belongs to, whether missed visits have empty rows or none."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

@@ -1,7 +1,5 @@
 """PRESENCE's .pao files."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Sequence
@@ -166,7 +164,7 @@ def read_presence(
             file.seasons_line,
             f"the file has {file.methods} detection methods; each column was read as a visit",
         )
-    labels = {}
+    labels: dict[str, Array] = {}
     if names := _site_names(file):
         labels["site_name"] = np.array([[name or np.nan] for name in names], dtype=object)
     if len(file.seasons) > 1:

@@ -1,10 +1,8 @@
 """From timestamped records and deployments to a row for each occasion."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -33,7 +31,7 @@ from occupancy.survey.timestamps import (
 )
 from occupancy.survey.wide import covariate_values
 
-Strays: TypeAlias = Literal["raise", "drop"]
+type Strays = Literal["raise", "drop"]
 
 _PROBLEM = re.compile(r"problem(\d+)[._](from|to)", re.IGNORECASE)
 
@@ -240,7 +238,7 @@ def report_strays(
 
 
 # The deployments or sites that were out of action, and from when to when.
-Outages: TypeAlias = tuple[Array, list[Stamps]]
+type Outages = tuple[Array, list[Stamps]]
 
 
 class Survey:

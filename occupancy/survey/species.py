@@ -1,7 +1,5 @@
 """Finding a species' records by any of its names."""
 
-from __future__ import annotations
-
 import difflib
 import re
 import unicodedata

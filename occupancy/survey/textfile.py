@@ -1,13 +1,10 @@
 """What the readers of PRESENCE and MARK files share: from cells of text to a table."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,8 +18,8 @@ from occupancy.survey.detections import (
     require_counts,
 )
 
-FilePath: TypeAlias = str | os.PathLike[str]
-Row: TypeAlias = tuple[int, list[str]]  # a line's number, and cells from that line
+type FilePath = str | os.PathLike[str]
+type Row = tuple[int, list[str]]  # a line's number, and cells from that line
 
 VISIT_LIMIT = 20_000_000
 

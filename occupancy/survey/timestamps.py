@@ -1,7 +1,5 @@
 """Timestamps as whole milliseconds since 1970, and the clock on which they are counted."""
 
-from __future__ import annotations
-
 import datetime
 from dataclasses import dataclass
 from typing import Any
@@ -125,7 +123,7 @@ def read_zone(timezone: Any) -> Any:
     try:
         if not (isinstance(timezone, int | float) or text.startswith(("+", "-", "UTC"))):
             return pd.Timestamp("2000-01-01", tz=timezone).tz
-    except (KeyError, ValueError, TypeError, OSError):
+    except KeyError, ValueError, TypeError, OSError:
         pass
     raise ValueError(
         f"timezone must be a name such as 'Europe/Paris', or an offset such as '+01:00'; got "

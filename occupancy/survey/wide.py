@@ -1,7 +1,5 @@
 """From a row for each site to a row for each visit."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Any

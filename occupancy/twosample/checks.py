@@ -1,7 +1,5 @@
 """Two samples restated as a regression with a column for each, as their checks need them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any, cast
 

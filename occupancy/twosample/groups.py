@@ -1,7 +1,5 @@
 """The two samples' occupancies, as their ratio and the test of equivalence see them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The four forms of two-sample input, validated once into arrays."""
 
-from __future__ import annotations
-
 import ast
 from dataclasses import dataclass, field
 from functools import partial
@@ -161,7 +159,7 @@ def pair(value: Any, name: str) -> Array:
     """Read one number for both samples, or one for each."""
     try:
         numbers = np.asarray(value, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         numbers = np.zeros(0)
     if numbers.shape not in ((), (2,)):
         raise ValueError(

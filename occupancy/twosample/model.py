@@ -1,7 +1,5 @@
 """The two-sample occupancy model."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

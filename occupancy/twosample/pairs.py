@@ -1,11 +1,8 @@
 """A batch of two-sample data sets, with parameters (psi, p) of the first, then of the second."""
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 
@@ -47,7 +44,7 @@ class Sites:
     kind: Array
 
 
-Detail: TypeAlias = tuple[Sites, Array] | None
+type Detail = tuple[Sites, Array] | None
 
 
 class Pairs(Likelihood):

@@ -1,7 +1,5 @@
 """The two-sample model's parts. Its likelihood has closed forms of its own."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 

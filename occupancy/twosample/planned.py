@@ -1,7 +1,5 @@
 """A planned survey of two samples, made from a pilot's design."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import cast
 

@@ -1,7 +1,5 @@
 """The rule of inference for two samples."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from binaryseq.basics import UnreliableTestWarning, show, warn

@@ -1,7 +1,5 @@
 """How often the tests of equal occupancy reject: over all likely outcomes, or simulated ones."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -65,7 +63,7 @@ def _distribution(n: int, k: int, psi: float, p: float) -> tuple[Array, Array]:
         if s:
             given = np.convolve(given, extra)
             kept = np.flatnonzero(given > 1e-18)
-            given, least = given[kept[0] : kept[-1] + 1], least + 1 + kept[0]
+            given, least = given[kept[0] : kept[-1] + 1], least + 1 + int(kept[0])
         kept = np.flatnonzero(by_sites[s] * given > 1e-13)
         codes.append(s * (n * k + 1) + least + kept)
         chances.append(by_sites[s] * given[kept])

@@ -1,10 +1,8 @@
 """A fitted two-sample model."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -39,7 +37,7 @@ from occupancy.twosample.totals import Totals
 if TYPE_CHECKING:
     from occupancy.twosample.model import TwoSampleOccupancy  # noqa: F401
 
-Probability: TypeAlias = Literal["psi", "p", "linear"]
+type Probability = Literal["psi", "p", "linear"]
 
 
 def wanted_parameters(spec: Spec, exog: Any, which: Probability) -> tuple[Array, pd.Index]:

@@ -4,8 +4,6 @@ Each sample's profile likelihood over psi is tabulated once. Adding two rows of 
 pair's candidate modes, and a few Newton steps finish each.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """The two-sample summary: what an ecologist would paste in a report."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import replace
 from typing import Any

@@ -5,8 +5,6 @@ and no detection, it is ``psi^s p^d (1 - p)^m prod (1 - psi + psi (1 - p)^K)^z``
 totals have any shape; `zeros` has one more axis, last, over the distinct values of K.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

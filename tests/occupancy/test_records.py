@@ -40,7 +40,7 @@ def test_against_a_walk_through_time(seed):
     rng, tick = np.random.default_rng(seed), dt.timedelta(minutes=30)
     zone = ZoneInfo(["Europe/Paris", "America/St_Johns"][seed // 4])
     days = [(3, 27), (10, 23), (3, 6), (10, 30)][seed // 2]  # just before the clocks change
-    zero = dt.datetime(2024, *days, tzinfo=dt.timezone.utc)
+    zero = dt.datetime(2024, *days, tzinfo=dt.UTC)
     hours, day_start = int(rng.choice([6, 24, 36, 72])), int(rng.choice([0, 12]))
     align = ["site", "calendar"][seed % 2]
 

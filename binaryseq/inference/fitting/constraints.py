@@ -1,7 +1,5 @@
 """Linear hypotheses ``R @ params = q``: parsing, algebra and wording."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """A fitted point with its uncertainty, including what the data leave undetermined."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

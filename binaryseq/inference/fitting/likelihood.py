@@ -1,7 +1,5 @@
 """What the fits and tests need from a likelihood."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 

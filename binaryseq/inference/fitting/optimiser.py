@@ -1,7 +1,5 @@
 """A safeguarded Newton maximiser, batched, with linear constraints and bounds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar

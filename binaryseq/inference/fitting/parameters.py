@@ -1,7 +1,5 @@
 """Parameters in named blocks, so that nothing has to find one by its position."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -88,7 +86,7 @@ class Parameters:
     @cached_property
     def bounded(self) -> Array:
         """Mark the probabilities, variances and others that have a finite bound."""
-        return np.asarray(~np.isinf(self.bounds).all(axis=0))
+        return np.asarray(~np.isinf(np.array(self.bounds)).all(axis=0))
 
     @cached_property
     def even(self) -> Array:

@@ -1,12 +1,10 @@
 """What a model is made of, as fitting, testing and saving see it."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -65,21 +63,16 @@ class Linear:
         return cls(positions, np.eye(len(positions)))
 
 
-_Spec = TypeVar("_Spec", bound=Description)
-_Data = TypeVar("_Data", bound=Saved)
-_Self = TypeVar("_Self", bound="Parts[Any, Any]")
-
-
-class Parts(ABC, Generic[_Spec, _Data]):
+class Parts[SpecT: Description, DataT: Saved](ABC):
     """A model's validated input, and the parameters, likelihood and units that are built from it.
 
     `stored` is None once the data are removed. `frame` is the user's table, which is never saved.
     """
 
-    spec_class: type[_Spec]
-    data_class: type[_Data]
+    spec_class: type[SpecT]
+    data_class: type[DataT]
 
-    def __init__(self, spec: _Spec, data: _Data | None, frame: pd.DataFrame | None = None) -> None:
+    def __init__(self, spec: SpecT, data: DataT | None, frame: pd.DataFrame | None = None) -> None:
         self.spec, self.stored, self.frame = spec, data, frame
         self.parameters = spec.parameters
         self.names = names = self.parameters.names
@@ -91,19 +84,19 @@ class Parts(ABC, Generic[_Spec, _Data]):
             )
 
     @classmethod
-    def restore(cls: type[_Self], state: dict[str, Any]) -> _Self:
+    def restore(cls, state: dict[str, Any]) -> Self:
         data = state["data"] and cls.data_class.restore(state["data"])
         return cls(cls.spec_class.restore(state["spec"]), data)
 
     def state(self) -> dict[str, Any]:
         return {"spec": self.spec.state(), "data": self.stored and self.stored.state()}
 
-    def afresh(self: _Self) -> _Self:
+    def afresh(self) -> Self:
         """Give the same parts with nothing worked out yet."""
         return type(self)(self.spec, self.stored, self.frame)
 
     @property
-    def data(self) -> _Data:
+    def data(self) -> DataT:
         if self.stored is None:
             raise DataRemovedError("this needs the data, which remove_data() discarded; fit again")
         return self.stored
@@ -169,7 +162,7 @@ class Parts(ABC, Generic[_Spec, _Data]):
         """List what the user must know about a fit; those with a category are warnings too."""
 
     @abstractmethod
-    def linear(self: _Self, other: _Self) -> list[Linear]:
+    def linear(self, other: Self) -> list[Linear]:
         """Give the linear predictors, to decide whether one of the two models nests the other."""
 
     @abstractmethod
@@ -205,7 +198,7 @@ class Parts(ABC, Generic[_Spec, _Data]):
 
     def baseline(self) -> Array:
         """Give the rows, of the user's parameters, that are 0 if each regression is constant."""
-        free = np.isinf(self.parameters.bounds).all(axis=0) & ~self.scaling.collinear
+        free = ~self.parameters.bounded & ~self.scaling.collinear
         rows = [np.empty((0, len(self.names)))]
         for linear in self.linear(self):
             if (kept := free[linear.positions]).any():

@@ -10,8 +10,6 @@ The variance is V_A + max(V_B - V_0, 0), with Satterthwaite's degrees of freedom
 is the quasi-F of Clark (1973), for scores. What the units cannot measure is passed inward.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property

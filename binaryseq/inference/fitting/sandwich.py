@@ -6,8 +6,6 @@ share of that information. The fit has moved that far towards the group, so the 
     V = sum of e_g e_g',  where e_g = (I - L_g)^(-1/2) s_g.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Working coordinates in which a fit does not depend on the covariates' units."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

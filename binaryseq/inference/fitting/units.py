@@ -3,8 +3,6 @@
 They follow from the keys' values alone: no column's name plays a part.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -5,8 +5,6 @@ excess variance V_B - V_0 is about the sum of L_b D L_b. The pilot's excess give
 non-negative least squares.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

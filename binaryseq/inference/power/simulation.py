@@ -1,7 +1,5 @@
 """Simulates planned studies, and runs the default test on each."""
 
-from __future__ import annotations
-
 import itertools
 import textwrap
 import warnings

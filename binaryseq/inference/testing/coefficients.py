@@ -1,11 +1,9 @@
 """The rows of a summary: each parameter's test, and the interval that inverts it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +18,6 @@ from binaryseq.inference.testing.reference import t_cutoff, t_tail
 from binaryseq.inference.testing.stopping import STAGES
 from binaryseq.report import Table, interval_heads, number, probability
 
-_T = TypeVar("_T")
 # The two ends, and how they were obtained.
 Interval = tuple[float, float, str]
 PROFILE = Request("lr", method="asymptotic")
@@ -36,7 +33,7 @@ class Coefficients(Procedure):
 
     known: dict[tuple[Any, ...], Any] = field(default_factory=dict)
 
-    def remember(self, compute: Callable[[], _T], *key: Any) -> _T:
+    def remember[T](self, compute: Callable[[], T], *key: Any) -> T:
         plain = tuple(tuple((a + 0.0).ravel().tolist()) if np.ndim(a) else a for a in key)
         if plain not in self.known:
             self.known[plain] = compute()

@@ -1,10 +1,8 @@
 """Which test to run, and the one place where its statistic becomes a p-value and a verdict."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -31,8 +29,6 @@ from binaryseq.inference.testing.reference import (
     tails,
 )
 from binaryseq.inference.testing.statistics import Comparison, Statistic
-
-_T = TypeVar("_T")
 
 # The fewest resamples that must be expected beyond the cut-offs of a test.
 FLOOR = 4
@@ -92,7 +88,7 @@ class Request:
         sides = {"alpha": self.alpha, "alternative": self.alternative}
         return {"name": name or self.name, "null": null, "df": df, **sides}
 
-    def run(self, task: Task[_T], cost: int, label: str) -> list[_T]:
+    def run[T](self, task: Task[T], cost: int, label: str) -> list[T]:
         """Run a task on chunks of the resamples."""
         return run(task, self.n_resamples, cost, self.rng, self.n_jobs, label)
 

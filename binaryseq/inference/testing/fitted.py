@@ -1,7 +1,5 @@
 """A model's fits under one setting, each made once and only when needed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial

@@ -1,7 +1,5 @@
 """Confidence intervals as the values that a test does not reject."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

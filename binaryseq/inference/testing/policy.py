@@ -4,10 +4,8 @@ The manual's page of that name states it. Its thresholds are here and in the mod
 apart from `MIN_UNITS`.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -27,10 +25,8 @@ LONG_WIDE_DATA = 100
 # The work in one resample, counted in permuted trials, past which a row draws 999 and not 9,999.
 COSTLY = 20_000
 
-_Parts = TypeVar("_Parts", bound=Parts[Any, Any])
 
-
-class Policy(ABC, Generic[_Parts]):
+class Policy[PartsT: Parts[Any, Any]](ABC):
     """The rule for one model. A row of the summary draws at `most` so many resamples."""
 
     # Whether ``fit`` takes a scale for overdispersion.
@@ -38,7 +34,7 @@ class Policy(ABC, Generic[_Parts]):
     # The simulations at each value of an interval whose test resamples.
     simulations = 199
 
-    def __init__(self, parts: _Parts, most: int = LIMIT) -> None:
+    def __init__(self, parts: PartsT, most: int = LIMIT) -> None:
         self.parts, self.most = parts, most
 
     def draws(self, wanted: int) -> int:

@@ -1,7 +1,5 @@
 """From a hypothesis to a `HypothesisTest`, for any model."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial

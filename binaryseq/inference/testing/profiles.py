@@ -1,7 +1,5 @@
 """The restricted fits along one contrast, each of which goes on from one nearer the estimate."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from binaryseq.basics import Array

@@ -1,10 +1,8 @@
 """Null distributions, and the p-values read from them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from scipy import special
@@ -18,7 +16,7 @@ TIE = 1e-6
 # Degrees of freedom with which t is the normal distribution.
 NORMAL_DF = 1e9
 
-Measure: TypeAlias = Callable[[Comparison], Array]
+type Measure = Callable[[Comparison], Array]
 
 
 @dataclass(frozen=True)
@@ -137,4 +135,4 @@ def t_cutoff(alpha: float, df: Array | float) -> Array:
 
 def rejects(pvalue: Array | float, alpha: float) -> Array:
     """Decide a test. A p-value that equals alpha up to rounding rejects; NaN does not."""
-    return np.less_equal(pvalue, alpha * (1 + 1e-10))
+    return np.asarray(pvalue) <= alpha * (1 + 1e-10)

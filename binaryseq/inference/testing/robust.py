@@ -1,7 +1,5 @@
 """The three tests with the cluster-robust variance, by t or F."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

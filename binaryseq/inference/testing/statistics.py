@@ -1,7 +1,5 @@
 """The score, Wald and likelihood-ratio statistics, for a batch of data sets."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property

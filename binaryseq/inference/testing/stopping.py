@@ -1,7 +1,5 @@
 """Ending a costly run of resamples as soon as its verdict is clear."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -29,7 +27,7 @@ def affordable(work: float) -> int | None:
     return max(stage for stage in STAGES if stage * work <= BUDGET or stage == STAGES[0])
 
 
-def clear(count: int, drawn: int, total: int, level: float) -> bool:
+def clear(count: float, drawn: int, total: int, level: float) -> bool:
     """Say whether a tail with `count` of the `drawn` resamples settles the verdict of `total`."""
     most = np.floor(level * (total + 1) + 1e-9) - 1
     chance = stats.betabinom.cdf(most - count, total - drawn, count + 1, drawn - count + 1)

@@ -1,7 +1,5 @@
 """Naming the estimates of variances, correlations, lapses and drift that lie on a boundary."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

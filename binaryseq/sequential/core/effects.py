@@ -1,7 +1,5 @@
 """The random effects of the fitted groups, and what they add to the logits of any trials."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any

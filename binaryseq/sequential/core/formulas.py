@@ -1,7 +1,5 @@
 """Where the dependence is named in a formula, and the sequences that random terms imply."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any

@@ -1,11 +1,9 @@
 """From the user's arrays or formula to the sequential model's `Spec` and `Trials`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -49,8 +47,8 @@ from binaryseq.series import (
 )
 from binaryseq.weights import Binder, WeightScheme, read_weights, span_of
 
-Intercepts: TypeAlias = Literal["random", "common"]
-Opening: TypeAlias = Literal["fresh", "running"]
+type Intercepts = Literal["random", "common"]
+type Opening = Literal["fresh", "running"]
 
 # The most random effects that one trial may have.
 EFFECT_LIMIT = 12

@@ -1,7 +1,5 @@
 """The effect of a response at each lag, summed over the schemes of a fitted model."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

@@ -1,7 +1,5 @@
 """The guard against a ``dependence=`` term that gives away the response it helps to predict."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

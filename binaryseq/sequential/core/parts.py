@@ -1,7 +1,5 @@
 """The sequential model, put together from a predictor, a grouping and a latent part."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """A planned study of the sequential model, made from a pilot's design."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import cast
 

@@ -1,7 +1,5 @@
 """The rule of inference for the sequential model."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

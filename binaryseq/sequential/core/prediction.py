@@ -1,9 +1,7 @@
 """One-step-ahead probabilities of the sequential model."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -15,10 +13,10 @@ from binaryseq.sequential.core.effects import Shifts, shifts
 from binaryseq.sequential.core.spec import Spec
 from binaryseq.series import Trials
 
-Effects: TypeAlias = Literal["sequence", "typical"]
-Scale: TypeAlias = Literal["mean", "linear"]
+type Effects = Literal["sequence", "typical"]
+type Scale = Literal["mean", "linear"]
 # From parameters to the effects of the model's own groups, if they are known.
-Source: TypeAlias = Callable[[Array], Shifts | None]
+type Source = Callable[[Array], Shifts | None]
 
 
 def logits(

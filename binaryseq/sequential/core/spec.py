@@ -1,7 +1,5 @@
 """What a sequential model is, apart from its data."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -6,8 +6,6 @@ If units differ in b, no choice of variance makes a common b their mean in two c
 - Units that differ at one lag seem to depend on twice that lag, if the model has it.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from binaryseq.inference.fitting import Independent

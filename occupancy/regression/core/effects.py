@@ -1,7 +1,5 @@
 """What the data say of each group's random intercepts."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from binaryseq.basics import show

@@ -1,7 +1,5 @@
 """What a user must know about a fitted regression: what is left out, lost or on a boundary."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Protocol
 

@@ -1,7 +1,5 @@
 """The input of the occupancy regression, validated once into arrays."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """The occupancy regression, put together from predictors, a grouping and a latent part."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """A planned survey of the models with covariates, made from a pilot's design."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import reduce

@@ -1,7 +1,5 @@
 """The rule of inference for the occupancy models with covariates."""
 
-from __future__ import annotations
-
 from binaryseq.inference.fitting import Constraint
 from binaryseq.inference.testing import (
     LONG_DATA,

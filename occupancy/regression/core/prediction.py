@@ -1,10 +1,8 @@
 """Predictions of the occupancy regression: psi, p, and psi given a site's history."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -19,8 +17,8 @@ from occupancy.detection import OF_P, Intercepts, Mixed, Occupied, at_occupied_s
 from occupancy.regression.core.inputs import Data, Spec, new_visits
 from occupancy.regression.core.table import complete
 
-Target: TypeAlias = Literal["psi", "p", "conditional", "linear"]
-Rows: TypeAlias = Data | pd.DataFrame
+type Target = Literal["psi", "p", "conditional", "linear"]
+type Rows = Data | pd.DataFrame
 
 # The cloglog comes as near to 1 as the logit does at a third of the distance.
 REACH = {"logit": 1.0, "cloglog": 3.0}
@@ -105,7 +103,7 @@ def over_intercepts(
         return values.prediction(estimate)
     kinds, where = _kinds(spec, block, source, values.index), spec.parameters[block]
     sd, link = kinds @ estimate.finite[where], LINKS[values.link]
-    step = 0.5 / max(np.nanmax(sd, initial=0.0), 1.0)  # the trapezoid rule is then good to 1e-8
+    step = 0.5 / np.nanmax(sd, initial=1.0)  # the trapezoid rule is then good to 1e-8
     sums = np.zeros((4, len(sd)))
     for u in np.arange(-7 // step, 7 // step + 2) * step:
         restated = link.logits(values.value + sd * u)

@@ -1,7 +1,5 @@
 """Random intercepts of psi and of p: from their formulas to the groups of some sites."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,11 +1,9 @@
 """The user's table of visits, as every model with covariates reads it."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -37,7 +35,7 @@ from binaryseq.series import (
 from occupancy.detection import Start, read_past
 from occupancy.survey import as_detections, counts_note, read_visits, unvisited_note, visit_numbers
 
-LinkName: TypeAlias = Literal["logit", "cloglog"]
+type LinkName = Literal["logit", "cloglog"]
 
 
 def site_values(

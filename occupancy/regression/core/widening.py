@@ -1,7 +1,5 @@
 """The regression again, with a p for each site or with clumped detections."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
