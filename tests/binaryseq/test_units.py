@@ -72,6 +72,7 @@ def test_with_equal_subjects_the_tests_are_students_and_hotellings():
         assert scaled.pvalue == pytest.approx(stats.f.sf(plain.statistic / effect, 1, 8), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_few_subjects_of_unequal_precision_have_a_bounded_interval():
     data = public("sequences/fruend_plaid")
     options = {"groups": ["observer", "block"], "lapse": True}

@@ -100,6 +100,7 @@ def test_simulation_has_the_fitted_rates():
     )
 
 
+@pytest.mark.slow
 def test_the_bootstrap_over_sites_agrees_with_the_sandwich():
     res = fit(data=survey(800))  # large enough for the estimates to be near normal
     assert_allclose(res.bootstrap(200).std(), np.sqrt(np.diag(res.covjhj)), rtol=0.2)

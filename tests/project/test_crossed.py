@@ -144,6 +144,7 @@ def test_crossed_keys_are_saved():
     assert light.methods() == res.methods()
 
 
+@pytest.mark.slow
 def test_planned_years_vary_as_the_pilots_did():
     def power(sd_year):
         res = Occupancy("y ~ year", plots(sd_year=sd_year), site=PLOT).fit()

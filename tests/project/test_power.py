@@ -62,6 +62,7 @@ def test_two_samples_against_the_exact_power():
         assert agree(value, 500, occupancy.power(psi, 0.5, 30, 4)["score_expected"])
 
 
+@pytest.mark.slow
 def test_paired_plots_keep_the_pilots_persistence():
     data = draw(plots=3000, years=2, psi=0.6, p=0.5, persistence=0.78, trend=0.78, visits=5)
     res = TwoSampleOccupancy.from_formula("y ~ year", data, site="plot").fit()
@@ -113,6 +114,7 @@ def test_random_slopes_against_the_t_test_of_the_subjects_own():
     assert agree(found, 40, expected)
 
 
+@pytest.mark.slow
 def test_a_custom_scheme_with_its_own_parameter():
     res = SequentialLogit(PILOT.model.endog, weights=PowerLaw()).fit()
     options = {"trials": 80, "n_simulations": 30, "n_resamples": 39}

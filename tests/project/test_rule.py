@@ -77,6 +77,7 @@ def test_davies_bound_is_just_above_the_bootstrap_in_a_long_survey():
     assert test.pvalue == pytest.approx(drawn.pvalue, abs=3 * error)
 
 
+@pytest.mark.slow
 def test_a_simulated_interval_is_not_inflated_where_psi_nears_one():
     data = public("occupancy/weta")
     res = Occupancy("y ~ browsed", data, site="site", order="visit", weights=Lags(3)).fit()
