@@ -6,12 +6,13 @@ import datetime
 import importlib
 import re
 from functools import cached_property
-from types import ModuleType
+from types import LazyImportType, ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import patsy
+from patsy.eval import VarLookupDict
 
 from binaryseq.basics import Array, caller_depth
 from binaryseq.frames.columns import column
@@ -38,11 +39,19 @@ _R_HABITS = {
 }
 
 
+class _Namespace(VarLookupDict):
+    """The caller's names. A ``lazy import`` is carried out when a formula uses its name."""
+
+    def __getitem__(self, name: str) -> Any:
+        value = super().__getitem__(name)
+        return value.resolve() if isinstance(value, LazyImportType) else value
+
+
 def caller_scope(eval_env: Any = None) -> Any:
     """Find the names visible where the user called the library, or `eval_env` frames further up."""
-    if isinstance(eval_env, patsy.EvalEnvironment):
-        return eval_env.namespace
-    return patsy.EvalEnvironment.capture(eval_env or 0, reference=caller_depth()).namespace
+    if not isinstance(eval_env, patsy.EvalEnvironment):
+        eval_env = patsy.EvalEnvironment.capture(eval_env or 0, reference=caller_depth())
+    return _Namespace([eval_env.namespace])
 
 
 def environment(scope: dict[str, Any]) -> patsy.EvalEnvironment:

@@ -19,6 +19,14 @@ def data():
     return survey(100).rename(columns={"elevation": "x"})
 
 
+def test_a_formula_finds_a_function_that_was_imported_lazily():
+    rows = trials(1, 100)
+    names = {"SequentialLogit": SequentialLogit, "rows": rows}
+    code = "lazy from numpy import tanh\nmodel = SequentialLogit.from_formula('y ~ tanh(x)', rows)"
+    exec(code, names)
+    assert_allclose(names["model"].exog[:, 1], np.tanh(rows["x"]))
+
+
 def fit(terms, data, **options):
     return Occupancy(f"y ~ {terms}", data, site="site", eval_env=1, **options).fit()
 
