@@ -19,11 +19,14 @@ def data():
     return survey(100).rename(columns={"elevation": "x"})
 
 
-def test_a_formula_finds_a_function_that_was_imported_lazily():
+def test_a_formula_finds_a_function_that_was_imported_lazily(tmp_path, monkeypatch):
+    # A name from a module that is already loaded is bound at once.
+    (tmp_path / "unloaded.py").write_text("from numpy import tanh")
+    monkeypatch.syspath_prepend(tmp_path)
     rows = trials(1, 100)
     names = {"SequentialLogit": SequentialLogit, "rows": rows}
-    code = "lazy from numpy import tanh\nmodel = SequentialLogit.from_formula('y ~ tanh(x)', rows)"
-    exec(code, names)
+    exec("lazy from unloaded import tanh", names)
+    exec("model = SequentialLogit.from_formula('y ~ tanh(x)', rows)", names)
     assert_allclose(names["model"].exog[:, 1], np.tanh(rows["x"]))
 
 
