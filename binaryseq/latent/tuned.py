@@ -1,7 +1,7 @@
 """The likelihood when terms have parameters of their own, such as a decay."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,8 @@ from binaryseq.weights import Parameter
 
 # The gain at which a fit on the grid ends. It only has to rank the starts of the last climb.
 ON_GRID = 1e-3
+# The last climb starts from the grid's best points: this many, to the power of its dimension.
+STARTS = 3
 
 
 def series_likelihood[LatentT: Latent](
@@ -87,8 +89,8 @@ class Tuned[LatentT: Latent](SeriesLikelihood[LatentT]):
         own, rest = self.parameters["tuning"], self._rest
         binding = constraint.matrix[:, own].any(axis=1)
         grids = [p.grid[:1] if gone else p.grid for p, gone in self._hidden(constraint)]
-        grid = np.zeros((np.prod([len(values) for values in grids]), self.k))
-        grid[:, own] = list(itertools.product(*grids))
+        grid = self._grid(grids)
+        grid = grid[self._in_order(grid, constraint)]
         moved = np.clip(constraint[binding].project(grid).round(12), *self.parameters.bounds)
         settings, plain = np.unique(moved[:, own], axis=0), constraint[~binding].over(rest)
 
@@ -99,9 +101,28 @@ class Tuned[LatentT: Latent](SeriesLikelihood[LatentT]):
             )
             point[:, rest], point[:, own] = fit.params, setting
             values.append(fit.value)
-        best = np.argsort(-np.array(values), axis=0, kind="stable")[: 3 if start is None else 1]
+        n_starts = STARTS ** len(grids) if start is None else 1
+        best = np.argsort(-np.array(values), axis=0, kind="stable")[:n_starts]
         starts = [points[choice, np.arange(self.size)] for choice in best]
         return self.canonical(self.climb(constraint, starts))
+
+    def _grid(self, axes: Sequence[Sequence[float]]) -> Array:
+        """Give a point for each combination of the tuning parameters' values, with the rest 0."""
+        grid = np.zeros((np.prod([len(values) for values in axes]), self.k))
+        grid[:, self.parameters["tuning"]] = list(itertools.product(*axes))
+        return grid
+
+    def _in_order(self, grid: Array, constraint: Constraint) -> Array:
+        """Mark the points at which interchangeable terms have ascending tuning parameters.
+
+        The others are their mirror images, unless a constraint or a random slope tells them apart.
+        """
+        ascending = np.ones(len(grid), dtype=bool)
+        if not self.latent.tuned(self.predictor):
+            for first, second, positions in self.predictor.interchangeable:
+                if not constraint.involves(positions):
+                    ascending &= ~(grid[:, first] > grid[:, second])  # NaN is a free one
+        return ascending
 
     def _hidden(self, null: Constraint) -> list[tuple[Parameter, bool]]:
         """Say, of each tuning parameter, whether `null` removes its term from the model."""
@@ -115,8 +136,12 @@ class Tuned[LatentT: Latent](SeriesLikelihood[LatentT]):
     def sections(self, null: Constraint) -> Iterator[tuple[Likelihood, Array]]:
         ranges = self._hidden(null)
         hidden = self.parameters.positions("tuning")[[gone for _, gone in ranges]]
-        grids = [p.grid if gone else [np.nan] for p, gone in ranges]
+        if not len(hidden):
+            return
+        grid = self._grid([p.grid if gone else [np.nan] for p, gone in ranges])
         kept = np.delete(np.arange(self.k), hidden)
-        for values in itertools.product(*grids) if len(hidden) else ():
-            section = self.predictor.at(np.array(values)), self.latent, self.x, self.units
-            yield series_likelihood(*section, self.enough, self.null), kept
+        for point in grid[self._in_order(grid, Constraint.none(self.k))]:
+            predictor = self.predictor.at(point[self.parameters["tuning"]])
+            if not predictor.has_collinear_histories():  # or it could not test their coefficients
+                section = predictor, self.latent, self.x, self.units
+                yield series_likelihood(*section, self.enough, self.null), kept

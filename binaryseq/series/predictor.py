@@ -3,6 +3,7 @@
 It is the whole of a common-intercept sequential model, and both halves of an occupancy regression.
 """
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +17,9 @@ from binaryseq.series.layout import Layout
 from binaryseq.series.link import ABSENT, LOGIT, Logit
 from binaryseq.series.terms import Covariates, Term
 from binaryseq.weights import Parameter
+
+# Its multiples have distinct fractional parts, which are evenly spread and never round numbers.
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 class Linearized(NamedTuple):
@@ -66,6 +70,21 @@ class Predictor:
             found.append((term, slice(first, first + width), slice(own, own + count)))
             first, own = first + width, own + count
         return found
+
+    @cached_property
+    def interchangeable(self) -> list[tuple[int, int, Array]]:
+        """List the pairs of terms that differ only in their estimated parameters.
+
+        Swapping such a pair's labels leaves the model the same. Each entry has the positions of
+        the first tuning parameter of each term, and then those of all the pair's parameters.
+        """
+        shaped, pairs = [place for place in self.places if place[0].estimated], []
+        for first, second in itertools.combinations(shaped, 2):
+            (term, coefs, tuning), (other, other_coefs, other_tuning) = first, second
+            if _same_family(term, other, self.x[None]):
+                positions = np.r_[coefs, tuning, other_coefs, other_tuning]
+                pairs.append((tuning.start, other_tuning.start, positions))
+        return pairs
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -129,8 +148,18 @@ class Predictor:
         return coefs @ self.design(self.x[None])[0] + self.offset
 
     def regressors(self) -> Array:
-        """Give the observed (k, trials) columns, with the tuning parameters at typical values."""
-        return self.at(np.array([p.typical for p in self.estimated])).design(self.x[None])[0]
+        """Give the observed (k, trials) columns, with the tuning parameters in general position.
+
+        So columns are collinear here only if they are at every value of those parameters.
+        """
+        return self.at(_general_position(self.estimated)).design(self.x[None])[0]
+
+    def has_collinear_histories(self) -> bool:
+        """Whether one history repeats others, as it does once two decays are set equal."""
+        if sum(term.block == "dependence" for term in self.terms) < 2:
+            return False
+        histories = self.regressors()[self.parameters["dependence"]][:, self.used]
+        return bool(Scaling.of(histories.T, 0).collinear.any())
 
     def at(self, values: Array) -> Predictor:
         """Set the tuning parameters. NaN leaves one free."""
@@ -192,3 +221,27 @@ class Predictor:
         design, offset = self.regressors().T[self.used], self.offset[self.used]
         coefficients, tuning = np.split(positions, [self.width])
         return [Linear(coefficients, design, offset), Linear.free(tuning)]
+
+
+def _general_position(parameters: list[Parameter]) -> Array:
+    """Give values near the typical ones that no two schemes share, whether estimated or fixed.
+
+    Each lies its own irrational part of the way to the nearest other value of its grid or bounds.
+    They do not depend on the fixed terms, so that nested models have the same columns.
+    """
+    values = []
+    for number, parameter in enumerate(parameters, 1):
+        others = np.array([parameter.lower, *parameter.grid, parameter.upper]) - parameter.typical
+        step = min(others[others != 0], key=abs)
+        values.append(parameter.typical + step * (number * GOLDEN_RATIO % 1))
+    return np.array(values)
+
+
+def _same_family(first: Term, second: Term, x: Array) -> bool:
+    """Whether two terms have the same parameters, and at equal values proportional columns."""
+    if first.estimated != second.estimated or first.width != second.width:
+        return False
+    values = _general_position(list(first.estimated.values()))
+    one, other = (term.at(values).columns(x)[0] for term in (first, second))
+    lengths = np.linalg.norm(one, axis=1) * np.linalg.norm(other, axis=1)
+    return np.allclose((one * other).sum(axis=1), lengths, rtol=1e-10, atol=0)
