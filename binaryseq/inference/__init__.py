@@ -21,10 +21,11 @@ from binaryseq.inference.power import (
     Plan,
     Power,
     PowerCurve,
+    Rates,
     Study,
     StudyPower,
     require_rows,
-    simulated_power,
+    simulated_rates,
 )
 from binaryseq.inference.prediction import (
     Link,

@@ -20,10 +20,9 @@ from binaryseq.basics import (
     check_count,
     check_fraction,
     check_option,
-    run,
 )
 from binaryseq.exact import balance_statistic, prepare
-from binaryseq.inference import Power, simulated_power
+from binaryseq.inference import Power, simulated_rates
 from binaryseq.inference.fitting import MIN_UNITS
 from binaryseq.inference.testing import (
     Fitted,
@@ -145,23 +144,22 @@ def power(
 
     total = (10_000 if sequences == 1 else 1000) if n_simulations is None else n_simulations
     check_count("n_simulations", total)
-    process = Process(truth, np.array([a, b]))
 
-    def drawn(size: int, generator: np.random.Generator) -> Array:
+    def drawn(process: Process, size: int, generator: np.random.Generator) -> Array:
         def departures(sd: float) -> Array:
             return generator.normal(0, sd, (size, sequences)).repeat(n, 1) if sd else np.zeros(1)
 
         shift, slopes = departures(sigma) * process.orientation, {1: departures(sigma_b)}
         return process.respond(process.cuts(size, generator) - shift, slopes=slopes) > 0
 
-    def task(items: range, generator: np.random.Generator) -> int:
-        sizes = (len(part) for part in _runs(np.arange(len(items)), n * sequences))
-        ones = np.concatenate([drawn(size, generator) for size in sizes])
-        return int(_decide(parts, ones, test, replace(request, rng=generator)).sum())
+    def rejections(coefs: Array, n_studies: int, generator: np.random.Generator) -> Array:
+        process, chunks = Process(truth, coefs), _runs(np.arange(n_studies), n * sequences)
+        ones = np.concatenate([drawn(process, len(chunk), generator) for chunk in chunks])
+        return _decide(parts, ones, test, replace(request, rng=generator))
 
     # Single sequences are held as bytes, many at once, so that more share a null distribution.
     cost = n // 20 + 1 if sequences == 1 else n * sequences * 50
-    return simulated_power(sum(run(task, total, cost, rng, n_jobs, "Power")), total)
+    return simulated_rates(rejections, np.array([[a, b]]), total, cost, rng, n_jobs).powers()[0]
 
 
 def _runs(rows: Array, trials: int) -> list[Array]:

@@ -17,9 +17,10 @@ from binaryseq.basics import (
     check_fraction,
     check_option,
 )
+from binaryseq.inference import Rates
 from binaryseq.inference.testing import Request
 from occupancy.planning.power import PowerMethod, find_rates, probabilities, read_survey
-from occupancy.twosample import AUTO_PAIRS, TESTS, Rates
+from occupancy.twosample import AUTO_PAIRS, TESTS
 
 type Test = Literal["wald", "lr", "score_expected", "score_observed", "score_modified"]
 

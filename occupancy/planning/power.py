@@ -15,6 +15,7 @@ from binaryseq.basics import (
     check_option,
     run,
 )
+from binaryseq.inference import Rates, simulated_rates
 from binaryseq.inference.testing import Request
 from occupancy.planning.revisited import Revisited, paired
 from occupancy.twosample import (
@@ -22,7 +23,6 @@ from occupancy.twosample import (
     EXACT_PAIRS,
     TESTS,
     VISIT_LIMIT,
-    Rates,
     Survey,
     Verdict,
     by_chi_square,
@@ -30,7 +30,6 @@ from occupancy.twosample import (
     enumerated,
     judge,
     pair,
-    simulated,
     whole_pair,
 )
 
@@ -88,7 +87,11 @@ def find_rates(
         )
     if method == "exact" or (method == "auto" and count <= most):
         return enumerated(survey, psi, p, decide, n_jobs)
-    return simulated(survey, psi, p, decide, n_simulations, rng, n_jobs)
+
+    def rejections(truth: Array, n_surveys: int, generator: np.random.Generator) -> Array:
+        return decide(survey.drawn(truth, p, n_surveys, generator))
+
+    return simulated_rates(rejections, psi, n_simulations, survey.cost, rng, n_jobs)
 
 
 def _table(
@@ -97,7 +100,7 @@ def _table(
     requests = [replace(request, alpha=alpha, alternative=side) for request in TESTS.values()]
     found = find_rates(survey, psi, probabilities(p, "p"), requests, how, shares=True)
     table = pd.DataFrame(found.values, columns=pd.Index(COLUMNS, name=found.describe()))
-    table.attrs["method"] = "simulation" if found.simulations else "exact"
+    table.attrs["method"] = found.method
     table.attrs.update(omitted=found.omitted, std_error=float(found.std_error.max()))
     return table
 

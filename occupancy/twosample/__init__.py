@@ -7,14 +7,12 @@ from occupancy.twosample.rates import (
     AUTO_PAIRS,
     EXACT_PAIRS,
     TESTS,
-    Rates,
     Survey,
     Verdict,
     by_chi_square,
     compared,
     enumerated,
     judge,
-    simulated,
 )
 from occupancy.twosample.results import TwoSampleResults
 from occupancy.twosample.totals import Totals, count_probabilities

@@ -1,4 +1,4 @@
-"""How often the tests of equal occupancy reject: over all likely outcomes, or simulated ones."""
+"""How often the tests of equal occupancy reject, summed over all likely outcomes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse, stats
 
-from binaryseq.basics import Alternative, Array, Seed, run
+from binaryseq.basics import Alternative, Array, run
+from binaryseq.inference import Rates
 from binaryseq.inference.fitting import Setting
 from binaryseq.inference.testing import Comparison, Decision, Request
 from occupancy.twosample.pairs import EQUAL, UNRESTRICTED, Pairs, Samples
@@ -171,27 +172,6 @@ def judge(
     return decide
 
 
-@dataclass(frozen=True, eq=False)
-class Rates:
-    """(points, flags) probabilities, with the most probability left out or the simulations made."""
-
-    values: Array
-    omitted: float = 0.0
-    simulations: int = 0
-
-    @property
-    def std_error(self) -> Array:
-        variance = np.maximum(self.values * (1 - self.values), 0)
-        return np.sqrt(variance / (self.simulations or np.inf))
-
-    def describe(self) -> str:
-        if self.simulations:
-            return (
-                f"{self.simulations:,} simulations, standard error up to {self.std_error.max():.4f}"
-            )
-        return f"exact, {self.omitted:.1e} of the probability left out"
-
-
 def enumerated(survey: Survey, psi: Array, p: Array, decide: Judge, n_jobs: int | None) -> Rates:
     outcomes = Outcomes.of(survey, psi, p)
     outcomes.samples.estimates  # noqa: B018 - worked out here once, not in each worker
@@ -199,17 +179,6 @@ def enumerated(survey: Survey, psi: Array, p: Array, decide: Judge, n_jobs: int 
     flags = np.concatenate(run(lambda items, _: decide(outcomes.batch(items)), *how))
     values = outcomes.probability(np.column_stack([flags, np.ones(len(flags), dtype=bool)]))
     return Rates(values[:, :-1], omitted=max(float(1 - values[:, -1].min()), 0.0))
-
-
-def simulated(
-    survey: Survey, psi: Array, p: Array, decide: Judge, total: int, rng: Seed, n_jobs: int | None
-) -> Rates:
-    def task(items: range, generator: np.random.Generator) -> Array:
-        batches = (survey.drawn(point, p, len(items), generator) for point in psi)
-        return np.array([decide(batch).sum(axis=0) for batch in batches])
-
-    parts = run(task, total, survey.cost, rng, n_jobs, "Simulating")
-    return Rates(np.sum(parts, axis=0) / total, simulations=total)
 
 
 def enumerated_size(likelihood: Pairs, observed: Comparison, request: Request) -> float | None:

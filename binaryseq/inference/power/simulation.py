@@ -18,10 +18,10 @@ from binaryseq.basics import (
     SizeLimitError,
     check_count,
     listing,
-    run,
 )
 from binaryseq.frames import constant_of
 from binaryseq.inference.fitting import Parts
+from binaryseq.inference.power.rates import Power, simulated_rates
 from binaryseq.inference.testing import Fitted, Policy, Procedure, Request
 from binaryseq.report import Axes, Figure, canvas, literal
 
@@ -29,30 +29,6 @@ from binaryseq.report import Axes, Figure, canvas, literal
 ROW_LIMIT, CURVE_LIMIT = 1_000_000, 100
 # Studies that are simulated together.
 BATCH = 10
-
-
-class Power(float):
-    """A probability of rejection, which also says how it was obtained.
-
-    Attributes
-    ----------
-    std_error : float
-        The simulation error; 0 when exact.
-    method : {"exact", "simulation"}
-    """
-
-    std_error: float
-    method: str
-
-    def __new__(cls, value: float, std_error: float = 0.0, method: str = "exact") -> Power:
-        self = super().__new__(cls, value)
-        self.std_error, self.method = std_error, method
-        return self
-
-
-def simulated_power(rejected: int, total: int) -> Power:
-    share = rejected / total
-    return Power(share, float(np.sqrt(share * (1 - share) / total)), "simulation")
 
 
 class StudyPower(Power):
@@ -181,7 +157,7 @@ class Plan:
         request = replace(self.request, kind="lr" if parts.open_side(null) else "score")
         truth = self._truth(parts)
         moved = _pivoted(parts, truth, null.project(truth), np.abs(null.matrix).sum(axis=0) > 0)
-        points = truth, np.clip(moved, *parts.parameters.bounds)
+        truths = np.array([truth, np.clip(moved, *parts.parameters.bounds)])
         kind, firth = type(self.policy), self.fitted.firth
         units = None if self.fitted.textbook else parts.units
 
@@ -191,15 +167,14 @@ class Plan:
             procedure = Procedure(kind(drawn), Fitted(drawn, restriction, None, firth, units=units))
             return procedure.test(null, replace(request, rng=rng, n_jobs=1)).reject
 
-        def task(items: range, rng: np.random.Generator) -> list[int]:
+        def rejections(params: Array, n_studies: int, rng: np.random.Generator) -> Array:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", InferenceWarning)
-                return [
-                    sum(rejected(d, rng) for d in study.draw(p, len(items), rng)) for p in points
-                ]
+                return np.array([rejected(d, rng) for d in study.draw(params, n_studies, rng)])
 
-        how = self.n_simulations, CHUNK // BATCH, request.rng, request.n_jobs, "Power"
-        counts = np.sum(run(task, *how), axis=0).tolist()
+        rates = simulated_rates(
+            rejections, truths, self.n_simulations, CHUNK // BATCH, request.rng, request.n_jobs
+        )
         named = [f"{n} = {v:.4g}" for n, v in zip(parts.names, truth, strict=True)]
         values = ", ".join(named[:12]) + f" and {len(named) - 12} more" * (len(named) > 12)
         test = "likelihood-ratio" if request.kind == "lr" else "score"
@@ -207,7 +182,7 @@ class Plan:
             f"The default {test} test of {null.describe(parts.names)}, {request.alternative} at "
             f"{request.alpha:g}, in {self.n_simulations:,} studies with {values}."
         )
-        return [simulated_power(n, self.n_simulations) for n in counts], [note, *study.notes]
+        return rates.powers(), [note, *study.notes]
 
     def _truth(self, parts: Parts[Any, Any]) -> Array:
         """Give the pilot's estimates, with the user's changes. Other parameters are 0."""
