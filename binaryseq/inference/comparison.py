@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Criterion, check_option, choices, listing
-from binaryseq.inference.estimates import criteria
+from binaryseq.inference.criteria import criteria
 from binaryseq.inference.nesting import require_same_data
 from binaryseq.inference.results import Results
 
