@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from binaryseq.inference.testing import Fitted
+from binaryseq.inference.testing import Coefficients, Fitted
 
 # How the text cites each, and its entry in the list.
 REFERENCES = {
     "Bell and McCaffrey 2002": "Bell and McCaffrey (2002). Bias reduction in standard errors for "
     "linear regression with multi-stage samples. Survey Methodology 28, 169-181.",
+    "Pinheiro and Bates 2000": "Pinheiro and Bates (2000). Mixed-Effects Models in S and S-PLUS. "
+    "Springer.",
     "Clark 1973": "Clark (1973). The language-as-fixed-effect fallacy. Journal of Verbal Learning "
     "and Verbal Behavior 12, 335-359.",
     "Davies 1987": "Davies (1987). Hypothesis testing when a nuisance parameter is present only "
@@ -52,8 +54,10 @@ _INTERVALS = {
 }
 
 
-def methods_text(model: str, fitted: Fitted, rows: pd.DataFrame) -> str:
+def methods_text(model: str, source: Coefficients, rows: pd.DataFrame) -> str:
     """`model` describes the model and its data. `rows` have each ``test`` and ``interval``."""
+    fitted, how = source.fitted, source.integration
+    model += f" The random effects were integrated out by {how}." if how else ""
     sentences = [model, *_fitting(fitted), *_variance(fitted), *_tests(fitted, rows)]
     sentences.append(
         "Intervals of predictions and of other derived quantities are by the delta method on the "
@@ -77,6 +81,11 @@ def _variance(fitted: Fitted) -> Iterator[str]:
     if (units := fitted.units) is None:
         scale = f", multiplied by an overdispersion of {fitted.scale:.4g}"
         yield f"Variances are the model's own{scale if fitted.scale != 1 else ''}."
+        if fitted.crossed:
+            yield (
+                "The random terms are crossed, so an effect that varies between the groups of one "
+                "has the degrees of freedom that those leave (Pinheiro and Bates 2000)."
+            )
         return
     how = (
         "the CR2 sandwich (Bell and McCaffrey 2002), with Satterthwaite's degrees of freedom"

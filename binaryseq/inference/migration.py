@@ -48,6 +48,11 @@ def _upgraded(state: Any) -> Any:
 
 def from_format_4(state: dict[str, Any]) -> dict[str, Any]:
     """Restate clusters as units. The estimate keeps the covariance that it was saved with."""
+    spec, known = state["spec"], (state.get("results") or {}).get("known", {})
+    if "occupancy" in spec and spec.get("terms"):
+        _occupancy_terms(spec, state["data"], known)
+    elif "schemes" in spec:
+        _sequence_effects(spec, known)
     if not (results := state.get("results")):
         return state
     estimate, units, clusters = results["estimate"], results.get("units"), results["clusters"]
@@ -68,6 +73,37 @@ def from_format_4(state: dict[str, Any]) -> dict[str, Any]:
                 f"{value:.4f}."
             )
     return state
+
+
+def _occupancy_terms(
+    spec: dict[str, Any], data: dict[str, Any] | None, known: dict[Any, Any]
+) -> None:
+    """Each formula had at most one random intercept, of sites, with an SD for each kind."""
+    blocks = {"psi_sd": "state", "p_sd": "trials"}
+    spec["terms"] = {
+        block: [term | {"correlated": False, "exclusive": len(term["effects"]) > 1}]
+        for name, block in blocks.items()
+        if (term := spec["terms"].get(name))
+    }
+    spec["averaged"] = True
+    if ("effects",) in known:
+        known["means of effects",] = known.pop(("effects",))
+    if data:
+        visits, saved, data["groups"] = data["visits"], data["groups"], []
+        sites = visits["sequence"].repeat(visits["lengths"])[visits["position"]]
+        for name in filter(saved.get, blocks):
+            (labels, codes, kinds), rows = saved[name], sites if name == "p_sd" else slice(None)
+            data["groups"].append((blocks[name], labels, codes[rows], kinds[rows]))
+
+
+def _sequence_effects(spec: dict[str, Any], known: dict[Any, Any]) -> None:
+    """Terms were nested, and all but a single intercept took Laplace's approximation."""
+    names = [name for term in spec.get("terms", ()) for name, _, _ in term["effects"]]
+    if names not in ([], ["Intercept"]):
+        spec["nodes"] = 1
+    for effects in (value for key, value in known.items() if key[0] == "effects"):
+        effects["members"] = [np.arange(mean.shape[1]) for mean, _, _ in effects["paths"]]
+        effects["roots"] = [0] * len(effects["paths"])
 
 
 def _design(design: dict[str, Any]) -> dict[str, Any]:

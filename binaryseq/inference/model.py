@@ -21,6 +21,7 @@ from binaryseq.basics import (
     Penalty,
     Rule,
     Seed,
+    SizeLimitError,
     check_count,
     check_option,
     listing,
@@ -34,6 +35,8 @@ from binaryseq.inference.testing import Fitted, HypothesisTest, Policy, Procedur
 type Optimiser = Literal[
     "newton", "bfgs", "lbfgs", "nm", "powell", "cg", "ncg", "basinhopping", "minimize"
 ]
+# The most that a user may ask a quadrature to take for each effect.
+NODE_LIMIT = 100
 # These report the likelihood of the `Parts`. Fits and tests do not call them.
 _LIKELIHOOD = (
     "loglike",
@@ -85,7 +88,7 @@ class Model[PartsT: Parts[Any, Any], ResultsT: GenericLikelihoodModelResults](
             if getattr(type(self), name, None) is not getattr(Model, name, None):
                 raise TypeError(
                     f"{type(self).__name__} defines its own {name}, which fits and tests would not "
-                    "use. To change the likelihood, write a weight scheme, or a latent part as the "
+                    "use. To change the likelihood, write a weight scheme, or a state model as the "
                     "manual's page on the architecture shows"
                 )
 
@@ -140,7 +143,7 @@ class Model[PartsT: Parts[Any, Any], ResultsT: GenericLikelihoodModelResults](
         float
             The sum of `loglikeobs`.
         """
-        return float(self._at(params).value[0])
+        return float(self.loglikeobs(params).sum())
 
     def score(self, params: Any) -> Array:
         """Give the gradient of the log-likelihood.
@@ -155,7 +158,7 @@ class Model[PartsT: Parts[Any, Any], ResultsT: GenericLikelihoodModelResults](
         ndarray
             A value for each parameter.
         """
-        return self._at(params).score[0] @ self.parts.scaling.inward
+        return self.score_obs(params).sum(axis=0)
 
     def hessian(self, params: Any) -> Array:
         """Give the second derivatives of the log-likelihood.
@@ -235,6 +238,7 @@ class Model[PartsT: Parts[Any, Any], ResultsT: GenericLikelihoodModelResults](
         cov_kwds: Mapping[str, Any] | None = None,
         penalty: Penalty = None,
         scale: float = 1.0,
+        nodes: int | None = None,
         maxiter: int | None = None,
         disp: bool | int = False,
     ) -> ResultsT:
@@ -264,6 +268,10 @@ class Model[PartsT: Parts[Any, Any], ResultsT: GenericLikelihoodModelResults](
             For occupancy: an overdispersion, such as the ``c_hat`` of ``goodness_of_fit``. It
             multiplies the model's variances and divides its statistics, and `compare` then ranks
             by QAICc. A value below 1 counts as 1.
+        nodes : int, optional
+            With random effects, 1 asks for Laplace's approximation throughout, as in lme4, glmmTMB
+            and unmarked. A larger number is the least that a quadrature takes for each effect; by
+            default it takes as many as it needs.
         maxiter : int, optional
             The most Newton steps from each start; by default 150.
         disp : bool
@@ -290,6 +298,20 @@ class Model[PartsT: Parts[Any, Any], ResultsT: GenericLikelihoodModelResults](
         """
         check_option("method", method, Optimiser)
         check_option("penalty", penalty, Penalty)
+        if nodes is not None:
+            check_count("nodes", nodes)
+            if nodes > NODE_LIMIT:
+                raise SizeLimitError(f"nodes is limited to {NODE_LIMIT}; got {nodes:,}")
+            asked: dict[str, Any] = {
+                "cov_type": cov_type,
+                "cov_kwds": cov_kwds,
+                "penalty": penalty,
+                "scale": scale,
+            }
+            model = self.from_parts(self.parts.with_nodes(int(nodes)))
+            return model.fit(
+                start_params, constraints=constraints, maxiter=maxiter, disp=disp, **asked
+            )
         self.parts.check_fittable()
         units, clusters = self._units(cov_type, dict(cov_kwds or {}))
         start = None if start_params is None else self._working(start_params)

@@ -11,7 +11,7 @@ from scipy import special
 from binaryseq.basics import Array, check_fraction
 from binaryseq.inference.testing import t_cutoff
 
-type Link = Literal["logit", "cloglog", "log", "identity"]
+type Link = Literal["logit", "probit", "cloglog", "log", "identity"]
 
 
 def inverse_link(link: Link, eta: Any) -> tuple[Array, Array]:
@@ -20,6 +20,8 @@ def inverse_link(link: Link, eta: Any) -> tuple[Array, Array]:
         return np.asarray(eta), np.ones(np.shape(eta))
     if link == "logit":
         return special.expit(eta), special.expit(eta) * special.expit(np.negative(eta))
+    if link == "probit":
+        return special.ndtr(eta), np.exp(-np.square(eta) / 2) / np.sqrt(2 * np.pi)
     with np.errstate(over="ignore"):
         rate = np.exp(eta)
     if link == "log":
@@ -30,8 +32,10 @@ def inverse_link(link: Link, eta: Any) -> tuple[Array, Array]:
 @np.errstate(divide="ignore")
 def to_link(link: Link, mean: Array) -> Array:
     """Give the linear predictor of a mean."""
-    if link in ("identity", "logit"):
-        return mean if link == "identity" else special.logit(mean)
+    if link == "identity":
+        return mean
+    if link in ("logit", "probit"):
+        return special.logit(mean) if link == "logit" else special.ndtri(mean)
     return np.log(mean if link == "log" else -np.log1p(-mean))
 
 
@@ -64,7 +68,7 @@ class Prediction:
     ----------
     logit, logit_se : ndarray
         On the scale of `link`.
-    link : {"logit", "cloglog", "log", "identity"}
+    link : {"logit", "probit", "cloglog", "log", "identity"}
     index : Index
     name : str
         That of `predicted`.
@@ -82,6 +86,8 @@ class Prediction:
     link: Link = "logit"
     # Where the rows are parameters, their own intervals for an alpha, on the scale of the link.
     inverted: Callable[[float], Array] | None = None
+    # The part of `logit_se` that is the doubt about fitted groups' effects, at given parameters.
+    effect_se: Array | float = 0.0
 
     @property
     def predicted(self) -> pd.Series:

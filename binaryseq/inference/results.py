@@ -649,7 +649,7 @@ class Results[ModelT: Model[Any, Any]](GenericLikelihoodModelResults, ABC):
         """
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", InferenceWarning)
-            return methods_text(self._model_text, self._fitted, self._method_rows())
+            return methods_text(self._model_text, self._coefficients, self._method_rows())
 
     def _method_rows(self) -> pd.DataFrame:
         """Give the ``test`` and ``interval`` of each row that the summary reports."""

@@ -1,9 +1,28 @@
 """The likelihood of binary series, with what is not seen integrated out."""
 
-from binaryseq.latent.intercepts import SECOND_START, RandomIntercepts
-from binaryseq.latent.likelihood import FAR, Batch, Latent, Logits, Own, SeriesLikelihood, joined
-from binaryseq.latent.marginal import Marginal, normalised, over_nodes
+from binaryseq.latent.lapses import LAPSE_LIMIT, Lapse, Lapses, lapse_block, lapse_rates
+from binaryseq.latent.likelihood import (
+    FAR,
+    TRIALS,
+    Batch,
+    Latent,
+    Logits,
+    Own,
+    SeriesLikelihood,
+    SiteLogits,
+    joined,
+    repeated,
+)
+from binaryseq.latent.marginal import Marginal, as_one, normalised, over_nodes
 from binaryseq.latent.observed import EachSequence, EachTrial, sequence_sums
-from binaryseq.latent.quadrature import SIGMA_LIMIT, rule
+from binaryseq.latent.permuted import Moments
+from binaryseq.latent.response import (
+    CERTAIN,
+    Response,
+    SharedShift,
+    chance_of,
+    observed_logits,
+    response_at,
+)
 from binaryseq.latent.tally import signatures
 from binaryseq.latent.tuned import series_likelihood

@@ -30,7 +30,17 @@ FAR = 12.0
 # smaller it must be.
 TALLIED, SAVING = 3000, 1.25
 
+# The name of the responses' own predictor. Those of sites go by the names of their blocks.
+TRIALS = "trials"
+
 type Own = Mapping[str, Array]
+
+
+class SiteLogits(NamedTuple):
+    """A predictor of the sites' states: its ([size,] k, entries) design and (size, entries) eta."""
+
+    design: Array
+    eta: Array
 
 
 class Logits(NamedTuple):
@@ -43,7 +53,28 @@ class Logits(NamedTuple):
     predictor: Predictor
     x: Array  # the centred responses
     tuning: Array  # the values of any parameters of the weights
+    sites: Mapping[str, SiteLogits]
     counts: Array | None = None  # how often each unit counts, if not once
+
+    def bare(self) -> Logits:
+        """Drop the columns, where no score in the coefficients is wanted."""
+        sites = {name: SiteLogits(x[..., :0, :], eta) for name, (x, eta) in self.sites.items()}
+        return self._replace(design=self.design[:, :0], sites=sites)
+
+    def shifted(self, shifts: Mapping[str, Array]) -> Logits:
+        """Add to some of the predictors."""
+        sites = {n: SiteLogits(x, eta + shifts.get(n, 0.0)) for n, (x, eta) in self.sites.items()}
+        return self._replace(eta=self.eta + shifts.get(TRIALS, 0.0), sites=sites)
+
+    def rows(self, rows: Array) -> Logits:
+        """Pick or repeat data sets."""
+        arrays = {name: getattr(self, name)[rows] for name in ("design", "eta", "y", "x", "tuning")}
+        sites = {
+            name: SiteLogits(x if x.ndim == 2 else x[rows], eta[rows])
+            for name, (x, eta) in self.sites.items()
+        }
+        own = {name: values[rows] for name, values in self.own.items()}
+        return self._replace(**arrays, own=own, sites=sites, counts=None)
 
     def weights(self, part: Marginal) -> Array:
         """Give the `counts` of a run of units."""
@@ -61,6 +92,17 @@ class Latent(ABC):
     breadth = 1
     # Whether, under fixed weights, the likelihood has one mode.
     concave = False
+    # Whether `Logits.sites` may have several rows for each one of the trials.
+    shares_trials = False
+
+    @property
+    def site_predictors(self) -> Mapping[str, Predictor]:
+        """Those of its blocks that are the coefficients of a predictor, as `Logits.sites` has."""
+        return {}
+
+    def site_logits(self, own: Own) -> dict[str, SiteLogits]:
+        parts = self.site_predictors.items()
+        return {n: SiteLogits(p.covariates, own[n] @ p.covariates + p.offset) for n, p in parts}
 
     @property
     def blocks(self) -> dict[str, Block]:
@@ -90,6 +132,15 @@ class Latent(ABC):
     def climb(self, likelihood: Batch, constraint: Constraint, starts: list[Array]) -> Fit:
         """See `Likelihood.climb`."""
         return Likelihood.climb(likelihood, constraint, starts)
+
+    def mixed_starts(self, likelihood: Batch, plain: Array, thorough: bool) -> list[Array]:
+        """Propose starts for the model with random effects. `plain` is the fit without them."""
+        usual = np.abs(plain).max(axis=1, keepdims=True) < FAR
+        return [np.where(usual, plain, likelihood.parameters.start)]
+
+    def means(self, logits: Logits) -> dict[str, Array]:
+        """Give posterior means of the hidden state, (size, units), by name."""
+        return {}
 
     def held(self, own: Own) -> Own:
         """Mark, in some blocks, what has no standard error although it is not on a bound."""
@@ -121,9 +172,22 @@ class Latent(ABC):
         """Add any columns that `integrate` needs after the trials' own."""
         return predictor
 
-    def owners(self, layout: Layout) -> Array:
-        """Give the sequence of each column, those of `expand` included."""
-        return layout.owner
+    def with_trials(self, wrap: Callable[[Latent], Latent]) -> Latent | None:
+        """Wrap the latent part of each sequence's trials, if it has one inside."""
+        return None
+
+    def trial_of_columns(self, layout: Layout) -> Array:
+        """Give the trial that each column stands for, those of `expand` included."""
+        return np.arange(layout.total)
+
+    def unit_of_entries(self, layout: Layout) -> dict[str, Array]:
+        """Give the unit of each entry of each predictor. By default the units are the sequences."""
+        units = layout.owner[self.trial_of_columns(layout)]
+        return {TRIALS: units} | {n: np.arange(len(layout.lengths)) for n in self.site_predictors}
+
+    def site_entries(self, sequences: Array) -> dict[str, Array]:
+        """Say which entries of the sites' predictors `select` keeps."""
+        return dict.fromkeys(self.site_predictors, sequences)
 
     def moments(self, logits: Logits) -> Moments | None:
         """Give what lets permutations share one restricted fit; with None, each is refitted."""
@@ -136,26 +200,7 @@ class Latent(ABC):
     def by_cell(
         self, likelihood: Batch, point: Array, directions: Array, cells: Array, values: Array
     ) -> tuple[Array, Array]:
-        """Give `Likelihood.by_cell` for cells that share random effects, from PQL's working model.
-
-        A trial's working residual counts its effects' shift of the logit too.
-        """
-        logits = next(likelihood.logits(point[None]))
-        (shift,), columns = self.shifts(logits), directions[: logits.design.shape[1]].T
-        _, (residual,), (weight,) = logits.predictor.link.trials(logits.eta + shift, logits.y)
-        influence = self.gls_design(logits, columns := columns @ logits.design[0], weight).T
-        rows = [totals(influence * (weight * column)[:, None], values[cells]) for column in columns]
-        return totals(influence * (residual + weight * shift)[:, None], cells), np.stack(rows, 1)
-
-    def gls_design(self, logits: Logits, columns: Array, weight: Array) -> Array:
-        """Give each trial's pull on the coefficients, over its weight: V^-1 X / W, as in GLS.
-
-        The columns themselves will do if every random effect spans the cells.
-        """
-        return columns
-
-    def shifts(self, logits: Logits) -> Array:
-        """Give what the random effects add to each logit, at the centre of their posterior."""
+        """Give `Likelihood.by_cell` for cells that share random effects."""
         raise NotImplementedError
 
     def simulates_information(self, predictor: Predictor) -> bool:
@@ -216,6 +261,22 @@ class SeriesLikelihood[LatentT: Latent](Likelihood):
     def under(self, latent: Any, enough: float, design: Array | None = None) -> Batch:
         """Give the same responses with another latent part."""
         return type(self)(self.predictor, latent, self.x, self.units, enough, design=design)
+
+    def nested_fit(
+        self, latent: Latent, constraint: Constraint, start: Array | None, enough: float
+    ) -> tuple[Array, Fit]:
+        """Fit a latent part that has only some of these blocks, under the rows that bind it alone.
+
+        Returns its estimates among these parameters, with 0 for the others, and its fit.
+        """
+        nested = self.under(latent, enough, self.design)
+        kept = self.parameters.positions(*nested.parameters.blocks)
+        alone = ~np.delete(constraint.matrix, kept, axis=1).any(axis=1)
+        hint = None if start is None else start[..., kept]
+        fit = nested.maximize(constraint[alone].over(kept), hint)
+        params = np.zeros((self.size, self.k))
+        params[:, kept] = fit.params
+        return params, fit
 
     def select(self, sequences: Array, trials: Array, layout: Layout, units: Array) -> Batch:
         """Keep these sequences and trials of the observed data, which are to have this layout."""
@@ -280,8 +341,9 @@ class SeriesLikelihood[LatentT: Latent](Likelihood):
 
     def _logits(self, design: Array, eta: Array, params: Array, rows: Array | slice) -> Logits:
         arrays, tuning = (design, eta, self.y[rows]), params[:, self.parameters["tuning"]]
-        counts = None if self.counts is None else self.counts[rows]
-        return Logits(*arrays, self.own(params), self.predictor, self.x[rows], tuning, counts)
+        counts, own = None if self.counts is None else self.counts[rows], self.own(params)
+        sites = self.latent.site_logits(own)
+        return Logits(*arrays, own, self.predictor, self.x[rows], tuning, sites, counts)
 
     def own(self, params: Array) -> Own:
         """Pick out the latent part's parameters."""
@@ -322,7 +384,7 @@ class SeriesLikelihood[LatentT: Latent](Likelihood):
     def values(self, params: Array, shift: float = 0.0) -> Array:
         """Give each unit's log-likelihood in the latent part's order, with `shift` added to eta."""
         blocks = self.logits(params + np.zeros((self.size, 1)))
-        bare = (part._replace(design=part.design[:, :0], eta=part.eta + shift) for part in blocks)
+        bare = (part.bare().shifted({TRIALS: np.asarray(shift)}) for part in blocks)
         return np.vstack([np.hstack([p.value for p in self.latent.integrate(b)]) for b in bare])
 
     def heights(self, params: Array) -> Array:
@@ -334,18 +396,25 @@ class SeriesLikelihood[LatentT: Latent](Likelihood):
         """Give minus the Hessian, less the part that the predictor's own curvature adds."""
         return -fit.hessian
 
-    def known_where_indefinite(self, fit: Fit) -> Array:
+    def definite_information(self, fit: Fit) -> Array:
         """Give `linear_information`, with the latent part's parameters as known if it must be.
 
-        For given variances the likelihood is concave, so the score statistic stays positive.
+        For given variances the likelihood is concave, so the score statistic stays positive. Where
+        lapses or a hidden state spoil that, curvatures are taken in absolute value.
         """
         observed, free = self.linear_information(fit), ~self.held(fit.params)
-        own = np.arange(self.k) >= self.predictor.parameters.size
+        own = ~self.parameters.marked(
+            *self.predictor.parameters.blocks, *self.latent.site_predictors
+        )
         free |= ~own | self.parameters.even
         indefinite = (
             np.linalg.eigvalsh(observed * free[:, None] * free[:, :, None])[:, :1, None] < -1e-9
         )
-        return np.where(indefinite & (own[:, None] != own), 0.0, observed)
+        information = np.where(indefinite & (own[:, None] != own), 0.0, observed)
+        block = np.s_[:, ~own[:, None] & ~own]
+        sizes, axes = np.linalg.eigh(information[:, ~own][:, :, ~own])
+        information[block] = ((axes * np.abs(sizes)[:, None]) @ axes.mT).reshape(len(axes), -1)
+        return information
 
     def information(self, fit: Fit) -> Array:
         return self.latent.information(self, fit)
@@ -387,7 +456,7 @@ class SeriesLikelihood[LatentT: Latent](Likelihood):
         return moments and NullFit(fit, moments)
 
     def penalized(self, constraint: Constraint) -> Fit:
-        if self.k > self.predictor.width:
+        if self.k > self.predictor.width or self.predictor.link.name != "logit":
             return super().penalized(constraint)
 
         def add_penalty(part: Logits) -> list[Array]:
@@ -423,3 +492,8 @@ type Batch = SeriesLikelihood[Any]  # with any latent part
 def joined(parts: Iterable[Sequence[Array]], axis: int = 0) -> Any:
     """Concatenate the results of blocks, piece by piece."""
     return tuple(p[0] if len(p) == 1 else np.concatenate(p, axis) for p in zip(*parts, strict=True))
+
+
+def repeated(values: Array, rows: int) -> Array:
+    """Repeat each row equally often, to make so many."""
+    return values if len(values) == rows else values.repeat(rows // len(values), axis=0)

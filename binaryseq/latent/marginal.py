@@ -5,7 +5,7 @@ everything were seen. Minus its Hessian is the mean of that information, less th
 that score.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,14 +21,40 @@ class Marginal(NamedTuple):
     """The log-likelihoods of some `units`, which hold these `trials`, with their derivatives.
 
     `value` is (size, units) and `score` is (size, k, units). One can be a node of another, since
-    its `information` takes weights.
+    its `information` takes weights. `site_residuals` gives the slopes of `value` in each of the
+    sites' predictors.
     """
 
-    units: slice
+    units: Array | slice
     trials: Array | slice
     value: Array
     score: Array
     information: Weigher
+    site_residuals: Callable[[], Sequence[Array]] = tuple
+
+
+def as_one(parts: Iterable[Marginal]) -> Marginal:
+    """Join runs of units, which together are all of them."""
+    runs = list(parts)
+
+    def joined(values: Iterable[Array], places: Iterable[Array | slice]) -> Array:
+        whole = np.concatenate(own, -1) if len(own := list(values)) > 1 else own[0]
+        found = list(places)
+        if all(isinstance(where, slice) for where in found):
+            return whole
+        order = np.concatenate([np.r_[where] for where in found])
+        return whole.take(np.argsort(order, kind="stable"), axis=-1)
+
+    def information(weights: Array) -> tuple[Array, Array]:
+        totals, residuals = zip(*(p.information(weights[:, p.units]) for p in runs), strict=True)
+        return np.sum(totals, axis=0), joined(residuals, (part.trials for part in runs))
+
+    def site_residuals() -> list[Array]:
+        return [np.hstack(own) for own in zip(*(p.site_residuals() for p in runs), strict=True)]
+
+    units = [part.units for part in runs]
+    value, score = joined((p.value for p in runs), units), joined((p.score for p in runs), units)
+    return Marginal(slice(None), slice(None), value, score, information, site_residuals)
 
 
 def normalised(joint: Array) -> tuple[Array, Array]:
@@ -47,7 +73,7 @@ def louis(complete: Weigher, departures: Array, weights: Array) -> Weigher:
 
     def information(by_unit: Array) -> tuple[Array, Array]:
         (total, residuals), spread = complete(by_unit), weights * by_unit[..., None]
-        flat = departures.reshape(*departures.shape[:2], -1)
+        flat = departures.reshape(*departures.shape[:2], weights[0].size)
         return total - curvature(flat, spread.reshape(len(spread), -1)), residuals
 
     return information

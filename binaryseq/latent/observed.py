@@ -8,7 +8,8 @@ from itertools import pairwise
 import numpy as np
 
 from binaryseq.basics import Array
-from binaryseq.latent.likelihood import Latent, Logits, Own
+from binaryseq.inference.fitting import Fit
+from binaryseq.latent.likelihood import TRIALS, Batch, Latent, Logits, Own
 from binaryseq.latent.marginal import Marginal, Weigher
 from binaryseq.latent.permuted import Moments
 from binaryseq.series import BLOCK, Layout, Logit, Predictor, Process, curvature
@@ -28,6 +29,12 @@ class EachTrial(Latent):
         score = logits.design * residual[:, None]
         yield Marginal(slice(None), slice(None), value, score, information)
 
+    def unit_of_entries(self, layout: Layout) -> dict[str, Array]:
+        return {TRIALS: np.arange(layout.total)}
+
+    def select(self, predictor: Predictor, sequences: Array, trials: Array) -> EachTrial:
+        return self
+
     def derivatives(self, logits: Logits) -> tuple[Array, ...]:
         return logits.predictor.link.sums(logits.design, logits.eta, logits.y)
 
@@ -46,7 +53,15 @@ class EachTrial(Latent):
                 information[sequences, j, j:] = information[sequences, j:, j] = sums
         return scores, information
 
-    def moments(self, logits: Logits) -> Moments:
+    def information(self, likelihood: Batch, fit: Fit) -> Array:
+        if (link := likelihood.predictor.link).name == "logit":
+            return super().information(likelihood, fit)
+        blocks = likelihood.logits(fit.params)
+        return -np.concatenate([link.expected.sums(b.design, b.eta, b.y)[2] for b in blocks])
+
+    def moments(self, logits: Logits) -> Moments | None:
+        if logits.predictor.link.name != "logit":
+            return None
         _, (residual,), (variance,) = logits.predictor.link.trials(logits.eta, np.zeros(1))
         return Moments(-residual, variance, -(logits.design[0] * variance).T, [])
 

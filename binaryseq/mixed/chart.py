@@ -4,17 +4,31 @@ Correlations become angles, which reach their boundary at an ordinary point. Rho
 logarithm of the drift's time scale. Whatever a constraint involves stays as it is.
 """
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from binaryseq.basics import Array
-from binaryseq.inference.fitting import Constraint, Derivatives, Fit, feasible, newton
-from binaryseq.latent import Batch
+from binaryseq.inference.fitting import (
+    Constraint,
+    Derivatives,
+    Fit,
+    Objective,
+    Secants,
+    enough_gain,
+    feasible,
+    newton,
+)
+from binaryseq.latent import Batch, joined
 from binaryseq.mixed.covariance import SINGULAR, Covariance
-from binaryseq.mixed.differenced import VANISHING
 from binaryseq.mixed.drift import RHO
 
 # A gain in log-likelihood that a Hessian of differences can still be trusted to find.
 ENOUGH = 1e-10
+# A standard deviation that a climb leaves below this is 0.
+VANISHING = 1e-4
 
 
 class Chart:
@@ -22,10 +36,9 @@ class Chart:
         self.likelihood, self.covariance, self.constraint = likelihood, covariance, constraint
         self.parameters = parameters = likelihood.parameters
         self.angles, self.time = (
-            parameters.positions(*[name] * (not constraint.involves(parameters[name])))
+            parameters.positions(*([] if constraint.involves(parameters[name]) else [name]))
             for name in ("correlation", "rho")
         )
-        self._last: dict[int, tuple[Array, ...]] = {}  # each climb's latest evaluation
         self.curved = np.r_[self.angles, self.time]
         lower, upper = np.array(parameters.bounds)
         self.bounds = lower, upper
@@ -54,15 +67,14 @@ class Chart:
             points[:, self.angles] = self.covariance.angles(values)
         return feasible(points, self.constraint, self.bounds)
 
-    def _objective(self, points: Array, rows: Array) -> Derivatives:
+    def _objective(self, likelihood: Batch, points: Array, rows: Array) -> Derivatives:
         params, curved = self._outward(points), self.curved
-        value, score, hessian = self.likelihood.evaluate(params, rows % self.likelihood.size)
-        self._last.update(
-            zip(rows, zip(params, value.copy(), score, hessian, strict=True), strict=True)
-        )
+        value, score, hessian = likelihood.evaluate(params, rows)
         if not len(self.angles):
             least = self.covariance.least(params[:, self.parameters["correlation"]])
             value[(least < -SINGULAR).any(axis=1)] = -np.inf
+        if not len(curved):
+            return value, score, hessian
         # The chart's first derivatives are complex steps, and its second their differences.
         unit = np.eye(points.shape[1])[curved]
         around = points[:, None] + 1e-6 * np.vstack([np.zeros(points.shape[1]), unit])
@@ -89,19 +101,49 @@ class Chart:
         tidy[:, parameters["rho"]] = np.where(tidy[:, parameters["drift"]] > 0, rho, RHO[0])
         return np.clip(np.where(free, tidy, params), *parameters.bounds)
 
+    def _points(self, starts: list[Array]) -> tuple[Array, Array]:
+        """Give a row for each start and data set, and the data set of each."""
+        size, k = self.likelihood.size, self.likelihood.k
+        points = self._inward(np.concatenate([np.broadcast_to(s, (size, k)) for s in starts]))
+        return points, np.arange(len(points)) % size
+
+    def _newton(self, objective: Objective, points: Array, rows: Array) -> Fit:
+        how = self.bounds, self.likelihood.nobs, max(self.likelihood.enough, ENOUGH)
+        return newton(objective, points, rows, self.constraint, *how)
+
     def climb(self, starts: list[Array]) -> Fit:
-        likelihood, shape = self.likelihood, (self.likelihood.size, self.likelihood.k)
-        points = self._inward(np.concatenate([np.broadcast_to(start, shape) for start in starts]))
-        rows, enough = np.arange(len(points)), max(likelihood.enough, ENOUGH)
-        fit = newton(
-            self._objective, points, rows, self.constraint, self.bounds, likelihood.nobs, enough
-        )
-        best = fit.best_rows(len(starts))
-        params = self._tidy(self._outward(fit.params[best]))
-        near, value, score, hessian = map(
-            np.array, zip(*map(self._last.__getitem__, best), strict=True)
-        )
-        score += (hessian @ (params - near)[..., None])[..., 0]
-        if len(far := np.flatnonzero(np.abs(params - near).max(axis=1) > 1e-6)):
-            value[far], score[far], hessian[far] = likelihood.evaluate(params[far], far)
-        return Fit(params, value, score, hessian, fit.converged[best])
+        """Run Newton's method from every start, and keep each data set's highest point."""
+        likelihood = self.likelihood
+        fit = self._newton(partial(self._objective, likelihood), *self._points(starts))
+        fit = fit[fit.best_rows(len(starts))]
+        params, fit = self._tidy(self._outward(fit.params)), likelihood.canonical(fit)
+        moved = np.abs(params - fit.params).max(axis=1) > 1e-6
+        fit = replace(fit, params=params)
+        if not len(rows := np.flatnonzero(moved | (len(self.curved) > 0))):
+            return fit
+        found = likelihood.evaluate(params[rows], rows)
+        return fit.replacing(rows, Fit(params[rows], *found, fit.converged[rows]))
+
+    def climb_by_secants(self, starts: list[Array], make: Callable[[], Sequence[Batch]]) -> Fit:
+        """Do the same where Hessians are costly. Each climb gets to `make` its own likelihoods.
+
+        These are one without Hessians, one that is near enough to guide the steps, and the exact.
+        """
+        best: dict[int, tuple[Fit, Sequence[Batch]]] = {}
+        for point, row in zip(*self._points(starts), strict=True):
+            likelihoods = make()
+            secants = Secants(*(partial(self._objective, own) for own in likelihoods[:2]))
+            fit = self._newton(secants, point[None], row[None])
+            # A later climb that ends nowhere may have been drawn up by the approximation's failure.
+            if row not in best or (fit.converged[0] and fit.value > best[row][0].value + 1e-9):
+                best[row] = fit, likelihoods
+        # A point of a variance's profile needs its Hessian only to start the next.
+        rough = enough_gain() and self.constraint.involves(self.parameters.even)
+        ends = []
+        for row, (fit, (quick, guide, exact)) in best.items():
+            at = self._tidy(self._outward(fit.params)), np.array([row])
+            found = (
+                (*quick.evaluate(*at)[:2], guide.evaluate(*at)[2]) if rough else exact.evaluate(*at)
+            )
+            ends.append((at[0], *found, fit.converged))
+        return Fit(*joined(ends))

@@ -10,6 +10,8 @@ from binaryseq.latent import Own
 
 # Correlations whose matrix has an eigenvalue below this lie on their boundary.
 SINGULAR = 1e-6
+# The least eigenvalue at which they are factorised.
+INSIDE = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +44,29 @@ class Covariance:
         sigma = own["sigma"]
         return sigma[:, :, None] * self.correlations(own["correlation"]) * sigma[:, None]
 
-    def chain(self, slope: Array, own: Own) -> Array:
-        """Turn (size, units, D, D) slopes in `matrix` into (size, units, k) in its parameters."""
-        sigma, (first, second) = own["sigma"][:, None], self.pairs
-        partner = self.correlations(own["correlation"])[:, None] * sigma[:, :, None]
-        between = slope[..., first, second] * sigma[..., first] * sigma[..., second]
-        return 2 * np.concatenate([(slope * partner).sum(axis=-1), between], axis=-1)
+    def root(self, sigma: Array, values: Array) -> tuple[Array, Array, Array]:
+        """Give Lambda, the Cholesky factor, with its two derivatives in the SDs and correlations.
+
+        For L L' = R and a change dR, dL = L Phi(L^-1 dR L^-T), where Phi keeps the lower triangle
+        and halves the diagonal (Murray 2016). A singular R is drawn inside by `INSIDE`.
+        """
+        (rows, size), count, own = sigma.shape, values.shape[1], np.arange(self.size)
+        first = np.zeros((rows, size + count, size, size))
+        second = np.zeros((rows, size + count, *first.shape[1:]))
+        factor, scale = np.broadcast_to(np.eye(size), (rows, size, size)), sigma[:, None, :, None]
+        if count:
+            least = np.minimum(self.least(values), INSIDE)
+            factor = np.linalg.cholesky(self.correlations(values * (1 - INSIDE) / (1 - least)))
+            inverse, lower = np.linalg.inv(factor)[:, None], np.tri(size) - np.eye(size) / 2
+            changes = self.correlations(np.eye(count)) - np.eye(size)
+            slopes = factor[:, None] @ (inverse @ changes @ inverse.mT * lower)
+            products = (white := inverse @ slopes)[:, None] @ white.mT[:, :, None]
+            bends = -factor[:, None, None] @ ((products + products.mT) * lower)
+            first[:, size:], second[:, size:, size:] = scale * slopes, scale[:, None] * bends
+            for j in own:
+                second[:, j, size:, j] = second[:, size:, j, j] = slopes[:, :, j]
+        first[:, own, own] = factor
+        return sigma[..., None] * factor, first, second
 
     def least(self, values: Array) -> Array:
         """Give, for each correlation, the smallest eigenvalue of the matrix of its run."""

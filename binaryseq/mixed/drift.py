@@ -1,9 +1,9 @@
-"""An intercept that wanders as an AR(1) within each sequence, by tridiagonal solves.
+"""An intercept that wanders as an AR(1) within each sequence.
 
-Its precision is ``T / step``, where `step` is the variance of one step. Whatever has the size of
-the drift is kept divided by `step`, so that no drift at all is an ordinary point.
+It is a random effect with a group for each trial, whose prior precision is tridiagonal.
 """
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,8 @@ lazy from scipy.signal import lfilter
 
 from binaryseq.basics import Array
 from binaryseq.inference.fitting import Block
-from binaryseq.latent import SIGMA_LIMIT, Own
+from binaryseq.mixed.precision import Factorised
+from binaryseq.mixed.rules import SIGMA_LIMIT
 from binaryseq.series import Layout
 
 # A faster drift cannot be told from dependence, and a slower one is a random walk.
@@ -27,60 +28,82 @@ def drift_blocks(drift: bool) -> dict[str, Block]:
     }
 
 
-class Banded:
-    """``T + step * weights`` for a batch, factorised as one long matrix."""
+@dataclass(frozen=True, eq=False)
+class Autoregression:
+    """The `Prior` of an AR(1) with variance 1, which starts afresh in each sequence."""
 
-    def __init__(self, layout: Layout, own: Own, weights: Array) -> None:
-        self.sigma, self.rho = sigma, rho = own["drift"], own["rho"]
-        self.step, self.linked = sigma**2 * (1 - rho**2), layout.linked
-        self.ends = self.linked + np.append(0.0, self.linked[:-1]) - 1
-        plain, self._off = 1 + rho**2 * self.ends, -rho * self.linked + np.zeros(weights.shape)
-        for tried in (weights, np.abs(weights)):  # with lapses, far from a mode, the first may fail
-            self._main = (plain + self.step * tried).ravel()
-            *self._factor, failed = lapack.dpttrf(self._main, self._off.ravel()[:-1])
-            if not failed:
-                break
-        self.pivots = self._factor[0].reshape(self._off.shape)
-
-    def solve(self, right: Array) -> Array:
-        """Solve for (size, columns, trials)."""
-        size, columns, n = right.shape
-        if not columns:
-            return right
-        solved = lapack.dpttrs(*self._factor, right.swapaxes(0, 1).reshape(columns, -1).T)[0]
-        return solved.T.reshape(columns, size, n).swapaxes(0, 1)
+    layout: Layout
+    rho: float
 
     @cached_property
-    def diagonal(self) -> Array:
-        """That of the inverse."""
-        backward = lapack.dpttrf(self._main[::-1], self._off.ravel()[-2::-1])[0][::-1]
-        return 1 / (self._factor[0] + backward - self._main).reshape(self.pivots.shape)
+    def _ends(self) -> Array:
+        """Each trial's neighbours, less one."""
+        linked = self.layout.linked
+        return linked + np.append(0.0, linked[:-1]) - 1
+
+    @cached_property
+    def diagonals(self) -> tuple[Array, Array]:
+        """The main one, and the next."""
+        scale = 1 / (1 - self.rho**2)
+        return (1 + self.rho**2 * self._ends) * scale, -self.rho * scale * self.layout.linked[:-1]
+
+    def times(self, u: Array) -> Array:
+        main, off = self.diagonals
+        product = main * u
+        product[:-1] += off * u[1:]
+        product[1:] += off * u[:-1]
+        return product
+
+    def plus(self, blocks: Array) -> Tridiagonal:
+        main, off = self.diagonals
+        return Tridiagonal(
+            main + blocks.ravel(), off, -self.layout.linked * np.log1p(-(self.rho**2))
+        )
+
+    def slope(self, posterior: Factorised, u: Array, moved: Array) -> Array:
+        """Give each trial's part in the slope of Laplace's approximation in rho.
+
+        With C the posterior covariance it is ``tr(dK (K^-1 - C - u u' - 2 u moved')) / 2``.
+        """
+        assert isinstance(posterior.leading, Tridiagonal)
+        rho, linked, right = self.rho, self.layout.linked, u + 2 * moved
+        square = posterior.inverse[: len(u)] + u * right
+        neighbours = posterior.leading.neighbours + (u[:-1] * right[1:] + right[:-1] * u[1:]) / 2
+        neighbours -= np.vecdot(posterior.across[:-1], posterior.regression[1:])
+        slope = (1 + rho**2) * linked * np.append(neighbours, 0.0) - rho * (1 + self._ends) * square
+        return slope / (1 - rho**2) ** 2 + linked * rho / (1 - rho**2)
+
+
+class Tridiagonal:
+    """A `Leading` part with these two diagonals. `prior` is each row's part in its prior's."""
+
+    def __init__(self, main: Array, off: Array, prior: Array) -> None:
+        *self._factor, failed = lapack.dpttrf(main, off)
+        if failed:
+            raise np.linalg.LinAlgError
+        self._main, self._off = main, off
+        self.log_determinant = np.log(self._factor[0]) - prior
+
+    def solve(self, right: Array) -> Array:
+        return lapack.dpttrs(*self._factor, right)[0] if right.size else right
+
+    @cached_property
+    def _diagonal(self) -> Array:
+        backward = lapack.dpttrf(self._main[::-1], self._off[::-1])[0][::-1]
+        return 1 / (self._factor[0] + backward - self._main)
+
+    def inverse(self) -> Array:
+        return self._diagonal[:, None, None]
 
     @property
-    def log_determinant(self) -> Array:
-        """Each trial's part in that of the matrix, less that of T."""
-        return np.log(self.pivots) - (1 - self.linked) * np.log(1 - self.rho**2)
-
-    def slopes(self, in_step: Array, left: Array, right: Array) -> Array:
-        """Give each trial's (size, 2, trials) part in the slopes in the SD and in rho.
-
-        `in_step` is the slope in `step`. The drift's second moment, over `step`, is the inverse
-        plus `step` times the sum of the outer products of the rows of `left` and `right`.
-        """
-        rho, step = self.rho, self.step
-        square = self.diagonal + step * (left * right).sum(axis=1)
-        neighbours = np.zeros(square.shape)
-        across = (left[..., :-1] * right[..., 1:] + right[..., :-1] * left[..., 1:]).sum(axis=1)
-        neighbours[:, :-1] = rho * self.diagonal[:, 1:] / self.pivots[:, :-1] + step * across / 2
-        in_rho = self.linked * neighbours - rho * self.ends * square
-        in_rho -= (1 - self.linked) * rho / (1 - rho**2) + 2 * rho * self.sigma**2 * in_step
-        return np.stack([2 * self.sigma * (1 - rho**2) * in_step, in_rho], axis=1)
+    def neighbours(self) -> Array:
+        """The inverse's next diagonal."""
+        return -self._factor[1] * self._diagonal[1:]
 
 
-def wandering(layout: Layout, own: Own, size: int, rng: np.random.Generator) -> Array:
-    """Draw (size, trials) paths, each of which starts in its steady state."""
-    (sigma,), (rho,) = own["drift"], own["rho"]
-    steps = sigma * np.sqrt(1 - rho**2) * rng.normal(size=(size, layout.total))
+def wandering(layout: Layout, rho: float, size: int, rng: np.random.Generator) -> Array:
+    """Draw (size, trials) paths of variance 1, each of which starts in its steady state."""
+    steps = np.sqrt(1 - rho**2) * rng.normal(size=(size, layout.total))
     steps[:, layout.starts] /= np.sqrt(1 - rho**2)
     for part in layout.rectangles:
         part.of(steps)[:] = lfilter([1.0], [1.0, -rho], part.of(steps), axis=-1)

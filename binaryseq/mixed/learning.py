@@ -6,13 +6,20 @@ import numpy as np
 from scipy import special
 
 from binaryseq.basics import Array
-from binaryseq.mixed.link import response_at
+from binaryseq.latent import response_at
 from binaryseq.mixed.posterior import Normal
-from binaryseq.series import ABSENT, Trials
+from binaryseq.series import ABSENT, Logit, Trials
 
 
 def learnt(
-    trials: Trials, eta: Array, design: Array, z: Array, kept: Array, prior: Array, rates: Array
+    trials: Trials,
+    link: Logit,
+    rates: Array,
+    eta: Array,
+    design: Array,
+    z: Array,
+    kept: Array,
+    prior: Array,
 ) -> Normal:
     """Give each trial's shift from the earlier ones of its sequence, by a Kalman filter.
 
@@ -35,12 +42,10 @@ def learnt(
         variance = (cross * column).sum(axis=(1, 2))
         found.mean[at], found.covariance[at], found.slope[at] = shift[:, 0], variance, shift[:, 1:]
 
-        link = response_at(
-            (scored[at] + shift[:, 0])[None], y[at] * used[at], used[at], rates[None]
-        )
-        weight = link.weight.T
+        response = response_at(link, scored[at] + shift[:, 0], y[at] * used[at], used[at], rates)
+        weight, residual = response.weight[:, None], response.residual[:, None]
         gain = cross.swapaxes(1, 2) / (1 + weight * variance[:, None])[..., None]
-        mean += gain * np.hstack([link.residual.T, -weight * (design[at] + shift[:, 1:])])[:, None]
+        mean += gain * np.hstack([residual, -weight * (design[at] + shift[:, 1:])])[:, None]
         covariance -= weight[..., None] * gain * cross
     return found
 

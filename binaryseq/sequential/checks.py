@@ -12,7 +12,7 @@ from binaryseq.basics import Array
 from binaryseq.frames import members_of
 from binaryseq.inference import Check, skewed_tail
 from binaryseq.inference.fitting import MIN_UNITS
-from binaryseq.mixed import observed_logits, response_at
+from binaryseq.latent import observed_logits, response_at
 from binaryseq.sequential.core import SequentialParts
 from binaryseq.series import History, Predictor
 
@@ -41,9 +41,9 @@ class Residuals:
 
     def _at(self, eta: Array) -> tuple[Array, Array]:
         """Give the residuals, and their variances."""
-        data, rates = self.parts.data, self.params[None, self.parts.parameters["lapse"]]
-        link = response_at(eta[None], 1.0 * (data.x > 0), data.used, rates)
-        return link.residual[0] * data.used, link.weight[0] * data.used
+        data, rates = self.parts.data, self.params[self.parts.parameters["lapse"]]
+        response = response_at(self.parts.predictor.link, eta, 1.0 * (data.x > 0), data.used, rates)
+        return response.residual * data.used, response.weight * data.used
 
     @cached_property
     def _fixed(self) -> Predictor:
@@ -119,15 +119,13 @@ class Residuals:
 
     def lapse(self) -> Check:
         """Take the score along the change that a usual rate of lapses makes to each logit."""
-        eta = self._steepened()
-        (residual, weight), change = (
-            self._at(eta),
-            observed_logits(eta, np.array([LAPSE_RATE]))[0] - eta,
-        )
+        eta, link = self._steepened(), self.parts.predictor.link
+        (residual, weight), restated = self._at(eta), link.logits(eta)
+        change = link.predictor(observed_logits(link, eta, np.array([LAPSE_RATE]))[0]) - eta
         column = self._own(change, weight, self._fixed.regressors())
         if (variance := column**2 @ weight) < LAPSE_INFORMATION:
             return Check("lapse", note="too few trials are easy, or they are all equally so")
-        third = column**3 @ (weight * -np.tanh(eta / 2))
+        third = column**3 @ restated.chain(weight * -np.tanh(restated.logit / 2), 0.0)[0]
         return Check("lapse", skewed_tail(float(column @ residual), variance, third))
 
 

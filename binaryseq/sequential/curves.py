@@ -11,7 +11,7 @@ from binaryseq.basics import Array, check_fraction
 from binaryseq.frames import Variable, as_numbers, from_numbers, match
 from binaryseq.inference import Prediction, from_probability
 from binaryseq.inference.fitting import Estimate
-from binaryseq.mixed import chance_of, response_at
+from binaryseq.latent import chance_of, response_at
 from binaryseq.sequential.core import SequentialParts, Source, Spec, logits, own_slopes
 from binaryseq.sequential.covariates import (
     columns_at,
@@ -22,6 +22,7 @@ from binaryseq.sequential.covariates import (
     history_columns,
     partners,
 )
+from binaryseq.series import LINKS
 
 # A curve is averaged over evenly spaced trials: at most this many, times the parameters.
 AVERAGED = 20_000
@@ -148,11 +149,11 @@ def effect_curves(
 
 def _averaged(spec: Spec, estimate: Estimate, eta: Array, design: Array, grid: Array) -> Prediction:
     """Average (grid, trials) logits as probabilities. Their `design` has a last axis more."""
-    lapse = spec.parameters["lapse"]
-    chance, slope = chance_of(eta, rates := estimate.finite[lapse])
-    in_rates = response_at(eta, np.ones(1), np.ones(1), rates[None]).in_rates()
+    lapse, link = spec.parameters["lapse"], LINKS[spec.link]
+    chance, slope = chance_of(link, eta, rates := estimate.finite[lapse])
     gradient = np.einsum("gt,gtk->gk", slope, design) / design.shape[1]
-    gradient[:, lapse] = (in_rates * chance[:, None]).mean(axis=2)
+    for j, score in enumerate(response_at(link, eta, np.ones(1), np.ones(1), rates).rate_scores):
+        gradient[:, lapse.start + j] = (score * chance).mean(axis=1)
     found = from_probability(chance.mean(axis=1), estimate.linear(gradient)[1], pd.Index(grid))
     return replace(found, df=estimate.least_df(gradient))
 

@@ -25,7 +25,6 @@ from binaryseq.sequential.core import (
     SequentialParts,
     Source,
     logits,
-    require_nesting,
     varies,
     with_slopes,
 )
@@ -107,7 +106,6 @@ class SequentialDepartures(Departures):
             assert self.units is not None
             return with_slopes(self._parts, self.units, self._keys)
         spec, data = replace(self._parts.spec, **self.arguments(failed)), self._parts.data
-        require_nesting(spec, data)
         return SequentialParts(spec, data)
 
     def conclusion(self, failed: list[str], alpha: float, n_resamples: int) -> Conclusion:

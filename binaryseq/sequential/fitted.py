@@ -1,19 +1,19 @@
 """A layer of `SequentialResults`: fitted values, predictions and the groups' own effects."""
 
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import Array, MissingDataWarning, warn
+from binaryseq.effects import GroupResults
 from binaryseq.inference import Boundary, Model, Prediction, Results, as_asked
-from binaryseq.sequential import groups
-from binaryseq.sequential.core import Effects, Scale, Shifts, predictions
+from binaryseq.sequential.core import Effects, Scale, drift_table, predictions
+from binaryseq.series import LINKS
 
 
-class Predictions[ModelT: Model[Any, Any]](Results[ModelT]):
-    """What a fit says of single trials and groups."""
+class Predictions[ModelT: Model[Any, Any]](Results[ModelT], GroupResults):
+    """What a fit says of single trials and"""
 
     def predict(
         self,
@@ -83,34 +83,8 @@ class Predictions[ModelT: Model[Any, Any]](Results[ModelT]):
         predict = partial(predictions, self.model.parts.spec, data, self._effects, effects, which)
         return as_asked(Boundary(self._coefficients).prediction(predict), which)
 
-    @cached_property
-    def _shifts(self) -> Shifts:
-        parts, known = self.model.parts, self._coefficients.known
-        if not parts.spec.effects:
-            raise ValueError("this model has a common intercept, and so no random effects")
-        if parts.stored is None and ("effects",) in known:
-            return Shifts.restore(known["effects",])
-        return Shifts.of(parts, self._estimate.finite)
-
-    def _effects(self, params: Array) -> Shifts | None:
-        parts, source = self.model.parts, self._coefficients
-        stored, at_edge = parts.stored is not None, ("effects", tuple(params.tolist()))
-        moved = not np.array_equal(params, self._estimate.finite)
-        if moved and (stored or at_edge in source.known):
-            state = source.remember(lambda: Shifts.of(parts, params).state(), "effects", params)
-            return Shifts.restore(state)
-        if stored or ("effects",) in source.known:
-            return self._shifts
-        warn(
-            "These results were saved without their data or their sequences' intercepts, so every "
-            "sequence is predicted as a new one; fit and save again to keep the intercepts.",
-            MissingDataWarning,
-        )
-        return None
-
     def _prepare_predictions(self) -> None:
-        if self.model.parts.spec.effects:
-            self._coefficients.known["effects",] = self._shifts.state()
+        self._keep_effects()
         if Boundary(self._coefficients).edges(0.05):
             self.get_prediction().conf_int()
 
@@ -129,9 +103,8 @@ class Predictions[ModelT: Model[Any, Any]](Results[ModelT]):
         """`resid` over each response's standard deviation; 0 where it is fitted with certainty."""
         signs = 2 * self.model.endog - 1
         found = self.get_prediction()
-        return pd.Series(
-            signs * np.exp(-signs * found.logit / 2), found.index, name="resid_pearson"
-        )
+        logit = LINKS[found.link].logits(found.logit).logit
+        return pd.Series(signs * np.exp(-signs * logit / 2), found.index, name="resid_pearson")
 
     @property
     def random_effects(self) -> pd.Series | dict[Any, pd.Series]:
@@ -139,34 +112,12 @@ class Predictions[ModelT: Model[Any, Any]](Results[ModelT]):
 
         For the default intercepts, a value for each sequence; `group_estimates` has any default
         slopes. With random terms, as in statsmodels' MixedLM, a dict with a Series for each
-        outermost group.
+        outermost group. If terms are crossed, its keys are pairs of the grouping and the label.
         """
-        spec, fitted = self.model.parts.spec, self._shifts
-        if spec.random:
+        fitted = self._fitted_effects
+        if self.model.parts.spec.random:
             return pd.Series(fitted.paths[-1].mean[:, -1], fitted.labels[-1])
-        return groups.effects_by_group(spec, fitted)
-
-    @property
-    def cov_re(self) -> pd.DataFrame:
-        """The covariance of the random effects. Inner ones have their grouping in their name."""
-        return groups.covariance_table(self.model.parts.spec, self._estimate.finite)
-
-    def group_estimates(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Give each group's own coefficients, shrunken towards the mean, with intervals.
-
-        Parameters
-        ----------
-        alpha : float
-            One less the level of the intervals.
-
-        Returns
-        -------
-        DataFrame
-            A row for each ``grouping``, ``group`` and ``effect``: the group's ``departure``, and
-            the ``estimate`` with its ``se``, ``ci_lower`` and ``ci_upper``. The estimate adds the
-            coefficient and the departures of outer groups.
-        """
-        return groups.group_estimates(self.model.parts.spec, self._shifts, self._estimate, alpha)
+        return super().random_effects
 
     def drift_path(self, alpha: float = 0.05) -> pd.DataFrame:
         """Give the drifting intercept at each trial, from all the trials of its sequence.
@@ -181,4 +132,4 @@ class Predictions[ModelT: Model[Any, Any]](Results[ModelT]):
         DataFrame
             ``estimate``, ``se``, ``ci_lower`` and ``ci_upper``, random intercepts included.
         """
-        return groups.drift_table(self.model.parts, self._estimate, alpha)
+        return drift_table(self.model.parts, self._estimate, alpha)

@@ -11,7 +11,7 @@ from binaryseq.basics import Array, check_fraction, check_option, show
 from binaryseq.inference import delta_interval
 from binaryseq.inference.fitting import Constraint
 from binaryseq.inference.testing import Coefficients, Request, t_cutoff, t_tail
-from binaryseq.mixed import chance_of
+from binaryseq.latent import chance_of
 from binaryseq.report import Summary, Table, interval_heads, number, probability
 from binaryseq.sequential.changes import unit_changes
 from binaryseq.sequential.core import SequentialParts, Source, logits, own_slopes
@@ -124,7 +124,7 @@ def marginal_effects(
 
     def by_trial(move: Array) -> Iterator[Array]:
         moved, rates = eta + gradient @ move, (params + move)[spec.parameters["lapse"]]
-        slope = chance_of(moved, rates)[1]
+        slope = chance_of(parts.predictor.link, moved, rates)[1]
         for change in changes:
             sizes = np.broadcast_arrays(eta, *(coefficient(j, move) for j in change.places))[1:]
             step = (change.step * sizes).sum(axis=0)
@@ -132,7 +132,10 @@ def marginal_effects(
                 yield slope * step
                 continue
             start = moved + (change.start * sizes).sum(axis=0)
-            yield chance_of(start + step, rates)[0] - chance_of(start, rates)[0]
+            yield (
+                chance_of(parts.predictor.link, start + step, rates)[0]
+                - chance_of(parts.predictor.link, start, rates)[0]
+            )
 
     def effects(move: Array) -> Array:
         return np.array([part.mean() for part in by_trial(move)])
@@ -160,7 +163,7 @@ def marginal_effects(
     # Where b is far from normal, so is its effect, which takes b's own test and interval to scale.
     short = [j for j, row in enumerate(rows) if source.resamples(Constraint.single(row), Request())]
     pvalues[short] = [source.pvalue(rows[j])[0] for j in short]
-    slope = chance_of(eta, params[spec.parameters["lapse"]])[1].mean()
+    slope = chance_of(parts.predictor.link, eta, params[spec.parameters["lapse"]])[1].mean()
 
     def intervals(alpha: float) -> Array:
         ends = delta_interval(values, t_cutoff(alpha, df) * errors)

@@ -1,6 +1,5 @@
 """The sequential logistic model."""
 
-from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -10,7 +9,7 @@ from binaryseq.frames import caller_scope
 from binaryseq.inference import Model, as_asked
 from binaryseq.inference.fitting import Estimate
 from binaryseq.inference.testing import HypothesisTest, Request
-from binaryseq.mixed import Lapse
+from binaryseq.latent import Lapse
 from binaryseq.sequential.core import (
     Effects,
     Intercepts,
@@ -19,14 +18,13 @@ from binaryseq.sequential.core import (
     Scale,
     SequentialParts,
     SequentialPolicy,
-    Shifts,
     from_arrays,
     from_formula,
     predictions,
     with_default_slopes,
 )
 from binaryseq.sequential.results import SequentialResults
-from binaryseq.series import Gaps
+from binaryseq.series import Gaps, LinkName
 from binaryseq.weights import LastTrial
 
 _LAST_TRIAL = LastTrial()
@@ -69,6 +67,8 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
     start : {"fresh", "running"}
         "running" is for a process that was under way before the first trial, as in a panel. The
         first response is then taken as given, and the random intercept depends on it.
+    link : {"logit", "probit", "cloglog"}
+        The function of P(1) that is linear in the terms.
 
     See Also
     --------
@@ -104,9 +104,10 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         lapse: Lapse = False,
         drift: bool = False,
         start: Opening = "fresh",
+        link: LinkName = "logit",
     ) -> None:
         options = Options(
-            weights, groups, intercepts, order, gaps, success, dependence, lapse, drift, start
+            weights, groups, intercepts, order, gaps, success, dependence, lapse, drift, start, link
         )
         given = from_arrays(y, exog, options, dependence and caller_scope())
         parts = SequentialParts(*given)
@@ -129,6 +130,7 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         lapse: Lapse = False,
         drift: bool = False,
         start: Opening = "fresh",
+        link: LinkName = "logit",
         eval_env: Any = None,
     ) -> SequentialLogit:
         """Build the model from a formula and a frame.
@@ -143,6 +145,8 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
             A row for each trial, in pandas or polars.
         weights, groups, intercepts, order, gaps, success, dependence, lapse, drift, start : any
             As for the class. They may name columns.
+        link : str
+            As for the class.
         eval_env : int or EvalEnvironment, optional
             Where to look up names that are not columns; by default in the caller.
 
@@ -160,7 +164,7 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         ['Intercept', 'far', 'b']
         """
         options = Options(
-            weights, groups, intercepts, order, gaps, success, dependence, lapse, drift, start
+            weights, groups, intercepts, order, gaps, success, dependence, lapse, drift, start, link
         )
         parts = SequentialParts(*from_formula(formula, data, options, caller_scope(eval_env)))
         parts.check()
@@ -201,7 +205,7 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         Series
             A value for each trial.
         """
-        parts, fitted = self.parts, partial(Shifts.of, self.parts)
+        parts, fitted = self.parts, self.parts.fitted_effects
         data = parts.trials(exog, endog, groups, order, effects)
         estimate = Estimate.exact(parts.vector(params))
         return as_asked(

@@ -150,7 +150,8 @@ def power(
             return generator.normal(0, sd, (size, sequences)).repeat(n, 1) if sd else np.zeros(1)
 
         shift, slopes = departures(sigma) * process.orientation, {1: departures(sigma_b)}
-        return process.respond(process.cuts(size, generator) - shift, slopes=slopes) > 0
+        process = replace(process, shift=shift, slopes=slopes)
+        return process.respond(process.cuts(size, generator)) > 0
 
     def rejections(coefs: Array, n_studies: int, generator: np.random.Generator) -> Array:
         process, chunks = Process(truth, coefs), _runs(np.arange(n_studies), n * sequences)

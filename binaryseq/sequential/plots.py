@@ -26,8 +26,6 @@ from binaryseq.report import (
 from binaryseq.sequential.core import GIVEN_DATES, SequentialParts, Spec
 from binaryseq.sequential.curves import NEAR, Curves
 
-# A caterpillar plot names its groups if there are no more than this.
-NAMED = 50
 # A longer sequence is drawn as running means, over such a share of its trials.
 STEPS, SMOOTHING = 200, 1 / 30
 
@@ -125,23 +123,6 @@ def plot_drift(
     ax.axhline(0, color="grey", linewidth=0.8)
     scale_ticks(ax, rows.index)
     ax.set_ylabel(f"intercept, with {100 * (1 - alpha):g}% band")
-    return figure
-
-
-def plot_random_effects(table: pd.DataFrame, alpha: float, ax: Axes | None) -> Figure:
-    """Draw the rows of one effect, in order of size."""
-    table = table.sort_values("estimate")
-    figure, ax = canvas(ax)
-    rank = np.arange(len(table))
-    ((grouping, effect),) = table[["grouping", "effect"]].drop_duplicates().to_numpy()
-    ax.axvline(0, color="grey", linewidth=0.8)
-    ax.hlines(rank, table["ci_lower"], table["ci_upper"], linewidth=min(1.5, 60 / len(table)))
-    ax.plot(table["estimate"], rank, "o", markersize=min(5, max(200 / len(table), 1)))
-    named = table["group"] if len(table) <= NAMED else []
-    ax.set_yticks(rank[: len(named)], [*map(literal, named)], fontsize=min(10, 220 / len(table)))
-    ax.set(
-        xlabel=literal(f"{effect}, with {100 * (1 - alpha):g}% interval"), ylabel=literal(grouping)
-    )
     return figure
 
 

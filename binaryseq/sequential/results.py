@@ -24,7 +24,7 @@ from binaryseq.inference.testing import (
     resampling,
 )
 from binaryseq.report import Axes, Figure, Summary
-from binaryseq.sequential import goodness, groups, plots
+from binaryseq.sequential import goodness, plots
 from binaryseq.sequential.core import lag_effects, planned_study
 from binaryseq.sequential.curves import effect_curves
 from binaryseq.sequential.diagnosis import SequentialDepartures
@@ -395,37 +395,6 @@ class SequentialResults(Predictions["SequentialLogit"]):
         parts = self.model.parts
         find = partial(effect_curves, parts, self._estimate, self._effects, variable, alpha=alpha)
         return plots.plot_effect(parts.spec, find, variable, at, alpha, ax)
-
-    def plot_random_effects(
-        self,
-        effect: str | None = None,
-        grouping: str | None = None,
-        *,
-        alpha: float = 0.05,
-        ax: Axes | None = None,
-    ) -> Figure:
-        """Draw `group_estimates` for one effect, in order of size: a caterpillar plot.
-
-        Parameters
-        ----------
-        effect : str, optional
-            By default the dependence, if it varies, and otherwise the first.
-        grouping : str, optional
-            By default the outermost in which the effect varies.
-        alpha : float
-            One less the level of the intervals.
-        ax : Axes, optional
-            Where to draw; by default a new figure.
-
-        Returns
-        -------
-        Figure
-            That of the axes.
-        """
-        table = self.group_estimates(alpha)
-        chosen = groups.chosen_effect(self.model.parts.spec, effect, grouping)
-        rows = (table["effect"] == chosen.name) & (table["grouping"] == chosen.grouping)
-        return plots.plot_random_effects(table[rows], alpha, ax)
 
     def plot_drift(
         self, sequence: Any = None, *, alpha: float = 0.05, ax: Axes | None = None

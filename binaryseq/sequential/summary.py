@@ -39,12 +39,16 @@ def describe(
             "An estimate lies outside its interval: with a long memory or few trials the "
             "estimate of dependence is biased, and the interval allows for that."
         )
-    if spec.sequences > 1 and fitted.units is None:
+    if spec.sequences > 1 and fitted.units is None and not fitted.crossed:
         notes.append(
             f"Inference is from the model, so its conclusions are about these {spec.sequences:,} "
             "sequences alone, and not about others that may differ in their effects."
         )
-    return Summary("Sequential logit", [Table.facts(facts), table], [*_model_notes(spec), *notes])
+    if spec.wide and (how := source.integration):
+        notes.insert(0, f"The random effects are integrated out by {how}.")
+    return Summary(
+        f"Sequential {spec.link}", [Table.facts(facts), table], [*_model_notes(spec), *notes]
+    )
 
 
 def median_unbiased(source: Coefficients, contrast: Array) -> float:
@@ -73,6 +77,7 @@ def model_text(spec: Spec) -> str:
     parts += [f"a dependence of {spec.dependence.formula}"] if spec.dependence else []
     parts += ["a random intercept for each sequence"] if spec.random else []
     parts += [f"a random {key} for each {spec.unit_slopes.name}" for key in spec.unit_slopes.keys]
+    parts += [f"the {spec.link} link"] if spec.link != "logit" else []
     parts += ["lapses"] if spec.lapse else []
     parts += ["an intercept that drifts as an AR(1)"] if spec.drift else []
     parts += ["each sequence's opening taken as given"] if spec.lead else []
@@ -80,9 +85,6 @@ def model_text(spec: Spec) -> str:
         f"We analysed {data} with a sequential logistic model (Fidler and de Jonge 1983), with "
         f"{', '.join(parts[:-1])} and {parts[-1]}."
     )
-    if spec.effects or spec.drift:
-        how = "adaptive quadrature" if spec.one_intercept else "Laplace's approximation"
-        text += f" The random effects were integrated out by {how}."
     if spec.parameters.blocks["tuning"].size and not any(e.scheme for e in spec.effects):
         text += f" {SUPREMUM}"
     return text
@@ -121,5 +123,3 @@ def _model_notes(spec: Spec) -> Iterator[str]:
         yield f"Running start: each sequence is taken as given for its first {opening}.{first}"
     if spec.drift:
         yield "The drift is an AR(1): 'drift' is its SD, and 'rho' its correlation between trials."
-    if spec.drift or (spec.effects and not spec.one_intercept):
-        yield "The likelihood is Laplace's approximation."

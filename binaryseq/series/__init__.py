@@ -16,14 +16,15 @@ from binaryseq.series.link import (
     BLOCK,
     LINKS,
     LOGIT,
+    LinkName,
     Logit,
     Restated,
     curvature,
     log_product,
 )
 from binaryseq.series.predictor import Linearized, Predictor
-from binaryseq.series.random import RandomTerm, nested, with_terms
-from binaryseq.series.resizing import Resized, evenly, resized
+from binaryseq.series.random import RandomTerm, in_levels, on_trials, same_groups, with_terms
+from binaryseq.series.resizing import Resized, copied_groups, evenly, resized
 from binaryseq.series.responses import centred, learn_coding
 from binaryseq.series.simulation import Process
 from binaryseq.series.spec import SeriesSpec, edge_notes

@@ -56,6 +56,11 @@ class Grouping:
         order = np.argsort(np.argsort(group)[self.shared], kind="stable")
         return Runs(Layout(lengths[group]), group, order)
 
+    @property
+    def units(self) -> Array:
+        """Each trial's place among the `runs`."""
+        return np.argsort(self.runs.group)[self.shared]
+
     @cached_property
     def reported(self) -> Array:
         """The trials or runs that are units, in the user's order."""

@@ -8,9 +8,12 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from binaryseq.basics import Array
 from binaryseq.inference.fitting import Derivatives
+
+type LinkName = Literal["logit", "probit", "cloglog"]
 
 ABSENT = -700.0
 # Array elements that fit in the cache.
@@ -69,7 +72,9 @@ class Restated(NamedTuple):
 class Logit:
     """The logistic link."""
 
-    name: Literal["logit", "cloglog"] = "logit"
+    name: LinkName = "logit"
+    # How many times sooner than the logit it comes as near to 1.
+    reach = 1.0
 
     @property
     def expected(self) -> Logit:
@@ -134,15 +139,31 @@ class Logit:
 
 
 @dataclass(frozen=True)
-class Cloglog(Logit):
-    """The complementary log-log link: P(1) = 1 - exp(-rate), and the predictor is log(rate)."""
+class OtherLink(Logit):
+    """A link that is worked out through its `logits`."""
 
     observed: bool = True
-    name = "cloglog"
+    reach = 3.0
 
     @property
-    def expected(self) -> Cloglog:
-        return Cloglog(observed=False)
+    def expected(self) -> OtherLink:
+        return type(self)(observed=False)
+
+    def trials(self, eta: Array, y: Array) -> tuple[Array, Array, Array]:
+        restated = self.logits(eta)
+        value, residual, variance = super().trials(restated.logit, y)
+        return value, *restated.chain(residual, variance)
+
+    def sums(self, design: Array, eta: Array, y: Array) -> tuple[Array, Array, Array, Array]:
+        value, residual, variance = self.trials(eta, y)
+        score = (design @ residual[..., None])[..., 0]
+        return value.sum(axis=1), score, -curvature(design, variance), residual
+
+
+class Cloglog(OtherLink):
+    """The complementary log-log link: P(1) = 1 - exp(-rate), and the predictor is log(rate)."""
+
+    name = "cloglog"
 
     def logits(self, eta: Array) -> Restated:
         rate = np.exp(np.clip(eta, ABSENT, 15.0))
@@ -154,11 +175,23 @@ class Cloglog(Logit):
     def predictor(self, logit: Array) -> Array:
         return np.log(np.logaddexp(0.0, logit))
 
-    def trials(self, eta: Array, y: Array) -> tuple[Array, Array, Array]:
-        restated = self.logits(eta)
-        value, residual, variance = super().trials(restated.logit, y)
-        return value, *restated.chain(residual, variance)
+
+class Probit(OtherLink):
+    """P(1) is the normal distribution function of the predictor."""
+
+    name = "probit"
+
+    def logits(self, eta: Array) -> Restated:
+        eta = np.clip(eta, ABSENT, -ABSENT)
+        log_tail = special.log_ndtr(-np.abs(eta))
+        tail = np.exp(log_tail)
+        slope = np.exp(-(eta**2) / 2 - log_tail) / (np.sqrt(2 * np.pi) * (1 - tail))
+        bend = slope * (np.copysign(slope * (1 - 2 * tail), eta) - eta)
+        return Restated(np.copysign(np.log1p(-tail) - log_tail, eta), slope, bend * self.observed)
+
+    def predictor(self, logit: Array) -> Array:
+        return np.copysign(special.ndtri_exp(special.log_expit(-np.abs(logit))), logit)
 
 
 LOGIT = Logit()
-LINKS = {"logit": LOGIT, "cloglog": Cloglog()}
+LINKS = {"logit": LOGIT, "probit": Probit(), "cloglog": Cloglog()}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import Array, counted, listing, show
+from binaryseq.basics import Array, counted, listing
 from binaryseq.frames import Bar, Design, Formula, column, constant_within, group_codes, rebuilt
 from binaryseq.series.layout import scatter
 from binaryseq.series.trials import Level, Trials
@@ -29,8 +29,9 @@ class RandomTerm:
     correlated: bool
     design: Design
     effects: list[tuple[str, int, str | None]]
-    level: int = 0  # the place of its grouping, from the outermost
+    level: int = 0  # the place of its grouping, from the widest
     origins: dict[str, float] = field(default_factory=dict)  # of the effects that were centred
+    exclusive: bool = False  # whether each group has just one of them: an intercept with its own SD
 
     @classmethod
     def learn(
@@ -67,15 +68,31 @@ class RandomTerm:
     def name(self) -> str:
         return ":".join(self.grouping)
 
+    @property
+    def runs(self) -> list[int]:
+        """The sizes of the runs of effects that are correlated."""
+        return [len(self.effects)] if self.correlated else [1] * len(self.effects)
+
+    def told_apart(self, values: Array, codes: Array) -> RandomTerm:
+        """Make it `exclusive`, if its (rows, effects) mark kinds of group, which never meet."""
+        marks = np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all()
+        if (
+            len(self.effects) < 2
+            or not marks
+            or len(constant_within(values.argmax(axis=1), codes)[1])
+        ):
+            return self
+        return replace(self, correlated=False, exclusive=True)
+
     def groups(self, frame: pd.DataFrame, trials: Trials) -> Level:
         role = f"the random term of {self.name}"
         return trials.level(*group_codes([column(frame, n, role) for n in self.grouping], role))
 
-    def factors(self, frame: pd.DataFrame, trials: Trials) -> Array:
+    def factors(self, frame: pd.DataFrame, trials: Trials | None = None) -> Array:
         """Give each row's (rows, effects), which are NaN where a covariate is missing."""
         keys = {key for _, _, key in self.effects if key}
         frame = frame.assign(**dict.fromkeys(keys | set(map(family, keys)), 1.0))
-        matrix = self.design.transform(frame, trials.earlier)[0]
+        matrix = self.design.transform(frame, trials.earlier if trials else None)[0]
         return np.column_stack([matrix[:, j] - self.origins.get(n, 0) for n, j, _ in self.effects])
 
     def state(self) -> dict[str, Any]:
@@ -86,27 +103,13 @@ class RandomTerm:
         return rebuilt(cls, state, design=Design.restore(state["design"]))
 
 
-def nested(terms: Sequence[RandomTerm], frame: pd.DataFrame, trials: Trials) -> list[RandomTerm]:
-    """Put terms in order from the outermost grouping, and refuse those that are crossed."""
-    found = sorted(
-        ((t, t.groups(frame, trials)) for t in terms), key=lambda pair: len(pair[1].labels)
-    )
-    ordered, outer = list[RandomTerm](), None
-    for term, (labels, codes) in found:
-        if not 1 < np.count_nonzero(np.bincount(codes, trials.used)) < trials.used.sum():
-            raise ValueError(
-                f"the random term of {term.name} needs two or more groups, and more trials than "
-                f"groups; it has {counted(len(labels), 'group')}"
-            )
-        if outer is not None and len(split := constant_within(outer.codes, codes)[1]):
-            last = ordered[-1].name
-            raise ValueError(
-                f"the random terms of {last} and {term.name} are crossed: {term.name} "
-                f"{show(labels[split[0]])} occurs with several values of {last}. Only nested terms "
-                f"can be fitted; if each {last} has its own, write {last}:{term.name}, and "
-                "otherwise make one of them a fixed effect"
-            )
-        level = 0 if outer is None else ordered[-1].level + (len(labels) > len(outer.labels))
+def in_levels(terms: Sequence[RandomTerm], codes: Sequence[Array]) -> list[RandomTerm]:
+    """Put terms in order from the widest groups. Those with the same groups share a level."""
+    ordered, levels = list[RandomTerm](), list[Array]()
+    for term, own in sorted(zip(terms, codes, strict=True), key=lambda pair: pair[1].max()):
+        same = (j for j, other in enumerate(levels) if same_groups(own, other))
+        if (level := next(same, len(levels))) == len(levels):
+            levels.append(own)
         taken = {name for other in ordered if other.level == level for name, _, _ in other.effects}
         if twice := [name for name, _, _ in term.effects if name in taken]:
             raise ValueError(
@@ -114,8 +117,23 @@ def nested(terms: Sequence[RandomTerm], frame: pd.DataFrame, trials: Trials) -> 
                 "the same groups, drop one, or begin the second with 0 +"
             )
         ordered.append(replace(term, level=level))
-        outer = Level(labels, codes)
-    return ordered
+    return sorted(ordered, key=lambda term: term.level)
+
+
+def same_groups(one: Array, other: Array) -> bool:
+    return one.max() == other.max() and not len(constant_within(one, other)[1])
+
+
+def on_trials(terms: Sequence[RandomTerm], frame: pd.DataFrame, trials: Trials) -> list[RandomTerm]:
+    """Give the terms `in_levels`, and refuse those that the trials cannot estimate."""
+    levels = [term.groups(frame, trials) for term in terms]
+    for term, (labels, codes) in zip(terms, levels, strict=True):
+        if not 1 < np.count_nonzero(np.bincount(codes, trials.used)) < trials.used.sum():
+            raise ValueError(
+                f"the random term of {term.name} needs two or more groups, and more trials than "
+                f"groups; it has {counted(len(labels), 'group')}"
+            )
+    return in_levels(terms, [level.codes for level in levels])
 
 
 def with_terms(trials: Trials, terms: Sequence[RandomTerm], frame: pd.DataFrame) -> Trials:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array
-from binaryseq.frames import members_of
+from binaryseq.frames import constant_within, members_of
 from binaryseq.inference import require_rows
 from binaryseq.inference.fitting import totals
 from binaryseq.series.layout import Layout
@@ -14,18 +14,33 @@ from binaryseq.series.trials import Level, Trials
 
 
 class Resized(NamedTuple):
-    """New trials. For each sequence in label order, its `source` and which `copy` of that it is."""
+    """New trials. For each sequence in label order, its `source` and which `copy` of that it is.
+
+    `units` are those of the old sequences, and `origin` is the old place of each new trial.
+    """
 
     trials: Trials
     source: Array
     copy: Array
-
-    def groups(self, codes: Array) -> Array:
-        """Renumber a code for each old sequence, so that each copy has groups of its own."""
-        return _apart(codes[self.source], self.copy)
+    units: Array
+    origin: Array
 
 
-def _apart(codes: Array, copy: Array) -> Array:
+def copied_groups(codes: Array, units: Array, kept: Array, copy: Array) -> Level:
+    """Give the groups of the rows that are `kept`, from the old rows' `codes` and `units`.
+
+    Each `copy` of a unit has groups of its own, unless they are crossed with the units, as items
+    or years are. A row with no group keeps its code of -1.
+    """
+    known = codes >= 0
+    pairs = (codes[known], units[known]), (units[known], codes[known])
+    crossed = all(len(constant_within(*pair)[1]) for pair in pairs)
+    found, known = np.full(len(kept), -1), known[kept]
+    found[known] = _apart(codes[kept][known], 0 if crossed else copy[known])
+    return Level(pd.RangeIndex(found.max() + 1), found)
+
+
+def _apart(codes: Array, copy: Array | int) -> Array:
     return np.unique(copy * (codes.max() + 1) + codes, return_inverse=True)[1]
 
 
@@ -70,7 +85,7 @@ def resized(
     Their means of the covariates, and of any other `traits`, keep their proportions. Copies differ
     in this `column` of the labels. Every sequence gets `length` trials, if that is given.
     """
-    layout, places = trials.layout, trials.places
+    layout, places, given = trials.layout, trials.places, units
     sizes = layout.sums(trials.used)[places]
     kept = np.flatnonzero(sizes)
     units = np.unique(units[kept], return_inverse=True)[1]
@@ -93,8 +108,10 @@ def resized(
     old = _sources(trials, places[source][sequence], layout, length is not None)
     names = "x", "known", "covariates", "offset", "factors", "slopes"
     arrays = {n: v[..., old] for n in names if (v := getattr(trials, n)) is not None}
-    codes = (_apart(level.codes[old], copy[sequence][layout.owner]) for level in trials.levels)
-    arrays["levels"] = tuple(Level(pd.RangeIndex(part.max() + 1), part) for part in codes)
+    copies = given[trials.own_level.codes], old, copy[sequence][layout.owner]
+    arrays["levels"] = tuple(copied_groups(level.codes, *copies) for level in trials.levels)
     arrays["sources"] = {key: values[old] for key, values in trials.sources.items()}
     rows = pd.RangeIndex(layout.total), np.arange(layout.total)
-    return Resized(Trials(*rows, layout.lengths, labels, sequence, **arrays), source, copy)
+    return Resized(
+        Trials(*rows, layout.lengths, labels, sequence, **arrays), source, copy, given, old
+    )

@@ -1,7 +1,7 @@
 """Drawing responses from a predictor, in time order, since each may feed the next."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,11 +15,13 @@ from binaryseq.series.terms import Feedback, History
 
 @dataclass(frozen=True, eq=False)
 class Process:
-    """A predictor with fixed weights, its coefficients, and a (size, trials) `shift` of it."""
+    """A predictor with fixed weights, its coefficients, and what random effects add to it."""
 
     predictor: Predictor
     coefs: Array
-    shift: Array | float = 0.0
+    shift: Array | float = 0.0  # (size, trials), like the `slopes` of the terms at these places
+    slopes: Mapping[int, Array] = field(default_factory=dict)
+    site_shifts: Mapping[str, Array | float] = field(default_factory=dict)  # by block
 
     @cached_property
     def orientation(self) -> float:
@@ -57,18 +59,11 @@ class Process:
         cut[:, ~used] = np.where(x[~used] > 0, -np.inf, np.inf)
         return cut
 
-    def respond(
-        self, cut: Array, layout: Layout | None = None, slopes: Mapping[int, Array] | None = None
-    ) -> Array:
-        """Make centred responses. Those of a longer `layout` are all present.
-
-        `slopes`, in the shape of `cut`, are added to those of the terms at these places.
-        """
+    def respond(self, cut: Array, layout: Layout | None = None) -> Array:
+        """Make centred responses. Those of a longer `layout` are all present."""
         present = self.predictor.x != 0 if layout is None else np.ones(layout.total, dtype=bool)
         own = ((j, part) for j, part in enumerate(self.feedback) if part)
-        feedback = [
-            Feedback(part.weights, part.slope + (slopes or {}).get(j, 0.0)) for j, part in own
-        ]
+        feedback = [Feedback(part.weights, part.slope + self.slopes.get(j, 0.0)) for j, part in own]
         feedback = [part for part in feedback if part.slope.any()]
         if not feedback:
             return ((cut < 0) - 0.5) * present

@@ -7,10 +7,9 @@ from occupancy.detection.hidden import (
     emptied,
     site_and_visit_logits,
     site_predictor,
+    some_sites,
 )
-from occupancy.detection.levels import OF_P, OF_PSI
 from occupancy.detection.mixed import Mixed
-from occupancy.detection.nodes import Intercepts
 from occupancy.detection.occupied import Occupied
 from occupancy.detection.past import Past, Start, read_past
 from occupancy.detection.running import at_occupied_sites

@@ -7,14 +7,22 @@ sum over N runs over the hits alone.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse, special
 
 from binaryseq.basics import Array
-from binaryseq.inference.fitting import Block, Constraint, Fit
-from binaryseq.latent import Batch, EachSequence, Logits, Marginal, Own, normalised, over_nodes
+from binaryseq.inference.fitting import Constraint, Fit
+from binaryseq.latent import (
+    Batch,
+    EachSequence,
+    Logits,
+    Marginal,
+    Own,
+    joined,
+    normalised,
+    over_nodes,
+)
 from binaryseq.series import Layout, Predictor, Process, curvature
 from occupancy.detection import starts
 from occupancy.detection.hidden import Hidden, some_sites
@@ -84,13 +92,10 @@ def _log_factorial(numbers: Array) -> Array:
 class Abundance(Hidden):
     """`sites` predicts log(lambda), which is the cloglog of occupancy."""
 
+    sites: Predictor
     runs: EachSequence
 
     breadth = 16
-
-    @cached_property
-    def blocks(self) -> dict[str, Block]:
-        return {"state": Block(self.sites.width)}
 
     def select(self, predictor: Predictor, sequences: Array, trials: Array) -> Abundance:
         return Abundance(some_sites(self.sites, sequences), EachSequence(predictor.layout))
@@ -102,18 +107,15 @@ class Abundance(Hidden):
         return (self._run(logits, *piece)[0] for piece in self.runs.pieces)
 
     def means(self, logits: Logits) -> dict[str, Array]:
-        """Give the posterior mean of each site's "number"."""
-        return {"number": np.hstack([self._run(logits, *piece)[1] for piece in self.runs.pieces])}
+        runs = (self._run(logits, *piece)[1] for piece in self.runs.pieces)
+        return dict(zip(("number", "occupied"), joined(runs, -1), strict=True))
 
     def _run(
         self, logits: Logits, units: slice, trials: slice, layout: Layout
-    ) -> tuple[Marginal, Array]:
-        x, y, design = (
-            self.sites.covariates[:, units],
-            logits.y[:, trials],
-            logits.design[..., trials],
-        )
-        state = logits.own["state"] @ x + self.sites.offset[units]
+    ) -> tuple[Marginal, tuple[Array, Array]]:
+        """Integrate some sites; also give their posterior mean numbers and chances of any."""
+        y, design = logits.y[:, trials], logits.design[..., trials]
+        x, state = (part[..., units] for part in logits.sites["state"])
         (size, sites), k, capped = state.shape, design.shape[1], state > CEILING
         # The log-probability of missing one animal is -h. Derivatives are taken in log(h).
         miss, first, second = logits.predictor.link.trials(logits.eta[:, trials], np.zeros(1))
@@ -148,16 +150,25 @@ class Abundance(Hidden):
             return total, residual * slope
 
         value = found.value.reshape(size, sites)
-        marginal = Marginal(units, trials, value, *over_nodes(complete, scores, weights))
-        return marginal, expected * _excess(state)
+        derivatives = over_nodes(complete, scores, weights)
+        marginal = Marginal(
+            units, trials, value, *derivatives, lambda: [(weights * in_state).sum(axis=2)]
+        )
+        return marginal, (expected * _excess(state), (weights * (numbers > 0)).sum(axis=2))
 
     def search(self, likelihood: Batch, constraint: Constraint, start: Array | None) -> Fit:
         return starts.search(likelihood, constraint, start)
 
+    def mixed_starts(self, likelihood: Batch, plain: Array, thorough: bool) -> list[Array]:
+        return starts.with_effects(likelihood, plain, thorough)
+
     def simulate(self, process: Process, own: Own, size: int, rng: np.random.Generator) -> Array:
-        predictor, state = process.predictor, self.sites.eta(own["state"])
-        numbers = rng.poisson(np.exp(np.minimum(state, CEILING)), (size, len(state)))
+        predictor, state = process.predictor, self.drawn_eta("state", process, own)
+        numbers = rng.poisson(np.exp(np.minimum(state, CEILING)), (size, state.shape[-1]))
         numbers = numbers * _excess(state)
-        rate = np.logaddexp(0.0, predictor.link.logits(predictor.eta(process.coefs)).logit)
-        hits = numbers[:, predictor.layout.owner] * rate > rng.exponential(size=(size, len(rate)))
+        eta = predictor.eta(process.coefs) + process.shift
+        rate = numbers[:, predictor.layout.owner] * np.logaddexp(
+            0, predictor.link.logits(eta).logit
+        )
+        hits = rate > rng.exponential(size=rate.shape)
         return np.where(predictor.used, hits - 0.5, predictor.x)

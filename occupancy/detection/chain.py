@@ -6,6 +6,7 @@ state, and each later one with a missed visit. Arrays are (size, [k,] states, ce
 with the stretches in `Cells.order`.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -97,7 +98,7 @@ def steady_state(eta: Array) -> tuple[Array, Array]:
 
 
 def _outer(left: Array, right: Array, weights: Array) -> Array:
-    shape = *left.shape[:2], -1
+    shape = *left.shape[:2], math.prod(left.shape[2:])
     return (left * weights[:, None]).reshape(shape) @ right.reshape(shape).swapaxes(1, 2)
 
 

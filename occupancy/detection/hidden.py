@@ -1,22 +1,21 @@
 """What the latent parts of all occupancy models share: a state that the visits may not show."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from binaryseq.basics import Array
-from binaryseq.inference.fitting import Fit, null_space
+from binaryseq.inference.fitting import Block, Constraint, Fit, null_space
 from binaryseq.latent import (
     Batch,
     Latent,
     Logits,
-    Marginal,
     Own,
     SeriesLikelihood,
-    joined,
+    repeated,
     signatures,
 )
 from binaryseq.series import ABSENT, LOGIT, Covariates, Layout, Logit, Predictor, Process, curvature
@@ -47,7 +46,6 @@ class Step(NamedTuple):
         return cls(value, seen - surprise, spread, seen - hidden, doubt, surprise - hidden)
 
 
-@dataclass(frozen=True, eq=False)
 class Hidden(Latent):
     """Each sequence is a site's visits. `sites` predicts its state, by the block "state"."""
 
@@ -57,6 +55,18 @@ class Hidden(Latent):
     plain = False
     # Whether `information` is simulated even without weights.
     simulates = True
+
+    @property
+    def site_predictors(self) -> Mapping[str, Predictor]:
+        return {"state": self.sites}
+
+    @property
+    def blocks(self) -> dict[str, Block]:
+        return {name: Block(part.width) for name, part in self.site_predictors.items()}
+
+    def drawn_eta(self, name: str, process: Process, own: Own) -> Array:
+        """Give a predictor of the sites, with any random effects that the `process` has drawn."""
+        return self.site_predictors[name].eta(own[name]) + process.site_shifts.get(name, 0.0)
 
     @property
     def unit_of(self) -> Array:
@@ -72,6 +82,10 @@ class Hidden(Latent):
     def occupancy(self, own: Own) -> tuple[Array, Array]:
         """Give each sequence's logit of occupancy, and the (k, sequences) columns that move it."""
         return self.sites.link.logits(self.sites.eta(own["state"])).logit, self.sites.covariates
+
+    def shifted(self, shifts: Mapping[str, Array]) -> Hidden:
+        """Add to the offsets of the sites' predictors."""
+        raise NotImplementedError
 
     def by_site(self, likelihood: Batch, params: Array) -> Iterable[tuple[Detections, Array]]:
         """Restate a batch of fits with fixed weights, and with each sequence as a unit."""
@@ -133,6 +147,15 @@ def site_and_visit_logits(likelihood: Batch, params: Array) -> tuple[Array, Arra
     return likelihood.latent.occupancy(likelihood.own(params))[0], by_visit
 
 
+def scaled_means(means: dict[str, Array], occupied: Array) -> dict[str, Array]:
+    """Give `Latent.means`, from those of the visits if their sequences are `occupied`."""
+    own = {
+        name: np.einsum("r...s,rs->r...s", repeated(v, len(occupied)), occupied)
+        for name, v in means.items()
+    }
+    return own | {"occupied": occupied}
+
+
 def site_predictor(design: Array, offset: Array, used: Array, link: Logit = LOGIT) -> Predictor:
     """Make that of a state from a row for each site, which may be NaN where it is not `used`."""
     term = Covariates(np.where(used, design.T, 0.0), np.where(used, offset, 0.0))
@@ -155,18 +178,12 @@ def emptied(x: Array, empty: Array, predictor: Predictor) -> Array:
     return np.where(empty.repeat(predictor.layout.lengths, axis=1) & predictor.used, -0.5, x)
 
 
-def as_one(parts: Iterable[Marginal]) -> Marginal:
-    """Join consecutive runs of sequences."""
-    runs = list(parts)
-    if len(runs) == 1:
-        return runs[0]
-
-    def information(weights: Array) -> tuple[Array, Array]:
-        totals, residuals = zip(*(p.information(weights[:, p.units]) for p in runs), strict=True)
-        return np.sum(totals, axis=0), np.hstack(residuals)
-
-    value, score = joined(((part.value, part.score) for part in runs), -1)
-    return Marginal(slice(None), slice(None), value, score, information)
+def without_dependence(
+    likelihood: Batch, plain: Hidden, constraint: Constraint, start: Array | None
+) -> Fit:
+    """Fit under a null of no dependence, where the `plain` model has the same likelihood sooner."""
+    fit = likelihood.under(plain, likelihood.enough).maximize(constraint, start)
+    return replace(likelihood.at(fit.params), converged=fit.converged)
 
 
 def nothing_seen(likelihood: Batch, params: Array) -> Iterator[Logits]:

@@ -5,7 +5,7 @@ probability that it is occupied given its history, the site's score is (w g, (w 
 its two nodes differs by v = (g, x), and so has the covariance w (1 - w) v v'.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -15,15 +15,21 @@ from scipy import special
 
 from binaryseq.basics import Array
 from binaryseq.inference.fitting import CROWD, Block, Constraint, Fit, null_space
-from binaryseq.latent import Batch, Latent, Logits, Marginal, Own
+from binaryseq.latent import Batch, Latent, Logits, Marginal, Own, repeated
 from binaryseq.series import Covariates, Layout, Logit, Predictor, Process, Restated, curvature
 from occupancy.detection import starts
-from occupancy.detection.hidden import Hidden, Step, emptied, nothing_seen, some_sites
+from occupancy.detection.hidden import (
+    Hidden,
+    Step,
+    emptied,
+    nothing_seen,
+    scaled_means,
+    some_sites,
+    without_dependence,
+)
 
 # Visits simulated for the expected information of one data set, and of each resample.
 SIMULATED_VISITS = 100_000, 3000
-# A start is drawn back to within this, from where it can still leave a boundary.
-NEAR = 6.0
 
 
 class Sites(NamedTuple):
@@ -65,7 +71,11 @@ class Sites(NamedTuple):
         np.multiply(repeated(given.score, len(score)), step.occupied[:, None], out=score[:, :k])
         np.multiply(self.logits.columns(self.x), step.excess[:, None], out=score[:, k:])
         information = partial(self.information, step.occupied, step.doubt)
-        return Marginal(given.units, given.trials, step.value, score, information)
+
+        def residuals() -> list[Array]:
+            return [self.logits.chain(step.excess, 0.0)[0]]
+
+        return Marginal(given.units, given.trials, step.value, score, information, residuals)
 
 
 def _pooled(x: Array, weights: Array) -> tuple[Array, Array]:
@@ -76,11 +86,6 @@ def _pooled(x: Array, weights: Array) -> tuple[Array, Array]:
     return x.take(firsts, axis=1), np.add.reduceat(weights, firsts, axis=1)
 
 
-def repeated(values: Array, rows: int) -> Array:
-    """Repeat each row equally often, to make so many."""
-    return values if len(values) == rows else values.repeat(rows // len(values), axis=0)
-
-
 @dataclass(frozen=True, eq=False)
 class Occupied(Hidden):
     """`within` integrates the visits to an occupied site.
@@ -88,17 +93,21 @@ class Occupied(Hidden):
     `rough` is a cheaper `within`, if there is one that is the same without dependence.
     """
 
+    sites: Predictor
     within: Latent
     rough: Latent | None = None
 
-    plain, simulates = True, False
+    plain, simulates, shares_trials = True, False, True
 
     @cached_property
     def blocks(self) -> dict[str, Block]:
-        return self.within.blocks | {"state": Block(self.sites.width)}
+        return self.within.blocks | super().blocks
 
     def expand(self, predictor: Predictor) -> Predictor:
         return self.within.expand(predictor)
+
+    def trial_of_columns(self, layout: Layout) -> Array:
+        return self.within.trial_of_columns(layout)
 
     def select(self, predictor: Predictor, sequences: Array, trials: Array) -> Occupied:
         sites = some_sites(self.sites, sequences)
@@ -111,12 +120,21 @@ class Occupied(Hidden):
     def runs(self, logits: Logits, link: Logit | None = None) -> Iterator[Sites]:
         detected, link = logits.predictor.layout.sums(logits.y) > 0, link or self.sites.link
         for given in self.within.integrate(logits):
-            x = self.sites.covariates[:, given.units]
-            eta = logits.own["state"] @ x + self.sites.offset[given.units]
+            x, eta = (part[..., given.units] for part in logits.sites["state"])
             yield Sites.of(given, detected[:, given.units], x, link.logits(eta))
 
     def integrate(self, logits: Logits) -> Iterator[Marginal]:
         return (sites.marginal() for sites in self.runs(logits))
+
+    def means(self, logits: Logits) -> dict[str, Array]:
+        occupied = np.hstack([sites.step.occupied for sites in self.runs(logits)])
+        return scaled_means(self.within.means(logits), occupied)
+
+    def with_trials(self, wrap: Callable[[Latent], Latent]) -> Occupied:
+        return Occupied(self.sites, wrap(self.within))
+
+    def mixed_starts(self, likelihood: Batch, plain: Array, thorough: bool) -> list[Array]:
+        return starts.with_effects(likelihood, plain, thorough)
 
     def information(self, likelihood: Batch, fit: Fit) -> Array:
         return self._expected(likelihood, fit.params)
@@ -158,8 +176,7 @@ class Occupied(Hidden):
             return starts.search(likelihood, constraint, start)
         rough = Occupied(self.sites, self.rough)
         if constraint.zeroes(likelihood.parameters["dependence"]):
-            fit = likelihood.under(rough, likelihood.enough).maximize(constraint, start)
-            return replace(likelihood.at(fit.params), converged=fit.converged)
+            return without_dependence(likelihood, rough, constraint, start)
         if start is None:
             return starts.search(likelihood, constraint, None)
         # Resamples are many: the cheaper likelihood looks for other modes, and one climb finishes.
@@ -167,7 +184,7 @@ class Occupied(Hidden):
         rivals = np.array([modes, np.broadcast_to(constraint.project(start), modes.shape)])
         values = [likelihood.heights(params) for params in rivals]
         best = rivals[np.argmax(values, axis=0), np.arange(likelihood.size)]
-        return likelihood.climb(constraint, [np.clip(best, -NEAR, NEAR)])
+        return likelihood.climb(constraint, [np.clip(best, -starts.NEAR, starts.NEAR)])
 
     def undetermined(self, likelihood: Batch, params: Array, flat: Array, free: Array) -> Array:
         predictor, lost = likelihood.predictor, []
@@ -178,6 +195,6 @@ class Occupied(Hidden):
         return np.hstack([*lost, super().undetermined(likelihood, params, flat, free)])
 
     def simulate(self, process: Process, own: Own, size: int, rng: np.random.Generator) -> Array:
-        psi = special.expit(self.occupancy(own)[0])
-        empty = rng.random((size, len(psi))) >= psi
+        psi = special.expit(self.sites.link.logits(self.drawn_eta("state", process, own)).logit)
+        empty = rng.random((size, psi.shape[-1])) >= psi
         return emptied(self.within.simulate(process, own, size, rng), empty, process.predictor)

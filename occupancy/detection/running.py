@@ -93,7 +93,7 @@ class Unseen(Latent):
 
     def _widened(self, predictor: Predictor) -> list[_Widened]:
         pasts = zip(_histories(predictor), self.past.spans, self.past.levels, strict=True)
-        owners = self.owners(predictor.layout)
+        owners = predictor.layout.owner[self.trial_of_columns(predictor.layout)]
         return [
             _Widened(
                 t.weights,
@@ -111,8 +111,8 @@ class Unseen(Latent):
         every = np.ones(self.fixed.values.shape[1], dtype=bool)
         return replace(predictor, terms=(self.fixed, *self._widened(predictor)), used=every)
 
-    def owners(self, layout: Layout) -> Array:
-        return np.r_[layout.owner, np.tile(self.cells.site, len(self.fillings))]
+    def trial_of_columns(self, layout: Layout) -> Array:
+        return np.r_[np.arange(layout.total), np.tile(self.cells.visit, len(self.fillings))]
 
     def _by_state(self, values: Array) -> Array:
         return values.reshape(*values.shape[:-1], *self.fillings.shape)

@@ -5,8 +5,8 @@ that of all the visits from then on. Given the histories the states are still a 
 covariance in Louis's identity is a sum over its steps. Arrays are (size, [k,] ..., sites).
 """
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -19,26 +19,31 @@ from binaryseq.frames import constant_within
 from binaryseq.inference.fitting import Block, Constraint, Fit, null_space
 from binaryseq.latent import (
     FAR,
+    TRIALS,
     Batch,
     EachSequence,
+    Latent,
     Logits,
     Marginal,
     Own,
-    SeriesLikelihood,
+    SiteLogits,
+    as_one,
     joined,
+    series_likelihood,
 )
-from binaryseq.series import Predictor, Process, Restated, curvature
+from binaryseq.series import Layout, Predictor, Process, Restated, curvature
 from occupancy.detection import starts
 from occupancy.detection.hidden import (
     Detections,
     Hidden,
     Step,
-    as_one,
     copies_apart,
     emptied,
     nothing_seen,
+    scaled_means,
     site_predictor,
     some_sites,
+    without_dependence,
 )
 from occupancy.detection.occupied import Occupied
 
@@ -77,7 +82,7 @@ class Belief(NamedTuple):
         carried = (keep * stay - lose * gain) * shares[0] * shares[1]
         slope = self.slope * (carried / (full * empty))[:, None]
         for arm, share, spread in zip(arms, shares, (gain * stay, keep * lose), strict=True):
-            slope[:, arm.rows] += arm.x[:, None] * (share * spread / (full * empty))[:, None]
+            slope[:, arm.rows] += arm.x[..., None, :] * (share * spread / (full * empty))[:, None]
         return Belief(np.log(full / empty), slope)
 
     def given(self, evidence: Array, slope: Array, seen: Array) -> Belief:
@@ -103,16 +108,34 @@ class Seasons(Hidden):
     The `changes` have a row for each site in each season but the last.
     """
 
+    sites: Predictor
     changes: tuple[Predictor, ...]
     cells: Array
-    within: EachSequence
+    within: Latent
 
     simulates = False
 
     @cached_property
+    def site_predictors(self) -> Mapping[str, Predictor]:
+        return dict(zip(("state", *CHANGES), (self.sites, *self.changes), strict=True))
+
+    @cached_property
     def blocks(self) -> dict[str, Block]:
-        parts = zip(("state", *CHANGES), (self.sites, *self.changes), strict=True)
-        return {name: Block(part.width) for name, part in parts}
+        return self.within.blocks | super().blocks
+
+    def expand(self, predictor: Predictor) -> Predictor:
+        return self.within.expand(predictor)
+
+    def trial_of_columns(self, layout: Layout) -> Array:
+        return self.within.trial_of_columns(layout)
+
+    def with_trials(self, wrap: Callable[[Latent], Latent]) -> Seasons:
+        return replace(self, within=wrap(self.within))
+
+    def shifted(self, shifts: Mapping[str, Array]) -> Seasons:
+        parts = self.site_predictors.items()
+        sites, *changes = (part.shifted(shifts.get(name, np.zeros(1))) for name, part in parts)
+        return replace(self, sites=sites, changes=tuple(changes))
 
     @cached_property
     def _places(self) -> tuple[Array, Array]:
@@ -125,26 +148,36 @@ class Seasons(Hidden):
     def unit_of(self) -> Array:
         return self._places[1]
 
-    def select(self, predictor: Predictor, sequences: Array, trials: Array) -> Seasons:
+    def unit_of_entries(self, layout: Layout) -> dict[str, Array]:
+        (seasons, count), trials = self.cells.shape, super().unit_of_entries(layout)[TRIALS]
+        changes = dict.fromkeys(CHANGES, np.tile(np.arange(count), seasons - 1))
+        return {TRIALS: self.unit_of[trials], "state": np.arange(count)} | changes
+
+    def site_entries(self, sequences: Array) -> dict[str, Array]:
         site, (seasons, count) = copies_apart(self.unit_of, sequences), self.cells.shape
         kept = constant_within(self.unit_of[sequences], site)[0]
-        cells = np.full((seasons, len(kept)), -1)
-        cells[self._places[0][sequences], site] = np.arange(len(sequences))
         rows = (count * np.arange(seasons - 1)[:, None] + kept).ravel()
-        changes = tuple(some_sites(part, rows) for part in self.changes)
-        return Seasons(some_sites(self.sites, kept), changes, cells, EachSequence(predictor.layout))
+        return {"state": kept} | dict.fromkeys(CHANGES, rows)
 
-    def _arms(self, own: Own, k: int) -> list[list[_Arm]]:
+    def select(self, predictor: Predictor, sequences: Array, trials: Array) -> Seasons:
+        entries = self.site_entries(sequences)
+        sites, *changes = (some_sites(p, entries[name]) for name, p in self.site_predictors.items())
+        cells = np.full((len(self.cells), len(sites.used)), -1)
+        place = self._places[0][sequences], copies_apart(self.unit_of, sequences)
+        cells[place] = np.arange(len(sequences))
+        return Seasons(
+            sites, tuple(changes), cells, self.within.select(predictor, sequences, trials)
+        )
+
+    def _arms(self, sites: Mapping[str, SiteLogits], k: int) -> list[list[_Arm]]:
         """Give those of each season, where `k` parameters of detection come first."""
-        edges = list(accumulate([k, *(block.size for block in self.blocks.values())]))
-        first, *rows = (slice(*pair) for pair in pairwise(edges))
-        start = self.sites.link.logits(self.sites.eta(own["state"]))
-        shape, arms = (len(self.cells) - 1, self.cells.shape[1]), []
-        for name, part, where, sign in zip(CHANGES, self.changes, rows, (1, -1), strict=True):
-            eta = sign * part.eta(own[name]).reshape(-1, *shape).swapaxes(0, 1)
-            x = sign * part.covariates.reshape(-1, *shape).swapaxes(0, 1)
+        edges = list(accumulate([k, *(part.design.shape[-2] for part in sites.values())]))
+        (first, *rows), arms = (slice(*pair) for pair in pairwise(edges)), []
+        for name, where, sign in zip(CHANGES, rows, (1, -1), strict=True):
+            x, eta = (np.split(sign * part, len(self.cells) - 1, axis=-1) for part in sites[name])
             arms.append([_Arm(Restated(v), z, where) for v, z in zip(eta, x, strict=True)])
-        return [[_Arm(start, self.sites.covariates, first)], *map(list, zip(*arms, strict=True))]
+        start = _Arm(self.sites.link.logits(sites["state"].eta), sites["state"].design, first)
+        return [[start], *map(list, zip(*arms, strict=True))]
 
     def _first(self, arms: list[list[_Arm]]) -> Belief:
         (arm,), width = arms[0], arms[1][1].rows.stop
@@ -163,7 +196,7 @@ class Seasons(Hidden):
     ) -> tuple[Array, Array, list[_Season]]:
         """Give each site's log-likelihood and score, and the seasons."""
         score, seasons = np.zeros(self._first(arms).slope[:, :, 0].shape), []
-        value, later, later_slope = (np.zeros(v.shape) for v in (score[:, 0], score[:, 0], score))
+        (value, later), later_slope = np.zeros((2, *visits[0][0].shape)), np.zeros(score.shape)
         for own, (evidence, slope, seen) in zip(arms[::-1], visits[::-1], strict=True):
             evidence = evidence + later
             later_slope[:, : slope.shape[1]] += slope
@@ -179,29 +212,49 @@ class Seasons(Hidden):
     def integrate(self, logits: Logits) -> Iterator[Marginal]:
         given, visits = self._visits(logits)
         k = given.score.shape[1]
-        arms = self._arms(logits.own, k)
+        arms = self._arms(logits.sites, k)
         value, score, seasons = self._backward(arms, visits)
 
         def information(weights: Array) -> tuple[Array, Array]:
-            total, shares, occupied = (
-                np.zeros((*score.shape[:2], score.shape[1])),
-                [weights],
-                list[Array](),
-            )
-            for own, (_, slope, steps) in zip(arms, seasons, strict=True):
-                for arm, step, share in zip(own, steps, shares, strict=True):
+            total = np.zeros((*score.shape[:2], score.shape[1]))
+            shares, occupied = self._forward(seasons, weights)
+            for own, (_, slope, steps), before in zip(arms, seasons, shares, strict=True):
+                for arm, step, share in zip(own, steps, before, strict=True) if total.size else ():
                     spread = arm.logits.chain(step.excess, step.spread)[1]
                     total[:, arm.rows, arm.rows] += curvature(arm.x, share * spread)
                     total -= curvature(arm.plus(slope), share * step.doubt)
-                occupied.append((np.array(shares) * [step.occupied for step in steps]).sum(axis=0))
-                shares = [weights - occupied[-1], occupied[-1]]
-            of_p, residuals = given.information(np.stack(occupied, axis=1)[(..., *self._places)])
+            of_p, residuals = given.information(occupied)
             total[:, :k, :k] += of_p
             return total, residuals
 
-        yield Marginal(slice(None), slice(None), value, score, information)
+        def site_residuals() -> list[Array]:
+            shares = self._forward(seasons, np.ones(value.shape))[0]
+            later = list(zip(seasons[1:], shares[1:], strict=True))
+            gains, losses = (
+                np.hstack([s.steps[j].excess * own[j] for s, own in later]) for j in (0, 1)
+            )
+            return [arms[0][0].logits.chain(seasons[0].steps[0].excess, 0.0)[0], gains, -losses]
+
+        yield Marginal(slice(None), slice(None), value, score, information, site_residuals)
+
+    def _forward(self, seasons: list[_Season], weights: Array) -> tuple[list[list[Array]], Array]:
+        """Give, times `weights`, the posterior of each arm and of each sequence's occupancy."""
+        shares, occupied = [[weights]], list[Array]()
+        for season in seasons:
+            occupied.append((np.array(shares[-1]) * [s.occupied for s in season.steps]).sum(axis=0))
+            shares.append([weights - occupied[-1], occupied[-1]])
+        return shares[:-1], np.stack(occupied, axis=1)[(..., *self._places)]
+
+    def means(self, logits: Logits) -> dict[str, Array]:
+        given, visits = self._visits(logits)
+        value, _, seasons = self._backward(self._arms(logits.sites, given.score.shape[1]), visits)
+        return scaled_means(
+            self.within.means(logits), self._forward(seasons, np.ones(value.shape))[1]
+        )
 
     def information(self, likelihood: Batch, fit: Fit) -> Array:
+        if likelihood.predictor.remembers:
+            return super().information(likelihood, fit)
         return np.concatenate([self._expected(b) for b in nothing_seen(likelihood, fit.params)])
 
     def _expected(self, nothing: Logits) -> Array:
@@ -211,7 +264,7 @@ class Seasons(Hidden):
         """
         given, visits = self._visits(nothing)
         k = given.score.shape[1]
-        arms = self._arms(nothing.own, k)
+        arms = self._arms(nothing.sites, k)
         belief, occupied = self._first(arms), []
         size, width, _, sites = belief.slope.shape
         total, chance = np.zeros((size, width, width)), np.ones(belief.logit.shape)
@@ -229,15 +282,15 @@ class Seasons(Hidden):
         total[:, :k, :k] += given.information(np.stack(occupied, axis=1)[(..., *self._places)])[0]
         return total
 
-    def projected(self, own: Own, k: int = 0) -> Belief:
-        """Give each season's occupancy as a case, after `k` parameters that do not move it."""
-        arms = self._arms(own, k)
+    def projected(self, sites: Mapping[str, SiteLogits]) -> Belief:
+        """Give each season's occupancy as a case, with its slopes in the sites' columns."""
+        arms = self._arms(sites, 0)
         return _stacked(accumulate(arms[1:], Belief.advanced, initial=self._first(arms)))
 
     def smoothed(self, logits: Logits) -> Belief:
         """Give each season's occupancy, given all of the site's visits, as a case."""
         given, visits = self._visits(logits)
-        arms = self._arms(logits.own, given.score.shape[1])
+        arms = self._arms(logits.sites, given.score.shape[1])
         belief, found = self._first(arms), []
         seasons = self._backward(arms, visits)[2]
         for following, own, season in zip([*arms[1:], []], visits, seasons, strict=True):
@@ -247,7 +300,9 @@ class Seasons(Hidden):
 
     def occupancy(self, own: Own) -> tuple[Array, Array]:
         # Slopes vanish on a boundary, so the columns are those at even chances.
-        logit, slope = self.projected({n: np.array([v, 0 * v]) for n, v in own.items()})
+        logit, slope = self.projected(
+            self.site_logits({n: np.array([v, 0 * v]) for n, v in own.items()})
+        )
         return logit[0][self._places], slope[1][(..., *self._places)]
 
     def undetermined(self, likelihood: Batch, params: Array, flat: Array, free: Array) -> Array:
@@ -261,14 +316,20 @@ class Seasons(Hidden):
         used = likelihood.predictor.layout.sums(likelihood.predictor.used) > 0
         for x, point in zip(likelihood.x, params, strict=True):
             logit = self.occupancy(likelihood.own(point))[0]
-            latent = Occupied(site_predictor(logit[:, None], logit * 0, used), self.within)
-            single = SeriesLikelihood[Hidden](
-                likelihood.predictor, latent, x[None], np.flatnonzero(used)
-            )
-            yield single, np.r_[point[: likelihood.predictor.width], 1.0][None]
+            latent: Hidden = Occupied(site_predictor(logit[:, None], logit * 0, used), self.within)
+            single = series_likelihood(likelihood.predictor, latent, x[None], np.flatnonzero(used))
+            yield from single.fixed(np.r_[point[: likelihood.predictor.parameters.size], 1.0][None])
+
+    def mixed_starts(self, likelihood: Batch, plain: Array, thorough: bool) -> list[Array]:
+        return [np.clip(plain, -starts.NEAR, starts.NEAR)]
 
     def search(self, likelihood: Batch, constraint: Constraint, start: Array | None) -> Fit:
         """Explain the changes in what was seen as real ones, or as missed detections."""
+        if not isinstance(self.within, EachSequence) and constraint.zeroes(
+            likelihood.parameters["dependence"]
+        ):
+            plain = replace(self, within=EachSequence(likelihood.predictor.layout))
+            return without_dependence(likelihood, plain, constraint, start)
         middle, easy, hard = starts.levels_of(likelihood)
         tries = [middle, easy, hard, middle.copy()]
         for point, rates in zip(tries, [(-1, -1), (-0.5, 0), (0, -2.5), (-3, -3)], strict=True):
@@ -288,7 +349,11 @@ class Seasons(Hidden):
 
     def simulate(self, process: Process, own: Own, size: int, rng: np.random.Generator) -> Array:
         states = [np.zeros((size, self.cells.shape[1]), dtype=bool)]
-        for arms in self._arms({name: values[None] for name, values in own.items()}, 0):
+        sites = {
+            name: SiteLogits(part.covariates[:0], np.atleast_2d(self.drawn_eta(name, process, own)))
+            for name, part in self.site_predictors.items()
+        }
+        for arms in self._arms(sites, 0):
             logit = np.where(states[-1], arms[-1].logits.logit, arms[0].logits.logit)
             states.append(rng.logistic(size=logit.shape) < logit)
         empty = ~np.stack(states[1:], axis=1)[(..., *self._places)]

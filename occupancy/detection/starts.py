@@ -11,7 +11,7 @@ from scipy import special
 
 from binaryseq.basics import Array
 from binaryseq.inference.fitting import Constraint, Fit, newton
-from binaryseq.latent import FAR, Batch
+from binaryseq.latent import FAR, TRIALS, Batch
 from binaryseq.series import Predictor
 from occupancy.detection.hidden import site_and_visit_logits
 
@@ -23,6 +23,8 @@ SPARSE = 30
 SCREEN = 2500
 # With more parameters than this, random starts are slow and lost in the space.
 VARIED = 60
+# A start is drawn back to within this, from where it can still leave a boundary.
+NEAR = 6.0
 
 
 def search(likelihood: Batch, constraint: Constraint, hint: Array | None) -> Fit:
@@ -113,13 +115,20 @@ def _thorough(
     return likelihood.climb(constraint, [fit.params, *varied(min(most, 96))])
 
 
-def sparse_steps(likelihood: Batch, base: Array) -> list[Array]:
-    """Give starts like `base` with a step in occupancy, if the one data set is sparse."""
+def with_effects(likelihood: Batch, plain: Array, thorough: bool) -> list[Array]:
+    """Give `Latent.mixed_starts` for a single season."""
+    (middle, _, common), usual = levels_of(likelihood), likelihood.parameters.start
+    found = [np.where(np.abs(plain).max(axis=1, keepdims=True) < NEAR, plain, middle + usual)]
+    sites = len(likelihood.predictor.layout.lengths)
+    groups = [term.count for term in likelihood.latent.terms if term.predictor == TRIALS]
+    if thorough and groups and (sites in groups or not likelihood.latent.approximate):
+        # Sites where the species is hard to see can pass for empty ones, and the reverse.
+        found.append(common + 3 * usual)
     seen = likelihood.predictor.layout.sums(likelihood.y[0]) > 0
-    if seen.sum() >= SPARSE:
-        return []
-    sites, rng = likelihood.latent.sites, np.random.default_rng(0)
-    return list(_stepped(likelihood, base, "state", sites, seen, 2, rng))
+    if likelihood.size == 1 and seen.sum() < SPARSE:
+        state, rng = likelihood.latent.sites, np.random.default_rng(0)
+        found += _stepped(likelihood, found[-1], "state", state, seen, 2, rng)
+    return found
 
 
 def _stepped(

@@ -3,6 +3,7 @@
 A grid has a row for each site in the first season, then for each in the second, and so on.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -22,18 +23,23 @@ from binaryseq.frames import (
     match,
     missing_rows,
     restore_index,
+    split_bars,
     time_kind,
 )
-from binaryseq.series import Trials
+from binaryseq.latent import TRIALS
+from binaryseq.series import Level, Trials
 from occupancy.detection import CHANGES
 from occupancy.dynamic.calendar import all_seasons
 from occupancy.regression.core import (
     Data,
     Spec,
+    Table,
     VisitTable,
     complete,
+    learn_terms,
     new_visits,
-    refuse_terms,
+    own_rows,
+    require_few_visits,
     site_values,
 )
 from occupancy.survey import unvisited_note
@@ -208,11 +214,13 @@ def read(
     formulas: tuple[str, ...], data: Any, site: Any, season: Any, scope: Any, **options: Any
 ) -> tuple[DynamicSpec, DynamicData, pd.DataFrame]:
     """Read the formulas of psi, colonisation, extinction and p."""
-    refuse_terms("DynamicOccupancy", *formulas)
+    formulas, bars = zip(*map(split_bars, formulas), strict=True)
     frame = as_frame(data)
     keys = _keys(frame, site, season)
     table = VisitTable.read(formulas[0], frame, formulas[3], scope, site=keys, **options)
     visits, frame = table.visits, table.frame
+    if any(bars):
+        require_few_visits(visits)
     dates = None if table.keys[1] is None else column(frame, table.keys[1], "order")
     dates = dates if dates is not None and time_kind(dates) == "date" else frame.get("date")
     grid = Grid.of(visits.labels, all_seasons(column(frame, table.keys[0][-1], "season"), dates))
@@ -241,8 +249,35 @@ def read(
     about.update(nobs=int(informed[0].sum()), detected=int(seen.sum()), seasons=grid.seasons)
     about["unvisited"] = unvisited_note(grid.sites[~visited])
     about["unsurveyed"] = [show(label) for label in grid.seasons[~made.any(axis=1)]]
-    spec = DynamicSpec(designs.pop("state"), changes=designs, **about)
-    return spec, DynamicData(visits, *arrays.pop("state"), times, grid=grid, changes=arrays), frame
+    tables = _tables(frame, visits, grid, visits.used)
+    terms = learn_terms(
+        dict(zip(("state", *CHANGES, TRIALS), bars, strict=True)), tables, frame, scope
+    )
+    spec = DynamicSpec(designs.pop("state"), changes=designs, terms=terms, **about)
+    given = visits, *arrays.pop("state"), times, terms.groups(tables)
+    return spec, DynamicData(*given, grid=grid, changes=arrays), frame
+
+
+def _tables(frame: pd.DataFrame, visits: Trials, grid: Grid, used: Array) -> dict[str, Table]:
+    """Give the rows of each formula, for its random terms, where these visits are `used`."""
+
+    def of_sites(block: str) -> Table:
+        def read(names: Sequence[str], role: str) -> pd.DataFrame:
+            values = site_values({name: column(frame, name, role) for name in names}, visits, role)
+            return pd.DataFrame({n: grid.filled(v).array for n, v in values.items()}, grid.index)[
+                rows
+            ]
+
+        rows = grid.span(block)
+        sites = Level(grid.sites, np.arange(grid.cells.size)[rows] % len(grid.sites))
+        return Table(read, frame.columns, sites, fitted_rows(block, informed))
+
+    used = used[visits.position]
+    informed = _informed(grid, np.bincount(visits.row_codes, used) > 0)
+    sites = Level(grid.sites, grid.rows[visits.row_codes] % len(grid.sites))
+    return {name: of_sites(name) for name in ("state", *CHANGES)} | {
+        TRIALS: own_rows(frame, sites, used)
+    }
 
 
 def _require_revisits(made: Array, season: Any) -> None:
@@ -278,5 +313,9 @@ def new_data(spec: DynamicSpec, frame: pd.DataFrame, history: bool) -> tuple[Dyn
         found[block] = design.transform(
             pd.DataFrame({n: v.array for n, v in columns.items()}, index)
         )
-    data = DynamicData(visits, *found.pop("state"), None, grid=grid, changes=found)
+    tables = _tables(frame, visits, grid, visits.used)
+    if not history:
+        del tables[TRIALS]
+    groups = spec.terms.groups(tables)
+    data = DynamicData(visits, *found.pop("state"), None, groups, grid=grid, changes=found)
     return data, grid.rows[visits.row_codes]

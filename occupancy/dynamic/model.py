@@ -3,11 +3,13 @@
 from typing import Any
 
 from binaryseq.frames import caller_scope
+from binaryseq.series import Gaps, LinkName
+from occupancy.detection import Start
 from occupancy.dynamic import inputs
 from occupancy.dynamic.parts import DynamicParts
 from occupancy.dynamic.results import DynamicResults
 from occupancy.regression import VisitModel
-from occupancy.regression.core import LinkName, RegressionPolicy
+from occupancy.regression.core import RegressionPolicy
 
 
 class DynamicOccupancy(VisitModel[DynamicParts, DynamicResults]):
@@ -27,14 +29,17 @@ class DynamicOccupancy(VisitModel[DynamicParts, DynamicResults]):
         the same in all of a site's seasons, or at all of a season's sites, also holds where a row
         is missing.
     detection : str
-        The formula for p.
+        The formula for p. Any of the four may have random terms, as in `Occupancy`. Those of
+        ``(1 | year)`` make good and bad years.
     site : column or columns
         What identifies a place, in every season.
     season : column
         Numbers, periods, dates, an ordered Categorical, or text that its number or the visits'
         dates put in order. Skipped years, and unused categories, are seasons that nobody surveyed.
         Labels that leave the order or the spacing open are refused.
-    order, link, detection_link, offset, detection_offset, eval_env : optional
+    order, weights, dependence, start, gaps : optional
+        As for `Occupancy`. The history of detections restarts in each season.
+    link, detection_link, offset, detection_offset, eval_env : optional
         As for `Occupancy`. `link` and `offset` are those of the first season.
 
     See Also
@@ -64,6 +69,10 @@ class DynamicOccupancy(VisitModel[DynamicParts, DynamicResults]):
         site: Any,
         season: Any,
         order: Any = None,
+        weights: Any = None,
+        dependence: str | None = None,
+        start: Start = None,
+        gaps: Gaps = "ignore",
         link: LinkName = "logit",
         detection_link: LinkName = "logit",
         offset: Any = None,
@@ -71,6 +80,16 @@ class DynamicOccupancy(VisitModel[DynamicParts, DynamicResults]):
         eval_env: Any = None,
     ) -> None:
         given = (formula, colonization, extinction, detection), data, site, season
-        options = {"links": (link, detection_link), "offsets": (offset, detection_offset)}
-        found = inputs.read(*given, caller_scope(eval_env), order=order, **options)
+        options: dict[str, Any] = {
+            "links": (link, detection_link),
+            "offsets": (offset, detection_offset),
+        }
+        history: dict[str, Any] = {
+            "weights": weights,
+            "dependence": dependence,
+            "start": start,
+            "gaps": gaps,
+        }
+        found = inputs.read(*given, caller_scope(eval_env), order=order, **options, **history)
         super().__init__(DynamicParts(*found))
+        self.parts.check()

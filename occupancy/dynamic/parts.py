@@ -13,7 +13,7 @@ from binaryseq.inference import Prediction
 from binaryseq.inference.fitting import Estimate, Finding, Observations, label_keys
 from binaryseq.latent import EachSequence, Latent
 from binaryseq.series import LINKS, LOGIT, Grouping, Level, Predictor, Resized
-from occupancy.detection import CHANGES, Hidden, Seasons, site_predictor
+from occupancy.detection import CHANGES, Mixed, Seasons, site_predictor
 from occupancy.dynamic.inputs import (
     DynamicData,
     DynamicSpec,
@@ -21,7 +21,10 @@ from occupancy.dynamic.inputs import (
     fitted_rows,
     new_data,
 )
+from occupancy.dynamic.projection import projection
 from occupancy.regression.core import (
+    UNKNOWN,
+    Known,
     RegressionParts,
     Values,
     complete,
@@ -29,6 +32,7 @@ from occupancy.regression.core import (
     linear_values,
     seen_sites,
     surely_where,
+    with_effects,
 )
 
 type Rate = Literal["psi", "conditional", "col", "ext", "p", "linear"]
@@ -40,34 +44,47 @@ class DynamicParts(RegressionParts):
     data: DynamicData
 
     @cached_property
-    def grouping(self) -> Grouping:
+    def site_grouping(self) -> Grouping:
         visits, grid = self.data.visits, self.data.grid
         site = grid.rows % len(grid.sites)
         return Grouping.by_level(
             visits, Level(grid.sites, site[visits.own_level.codes]), shares=True
         )
 
+    @cached_property
+    def entries(self) -> dict[str, Array]:
+        order, designs = self.site_grouping.runs.group, self.data.designs.items()
+        return {
+            n: np.arange(len(d)).reshape(-1, len(order))[:, order].ravel() for n, (d, _) in designs
+        }
+
     def predictors(self, fitted: bool) -> dict[str, Predictor]:
-        data, order, found = self.data, self.grouping.runs.group, {}
+        data, found = self.data, {}
         for block, (design, offset) in data.designs.items():
             used = fitted_rows(block, data.informed) if fitted else complete(design)
-            rows = np.arange(len(used)).reshape(-1, len(order))[:, order].ravel()
-            link = LINKS[self.spec.links[0]] if block == "state" else LOGIT
+            rows, link = (
+                self.entries[block],
+                LINKS[self.spec.links[0]] if block == "state" else LOGIT,
+            )
             found[block] = site_predictor(design[rows], offset[rows], used[rows], link)
         return found
 
-    def hidden(self, states: dict[str, Predictor], predictor: Predictor, within: Latent) -> Hidden:
-        cells = self.data.grid.spread(self.data.visits.places, -1)[:, self.grouping.runs.group]
-        changes = tuple(states[name] for name in CHANGES)
-        return Seasons(states["state"], changes, cells, EachSequence(predictor.layout))
+    def hidden(self, states: dict[str, Predictor], predictor: Predictor, within: Latent) -> Seasons:
+        cells = self.data.grid.spread(self.data.visits.places, -1)[:, self.site_grouping.runs.group]
+        return Seasons(states["state"], tuple(states[name] for name in CHANGES), cells, within)
 
     def observe(self) -> Observations:
-        """Describe the sites, each with all its seasons."""
-        sites, grouping = self.data.grid.sites, self.grouping
-        term = np.where(grouping.counted, np.cumsum(grouping.counted) - 1, -1)
-        keys = label_keys(sites, np.arange(len(sites))) if sites.nlevels > 1 else []
-        of_row = (self.data.grid.rows % len(sites))[self.data.visits.row_codes]
-        return Observations(term, sites[grouping.counted], of_row, keys)
+        """Describe the sites, each with all its seasons, in the order of the likelihood."""
+        sites, order, (by_visit, labels) = (
+            self.data.grid.sites,
+            self.site_grouping.runs.group,
+            self.grouping.terms,
+        )
+        term = np.full(len(sites), -1)
+        np.maximum.at(term, self.site_grouping.units, by_visit)
+        keys = label_keys(sites, order) if sites.nlevels > 1 else []
+        of_row = self.site_grouping.units[self.data.visits.position]
+        return Observations(term, labels, of_row, keys, self.own_key)
 
     def row_sites(self) -> Array:
         grid = self.data.grid
@@ -101,8 +118,9 @@ class DynamicParts(RegressionParts):
             name: (design[rows], offset[rows]) for name, (design, offset) in data.changes.items()
         }
         spec = replace(self.spec, detection=self.spec.detection.fitting(new.trials), nobs=after)
-        first = data.design[source], data.offset[source]
-        return DynamicParts(spec, DynamicData(new.trials, *first, None, grid=grid, changes=changes))
+        groups = self.placed.copied(new, {"state": source} | dict.fromkeys(CHANGES, rows))
+        given = new.trials, data.design[source], data.offset[source], None, groups
+        return DynamicParts(spec, DynamicData(*given, grid=grid, changes=changes))
 
     def strata(self) -> Array:
         return self.data.grid.rows // len(self.data.grid.sites)
@@ -125,47 +143,75 @@ class DynamicParts(RegressionParts):
             found.append((MissingDataWarning, message))
         return found
 
-    def predictions(self, exog: Any, which: Any, estimate: Estimate) -> Prediction:
+    def predictions(
+        self, exog: Any, which: Any, estimate: Estimate, known: Known = UNKNOWN
+    ) -> Prediction:
         check_option("which", which, Rate)
         spec, frame = self.spec, None if exog is None else as_frame(exog)
-        which = "psi" if which == "linear" else which
         if which == "p":
-            return detection_chances(spec, self.data if frame is None else frame, estimate)
+            return detection_chances(spec, self.data if frame is None else frame, estimate, known)
         if which in ("col", "ext"):
-            return self._change(CHANGES[which == "ext"], frame, estimate).prediction(estimate)
+            return self._change(CHANGES[which == "ext"], frame, estimate, known)
         if frame is None:
-            return self.occupancy(which, self.data.grid.by_site, None, estimate)
-        data, rows = new_data(spec, frame, which == "conditional")
-        rows, index = (rows, frame.index) if which == "psi" else (data.grid.by_site, None)
-        return type(self)(spec, data).occupancy(which, rows, index, estimate)
-
-    def _change(self, block: str, frame: pd.DataFrame | None, estimate: Estimate) -> Values:
-        spec = self.spec
-        if frame is not None:
-            return linear_values(
-                spec, block, spec.changes[block].transform(frame), frame.index, estimate
-            )
-        grid, (design, offset) = self.data.grid, self.data.changes[block]
-        rows = grid.by_site[grid.by_site < len(design)]
-        return linear_values(spec, block, (design[rows], offset[rows]), grid.index[rows], estimate)
-
-    def occupancy(
-        self, which: Rate, rows: Array, index: pd.Index | None, estimate: Estimate
-    ) -> Prediction:
-        """Give that of some rows of the grid: projected, or given the histories."""
-        data, grid, (likelihood, places) = self.data, self.data.grid, self.natural()
-        latent, point = cast("Seasons", likelihood.latent), estimate.finite[None, places]
-        if which == "psi":
-            logit, slope = latent.projected(likelihood.own(point), likelihood.predictor.width)
+            parts, rows, index = self, self.data.grid.by_site, None
         else:
-            logit, slope = latent.smoothed(next(likelihood.logits(point)))
-        season, site = np.divmod(rows, len(grid.sites))
-        at = season, np.argsort(self.grouping.runs.group)[site]
-        value = np.where(data.known[season, site], logit[0][at], np.nan)
-        gradient = slope[0][(np.argsort(places)[:, None], *at)].T
-        values = Values(value, gradient, grid.index[rows] if index is None else index)
-        if which == "conditional":
-            return surely_where(
-                grid.spread(seen_sites(data.visits))[season, site], values, estimate
+            data, given = new_data(spec, frame, which == "conditional")
+            rows, index = (
+                (data.grid.by_site, None) if which == "conditional" else (given, frame.index)
             )
+            parts = type(self)(spec, data)
+        values = (
+            parts.smoothed(estimate) if which == "conditional" else parts.projected(estimate, known)
+        )
+        values = values.at(rows, index)
+        if which == "conditional":
+            seen = parts.data.grid.spread(seen_sites(parts.data.visits)).ravel()
+            return surely_where(seen[rows], values, estimate)
         return values.prediction(estimate)
+
+    def _change(
+        self, block: str, frame: pd.DataFrame | None, estimate: Estimate, known: Known
+    ) -> Prediction:
+        spec, source = self.spec, self.data if frame is None else frame
+        if isinstance(source, DynamicData):
+            design, index = source.changes[block], source.grid.index[source.grid.span(block)]
+            rows: Array | slice = source.grid.by_site[source.grid.by_site < len(index)]
+        else:
+            design, index, rows = spec.changes[block].transform(source), source.index, slice(None)
+        values = linear_values(spec, block, design, index, estimate)
+        return (
+            with_effects(spec, block, source, values, known, estimate).at(rows).prediction(estimate)
+        )
+
+    def _on_grid(self, logit: Array, gradient: Array, variance: Array | None = None) -> Values:
+        """Arrange the likelihood's (..., seasons, sites) arrays by the rows of the grid."""
+        order, data = np.argsort(self.site_grouping.runs.group), self.data
+        value = np.where(data.known, logit[:, order], np.nan).ravel()
+        gradient = gradient[..., order].reshape(len(gradient), -1).T
+        variance = None if variance is None else variance[:, order].ravel()
+        return Values(value, gradient, data.grid.index, variance=variance)
+
+    def projected(self, estimate: Estimate, known: Known) -> Values:
+        """Give the logit of each row's occupancy, from the model alone."""
+        seasons = self.hidden(
+            self.predictors(False), self.predictor, EachSequence(self.data.visits.layout)
+        )
+        return self._on_grid(
+            *projection(seasons, self.spec, self.data, self.entries, known, estimate.finite)
+        )
+
+    def smoothed(self, estimate: Estimate) -> Values:
+        """Give the same, given the histories and any effects at the centre of their posterior."""
+        likelihood, inward = self.natural()
+        latent, logits = (
+            likelihood.latent,
+            next(likelihood.logits((inward @ estimate.finite)[None])),
+        )
+        if isinstance(latent, Mixed):
+            logits = logits.shifted(latent.posterior(logits).shifts())
+            latent = latent.base
+        (logit,), (slope,) = cast("Seasons", latent).smoothed(logits)
+        own = likelihood.parameters.positions(
+            *likelihood.predictor.parameters.blocks, *latent.blocks
+        )
+        return self._on_grid(logit, np.tensordot(inward[own], slope, (0, 0)))

@@ -11,6 +11,7 @@ from binaryseq.basics import Array, check_option
 from binaryseq.frames import Design, column, group_codes, quoted, sides
 from binaryseq.inference import Boundary
 from binaryseq.inference.testing import Coefficients
+from binaryseq.latent import TRIALS
 from binaryseq.report import (
     Axes,
     Figure,
@@ -27,7 +28,9 @@ from occupancy.dynamic.parts import DynamicParts
 from occupancy.regression import Means, OccupancyResults
 from occupancy.regression.core import (
     Data,
+    Known,
     RegressionParts,
+    Terms,
     as_plain,
     of_sites,
     seen_sites,
@@ -82,7 +85,8 @@ class DynamicResults(OccupancyResults):
             keys.append(grid.filled(values).iloc[rows][used])
         codes = np.full(len(used), -1)
         codes[used], labels = group_codes(keys, "by")
-        predict = partial(parts.predictions, None, which)
+        known = Known(self._effects, [str(key.name) for key in keys])
+        predict = partial(parts.predictions, None, which, known=known)
         return Means(Boundary(self._coefficients), predict, codes, labels)
 
     def _as_regression(self) -> tuple[RegressionParts, dict[str, Any]]:
@@ -93,12 +97,20 @@ class DynamicResults(OccupancyResults):
             of_sites("C(season)", {"season": season}, len(season)), data.used
         )
         links = "logit", parts.spec.links[1]
-        spec = as_plain(parts.spec, occupancy=design, nobs=int(data.used.sum()), links=links)
+        # Each season's own psi takes up the random terms of the sites.
+        terms = Terms({TRIALS: parts.spec.terms.by_block.get(TRIALS, ())})
+        groups = [own for own in data.groups if own.block == TRIALS]
+        changes = {
+            "occupancy": design,
+            "nobs": int(data.used.sum()),
+            "links": links,
+            "terms": terms,
+        }
+        spec = as_plain(parts.spec, **changes)
         left = sides(parts.spec.detection.formula or "")[0]
         same = {"formula": f"{left} ~ C({quoted(keys[-1])})", "site": list(keys)}
-        return RegressionParts(spec, Data(data.visits, rows[0], rows[1], data.times)), {
-            "same": same
-        }
+        stacked = Data(data.visits, rows[0], rows[1], data.times, groups)
+        return RegressionParts(spec, stacked), {"same": same}
 
     def _subject(self) -> Subject:
         data = self._parts.data

@@ -9,12 +9,13 @@ from binaryseq.basics import check_option
 from binaryseq.frames import as_frame, caller_scope
 from binaryseq.inference import Prediction
 from binaryseq.inference.fitting import Estimate
-from binaryseq.latent import EachSequence, Latent
-from binaryseq.series import LINKS, LOGIT, Predictor
+from binaryseq.latent import TRIALS, EachSequence, Latent
+from binaryseq.series import LINKS, LOGIT, LinkName, Predictor
 from occupancy.detection import Abundance, Hidden
 from occupancy.regression.core import (
+    UNKNOWN,
     Data,
-    LinkName,
+    Known,
     RegressionParts,
     RegressionPolicy,
     Rows,
@@ -23,13 +24,14 @@ from occupancy.regression.core import (
     as_plain,
     detection_chances,
     detection_values,
+    given_groups,
     given_history,
     new_histories,
     new_visits,
     posterior_values,
     read_regression,
-    refuse_terms,
     state_values,
+    with_effects,
 )
 from occupancy.regression.model import VisitModel
 from occupancy.regression.results import OccupancyResults
@@ -51,17 +53,27 @@ class AbundanceParts(RegressionParts):
     def hidden(self, states: dict[str, Predictor], predictor: Predictor, within: Latent) -> Hidden:
         return Abundance(states["state"], EachSequence(predictor.layout))
 
-    def predictions(self, exog: Any, which: Any, estimate: Estimate) -> Prediction:
+    def predictions(
+        self, exog: Any, which: Any, estimate: Estimate, known: Known = UNKNOWN
+    ) -> Prediction:
         check_option("which", which, Quantity)
         spec, source = self.spec, self.data if exog is None else as_frame(exog)
         if which in ("psi", "lambda", "abundance", "linear"):
             values = replace(state_values(spec, source, estimate), link="log")
-            return replace(values.prediction(estimate), link="cloglog" if which == "psi" else "log")
+            if which == "psi" and "state" in spec.terms.by_block:
+                values = replace(values, link="cloglog")
+            values = with_effects(spec, "state", source, values, known, estimate, which != "linear")
+            found = values.prediction(estimate)
+            return (
+                replace(found, link="cloglog") if which == "psi" and found.link == "log" else found
+            )
         if which == "r":
-            return detection_chances(spec, source, estimate)
+            return detection_chances(spec, source, estimate, known)
         if which == "p":
-            return _any_animal(spec, source, estimate).prediction(estimate)
+            return _any_animal(spec, source, estimate, known).prediction(estimate)
         data = source if isinstance(source, Data) else new_histories(spec, source)
+        if which == "conditional" and spec.terms:
+            return given_groups(spec, data, *type(self)(spec, data).natural(), estimate)
         if which == "conditional":  # the animals that every visit missed are Poisson too
             prior = replace(state_values(spec, data, estimate), link="log")
             return replace(given_history(spec, data, estimate, prior), link="cloglog")
@@ -70,17 +82,17 @@ class AbundanceParts(RegressionParts):
         return replace(values, link="log", direct=True).prediction(estimate)
 
 
-def _any_animal(spec: Spec, source: Rows, estimate: Estimate) -> Values:
+def _any_animal(spec: Spec, source: Rows, estimate: Estimate, known: Known) -> Values:
     """Give the logit of a detection at an occupied site.
 
     The animals that a visit detects, and those that it misses, are independent Poisson counts.
+    Random effects that are not known are taken as 0.
     """
     own = isinstance(source, Data)
     visits = source.visits if own else new_visits(spec, source, False)
-    state, one = (
-        state_values(spec, source, estimate),
-        detection_values(spec, visits, estimate).as_logits(),
-    )
+    state, one = state_values(spec, source, estimate), detection_values(spec, visits, estimate)
+    state = with_effects(spec, "state", source, state, known, estimate, average=False)
+    one = with_effects(spec, TRIALS, source, one, known, estimate, average=False).as_logits()
     rows, cloglog = visits.row_codes if own else slice(None), LINKS["cloglog"]
     (seen, by_seen, _), (missed, by_missed, _) = (
         LOGIT.trials(one.value, np.full(1, y)) for y in (1.0, 0.0)
@@ -137,7 +149,7 @@ class RoyleNichols(VisitModel[AbundanceParts, RoyleNicholsResults]):
     data : DataFrame
         A row for each visit.
     detection : str
-        The formula for r.
+        The formula for r. Either formula may have random terms, as in `Occupancy`.
     site, order, detection_link, offset, detection_offset, eval_env : any
         As for `Occupancy`.
 
@@ -169,9 +181,9 @@ class RoyleNichols(VisitModel[AbundanceParts, RoyleNicholsResults]):
         detection_offset: Any = None,
         eval_env: Any = None,
     ) -> None:
-        refuse_terms("RoyleNichols", formula, detection)
         given = AbundanceSpec, (formula, detection), data, caller_scope(eval_env)
         options = {"site": site, "order": order, "offsets": (offset, detection_offset)}
         super().__init__(
             AbundanceParts(*read_regression(*given, ("cloglog", detection_link), **options))
         )
+        self.parts.check()

@@ -22,11 +22,13 @@ from binaryseq.inference import (
 )
 from binaryseq.inference.fitting import Constraint, Observations
 from binaryseq.inference.testing import Fitted
+from binaryseq.latent import TRIALS
 from binaryseq.weights import LastTrial
 from occupancy.checks import clumping, heterogeneity
-from occupancy.detection import OF_P, levels_of
+from occupancy.detection import levels_of
 from occupancy.regression.core import (
     RegressionParts,
+    Terms,
     at_size,
     in_time_order,
     place_codes,
@@ -41,6 +43,8 @@ CHECK_LIMIT = 500_000
 FEW_VISITS = 5
 # The most visits times parameters of a refit, by its having a p for each site, and weights.
 REFIT_LIMITS = {(False, True): 200_000, (True, False): 60_000, (True, True): 20_000}
+# How many times more a refit costs with crossed random terms.
+CROSSED_COST = 20
 _ALLOWING = {"heterogeneity": "a p that differs between sites", "clumping": "clumped detections"}
 EITHER = "overdispersion"
 _ALONE = {
@@ -93,7 +97,10 @@ class OccupancyDepartures(Departures):
     @property
     def _wanted(self) -> list[str]:
         spec = self.given.spec
-        has = {"heterogeneity": OF_P in spec.terms, "clumping": bool(spec.detection.schemes)}
+        has = {
+            "heterogeneity": TRIALS in spec.terms.by_block,
+            "clumping": bool(spec.detection.schemes),
+        }
         return [name for name in has if not (has[name] or name in self.own)]
 
     @cached_property
@@ -108,7 +115,7 @@ class OccupancyDepartures(Departures):
             ]
         if adaptive := self._parts.adaptive:
             return [Check(name, note=f"{adaptive} follows from the detections") for name in wanted]
-        parts = RegressionParts(replace(spec, terms={}), replace(data, groups={}))
+        parts = RegressionParts(replace(spec, terms=Terms({})), replace(data, groups=()))
         if (share := CHECK_LIMIT / (spec.detection.nobs * len(parts.names))) < 1:
             count = int(place_codes(parts)[0].max()) + 1
             parts = at_size(parts, max(int(share * count), min(count, 50)), None)
@@ -161,8 +168,9 @@ class OccupancyDepartures(Departures):
     def conclusion(self, failed: list[str], alpha: float, n_resamples: int) -> Conclusion:
         allowing = self._allowing(failed)
         parts = widened(self._parts, allowing)
-        unequal, clumped = OF_P in parts.spec.terms, bool(parts.spec.detection.schemes)
-        require_small(parts, parts.spec.detection.nobs, "visits", REFIT_LIMITS[unequal, clumped])
+        unequal, clumped = TRIALS in parts.spec.terms.by_block, bool(parts.spec.detection.schemes)
+        limit = REFIT_LIMITS[unequal, clumped] // (1 if parts.crossed_df is None else CROSSED_COST)
+        require_small(parts, parts.spec.detection.nobs, "visits", limit)
         results = refitted(self.build(parts), self.fitted, self.rows)
         pvalue = np.nan
         if parts.parameters.blocks["state"].size > 1:

@@ -73,7 +73,16 @@ class Means(Groups):
         """Give a sum, its error with any parameters on a boundary held fixed, and its df."""
         own, (mean, gradient, _) = weights[weights != 0], (v[weights != 0] for v in self._means)
         fitted, gradient = self.boundary.coefficients.fitted, own @ gradient
-        return float(own @ mean), float(fitted.estimate.spread(gradient)), fitted.df(gradient)
+        share = float(fitted.estimate.spread(gradient)) ** 2
+        variance = share + float(own**2 @ self._effect_variances[weights != 0])
+        df = fitted.df(gradient) * ((variance / share) ** 2 if variance > share > 0 else 1.0)
+        return float(own @ mean), float(np.sqrt(variance)), df
+
+    @cached_property
+    def _effect_variances(self) -> Array:
+        """What each mean owes to the doubt about the effects of a group that holds its sites."""
+        slope = inverse_link(self._sites.link, self._sites.logit)[1]
+        return self.average(np.nan_to_num(slope * self._sites.effect_se)) ** 2
 
     def require_distinct(self, pair: Array) -> None:
         members = [self.codes == code for code in pair.argmax(axis=1)]

@@ -10,10 +10,10 @@ from binaryseq.basics import Array
 from binaryseq.frames import caller_scope
 from binaryseq.inference import Model, as_asked
 from binaryseq.inference.fitting import Estimate
-from binaryseq.series import Gaps
+from binaryseq.series import Gaps, LinkName
 from occupancy.detection import Start
 from occupancy.regression.core import (
-    LinkName,
+    Known,
     RegressionParts,
     RegressionPolicy,
     Spec,
@@ -70,13 +70,14 @@ class VisitModel[PartsT: RegressionParts, ResultsT: OccupancyResults](Model[Part
             A value for each site or visit.
         """
         estimate = Estimate.exact(self.parts.vector(params))
-        return as_asked(self.parts.predictions(exog, which, estimate), which).predicted
+        known = Known(self.parts.fitted_effects)
+        return as_asked(self.parts.predictions(exog, which, estimate, known), which).predicted
 
 
 class Occupancy(VisitModel[RegressionParts, OccupancyResults]):
     """Single-season occupancy, with logistic regressions for psi and for p.
 
-    The parameters are ``psi:<term>``, then ``p:<term>``, then the SDs of any random intercepts. The
+    The parameters are ``psi:<term>``, then ``p:<term>``, then those of any random terms. The
     default null is that all sites have the same occupancy.
 
     Parameters
@@ -87,9 +88,10 @@ class Occupancy(VisitModel[RegressionParts, OccupancyResults]):
     data : DataFrame
         A row for each visit, in pandas or polars. `to_long` makes one from a wide table.
     detection : str
-        The formula for p, with site or visit covariates. Each formula may have one random
-        intercept: ``(1 | region)``, ``(1 | site)`` for a p that differs between sites, or
-        ``(0 + C(year) | site)`` for one whose SD differs between samples.
+        The formula for p, with site or visit covariates. Either formula may have random terms as in
+        lme4, crossed or nested and with slopes: ``(1 | region)``, ``(1 | observer)``,
+        ``(1 | site)`` for a p that differs between sites, or ``(0 + C(year) | site)`` for one whose
+        SD differs between samples.
     site : column or columns
         What identifies a site. A plot surveyed in two years is two sites: ``["plot", "year"]``.
         The first column then gives the independent units.
@@ -105,7 +107,7 @@ class Occupancy(VisitModel[RegressionParts, OccupancyResults]):
         and a miss; it is the default only for weights with no steady state, such as `Cumulative`.
     gaps : {"ignore", "missing"}
         "missing" treats skipped values of `order` as missed visits.
-    link, detection_link : {"logit", "cloglog"}
+    link, detection_link : {"logit", "probit", "cloglog"}
         Those of psi and of p. With "cloglog", an offset of log(area) or log(effort) makes the
         rest of the formula a rate.
     offset, detection_offset : column or array_like, optional
@@ -156,5 +158,5 @@ class Occupancy(VisitModel[RegressionParts, OccupancyResults]):
         found = read_regression(
             *given, offsets=(offset, detection_offset), dependence=dependence, **options
         )
-        super().__init__(RegressionParts(*found))
-        self.parts.predictor.check()
+        super().__init__(self._parts_class(*found))
+        self.parts.check()

@@ -23,7 +23,6 @@ from binaryseq.report import (
     settings,
     stated_values,
 )
-from occupancy.detection import OF_P, OF_PSI
 from occupancy.regression.core import RegressionParts
 
 QUANTITIES = {
@@ -52,7 +51,8 @@ def plot_effect(
     if which not in (options := list(dict.fromkeys(["psi", *designs]))):
         raise ValueError(f"which must be one of {listing(options)}; got {which!r}")
     variables = designs.get(which, spec.occupancy).variables
-    if term := spec.terms.get(OF_PSI if which == "psi" else OF_P):
+    block = next((name for name, symbol in spec.block_symbols.items() if symbol == which), "state")
+    for term in spec.terms.by_block.get(block, ()):
         variables = term.design.variables | variables
     if which == "p" and spec.detection.dependence:
         variables = spec.detection.dependence.variables | variables

@@ -9,18 +9,20 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, Seed, check_count, listing, run, simulations
-from binaryseq.frames import as_frame, group_codes, key_columns, restore_index, sides
+from binaryseq.effects import GroupResults
+from binaryseq.frames import as_frame, group_codes, key_columns, sides
 from binaryseq.inference import SUPREMUM, Boundary, Departures, Prediction, Study, as_asked
 from binaryseq.inference.fitting import Estimate, Setting
 from binaryseq.inference.testing import Coefficients, HypothesisTest, Request
+from binaryseq.latent import TRIALS
 from binaryseq.report import Axes, Figure, Summary, Table
 from occupancy.checks import Fits, SiteCounts, Subject, Visits
 from occupancy.common import OccupancyResultsBase
-from occupancy.detection import OF_P, OF_PSI, Detections
+from occupancy.detection import Detections
 from occupancy.regression import plots
 from occupancy.regression.core import (
+    Known,
     RegressionParts,
-    group_means,
     planned_survey,
     site_values,
 )
@@ -36,7 +38,7 @@ _STARTS = {
 }
 
 
-class OccupancyResults(OccupancyResultsBase["Occupancy"]):
+class OccupancyResults(OccupancyResultsBase["Occupancy"], GroupResults):
     """What `Occupancy.fit` returns.
 
     The summary has each coefficient's score test, and the interval that inverts it.
@@ -63,9 +65,9 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
             "conditional" is each site's occupancy given its history, so new data must have a row
             for each visit. With weights, "p" is the long-run rate at the visit's covariates. After
             a fresh start it follows the history instead, or is that of a first visit if new data
-            have no response. "psi" and "p" are averaged over any random intercepts. "linear" is
-            the linear predictor of psi, without them. `RoyleNicholsResults` and `DynamicResults`
-            list their own.
+            have no response. With random terms, a row of a fitted group has that group's effects,
+            and "psi" and "p" are averaged over those of any other. "linear" is the linear predictor
+            of psi. `RoyleNicholsResults` and `DynamicResults` list their own.
 
         Returns
         -------
@@ -87,7 +89,7 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         Prediction
             A row for each site or visit.
         """
-        predict = partial(self.model.parts.predictions, exog, which)
+        predict = partial(self.model.parts.predictions, exog, which, known=Known(self._effects))
         return as_asked(Boundary(self._coefficients).prediction(predict), which)
 
     def _outcomes(self) -> tuple[pd.Series, Array]:
@@ -111,24 +113,7 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
     def _prepare_predictions(self) -> None:
         for which in self.model.parts.spec.designs if self._estimate.flat.size else ():
             self.get_prediction(which=which).conf_int()
-        self.random_effects  # noqa: B018
-
-    @property
-    def random_effects(self) -> dict[Any, pd.Series]:
-        """The posterior means of the random intercepts, with a Series for each outermost group."""
-        parts = self.model.parts
-        if not parts.spec.terms:
-            return {}
-        found = self._coefficients.remember(partial(group_means, parts, self._estimate), "effects")
-        pairs = zip(restore_index(found["labels"]), found["values"], strict=True)
-        return {label: pd.Series(values) for label, values in pairs}
-
-    @property
-    def cov_re(self) -> pd.DataFrame:
-        """The covariance of the random intercepts, which are independent."""
-        sd = self.params.iloc[self.model.parts.parameters.positions(OF_PSI, OF_P)]
-        names = [name.replace("sd(", "", 1)[:-1] for name in sd.index]
-        return pd.DataFrame(np.diag(sd**2), names, names)
+        self._keep_effects()
 
     def _samples(self, exog: Any, by: Any) -> Means:
         parts, frame = self.model.parts, None if exog is None else as_frame(exog)
@@ -145,6 +130,7 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
                     f"a covariate of occupancy is missing in row {listing(frame.index[missing])}"
                 )
         codes, labels = np.where(used, 0, -1), pd.Index(["all"])
+        predict = partial(predict, known=Known(self._effects, [str(key.name) for key in keys]))
         if keys:
             codes[used], labels = group_codes(keys, "by")
         return Means(Boundary(self._coefficients), predict, codes, labels)
@@ -174,7 +160,8 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         exog : DataFrame, optional
             A row for each site. By default the sites in the fit.
         by : column or columns, optional
-            Gives a row for each group.
+            Gives a row for each group. If it has the columns of a random term, each of those
+            groups has its own effects. Other random effects are averaged over.
         alpha : float
             One less the level of the intervals.
 
@@ -325,6 +312,11 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         check_count("nrep", nrep)
         parts, setting = self.model.parts, Setting(self._fitted.setting.maintained)
         likelihood, scaling, point = parts.likelihood, parts.scaling, self._fitted.point
+        if self._fitted.crossed:
+            raise ValueError(
+                "crossed random terms leave no independent sites to draw; refit to the data sets "
+                "of simulate() instead"
+            )
 
         def refit(weights: Array) -> Array:
             unit_of = likelihood.latent.unit_of
@@ -381,7 +373,9 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
             )
 
         fitted, times = next(iter(by_site(likelihood, params))), self.model.parts.data.times
-        return Subject(fitted, refitted, times, compact=compact, varies=OF_P in spec.terms)
+        return Subject(
+            fitted, refitted, times, compact=compact, varies=TRIALS in spec.terms.by_block
+        )
 
     def _visits(self) -> Visits:
         data, parameters = self.model.parts.data, self.model.parts.parameters
@@ -429,13 +423,15 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
     def _label(self) -> str:
         spec = self.model.parts.spec
         texts = {symbol: [sides(design.formula)[1]] for symbol, design in spec.designs.items()}
-        for symbol, block in zip(spec.symbols, (OF_PSI, OF_P), strict=True):
-            texts[symbol][0] += spec.random_text(block)
+        for block, symbol in spec.block_symbols.items():
+            texts[symbol][0] += spec.terms.text(block)
         texts[spec.symbols[1]] += filter(None, [spec.detection.weights])
         texts[spec.symbols[1]] += [f"b {d.formula}" for d in [spec.detection.dependence] if d]
         label = " ".join(f"{symbol}({', '.join(text)})" for symbol, text in texts.items())
         links = zip(spec.symbols, self._links, strict=True)
-        return label + "".join(f", {link} {symbol}" for symbol, link in links if link == "cloglog")
+        return label + "".join(
+            f", {link} {symbol}" for symbol, link in links if link in ("probit", "cloglog")
+        )
 
     _title = "Occupancy regression"
     _cited = "a single-season occupancy model (MacKenzie et al. 2002)"
@@ -450,8 +446,6 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         if spec.detection.schemes:
             start = "fresh" if spec.past is None else "running"
             text += f" A detection could depend on the earlier ones, from a {start} start."
-        if spec.terms:
-            text += " The random intercepts were integrated out by adaptive quadrature."
         return f"{text} {SUPREMUM}" if spec.parameters.blocks["tuning"].size else text
 
     @property
@@ -474,6 +468,8 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"]):
         table, notes = source.table(names, alpha)
         if spec.detection.schemes:
             notes.insert(0, _STARTS["fresh" if spec.past is None else "running"])
+        if how := source.integration:
+            notes.insert(0, f"The random effects are integrated out by {how}.")
         links = ", with logit links" * (set(self._links) == {"logit"})
         notes.insert(0, f"Model: {self._label}{links}.")
         return Summary(self._title, [Table.facts(facts), table], notes)

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 
 from tests.benchmarks import cases, waits
 from tests.benchmarks.measure import in_python, in_r
@@ -49,6 +50,26 @@ ROWS = [
             ("sessions within subjects", "(1 + b | subject) + (1 | subject:session)", "10 times"),
         )
         if SHARED.exists()
+    ),
+    *(
+        (f"Crossed: verbal aggression, {name}", (cases.verbal_fit, nodes), peer, target)
+        for name, nodes, peer, target in (
+            ("`nodes=1`", 1, ("glmmTMB", "glmmTMB", cases.verbal), "5 times"),
+            (
+                "the same",
+                1,
+                find_spec("gpboost") and ("GPBoost, no errors", None, cases.gpboost_fit),
+                "",
+            ),
+            ("by default", None, None, ""),
+        )
+        if SHARED.exists()
+    ),
+    (
+        "Crossed: 5,000 subjects x 1,000 items, a million trials",
+        (cases.crossed, 5000, 1000),
+        None,
+        "60 s, 2 GB",
     ),
     ("Two random effects, 100,000 trials", (cases.slopes, 1000), None, ""),
     ("Two random effects, a million trials", (cases.slopes, 10_000), None, "1 GB"),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import patsy
 import statsmodels.formula.api as smf
 from scipy import signal, stats
 from scipy.special import expit
@@ -105,6 +106,44 @@ def urai_fit(terms):
     return lambda: fitted(
         SequentialLogit.from_formula(f"response ~ stimulus + {terms}", data, **keys).fit()
     )
+
+
+def verbal():
+    data = public("sequences/verbal_aggression").sort_values(["id", "trial"])
+    return data.assign(last=(data["y"] - 0.5).groupby(data["id"]).shift(fill_value=0))
+
+
+def verbal_fit(nodes):
+    data, formula = verbal(), "y ~ Anger + Gender + btype + situ + (1 | id) + (1 | item)"
+    return lambda: fitted(SequentialLogit.from_formula(formula, data, groups="id").fit(nodes=nodes))
+
+
+def gpboost_fit():
+    import gpboost
+
+    data = verbal()
+    x = patsy.dmatrix("Anger + Gender + btype + situ + last", data, return_type="dataframe")
+
+    def work():
+        model = gpboost.GPModel(
+            group_data=data[["id", "item"]],
+            likelihood="bernoulli_logit",
+            matrix_inversion_method="cholesky",
+        )
+        model.fit(data["y"], x)
+        return -float(model.get_current_neg_log_likelihood())
+
+    return work
+
+
+def crossed(subjects, items):
+    rng, n = np.random.default_rng(0), 200 * subjects
+    data = pd.DataFrame({"subject": np.arange(n) // 200, "item": rng.integers(items, size=n)})
+    data["x"] = rng.normal(size=n)
+    level = rng.normal(size=subjects)[data["subject"]] + rng.normal(0, 0.5, items)[data["item"]]
+    data["y"] = 1 * (rng.random(n) < expit(level + 0.5 * data["x"]))
+    formula = "y ~ x + (1 | subject) + (1 | item)"
+    return lambda: fitted(SequentialLogit.from_formula(formula, data, groups="subject").fit())
 
 
 def slopes(count):

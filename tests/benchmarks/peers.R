@@ -1,5 +1,5 @@
 # Times one peer on a CSV file, and prints its seconds and log-likelihood.
-# Usage: Rscript peers.R glmer|occu|pair|colext|occuRN|groups|<random terms for the Urai data> <file>
+# Usage: Rscript peers.R glmer|glmmTMB|occu|pair|colext|occuRN|groups|<random terms for the Urai data> <file>
 arguments <- commandArgs(trailingOnly = TRUE)
 data <- read.csv(arguments[2])
 seconds <- function(expression) system.time(expression)[["elapsed"]]
@@ -9,6 +9,11 @@ if (arguments[1] == "glmer") {
   suppressMessages(library(lme4))
   data$last <- ave(data$y - 0.5, data$subject, FUN = function(x) c(0, head(x, -1)))
   best <- seconds(fit <- glmer(y ~ x + last + (1 | subject), data, binomial))
+  cat(best, logLik(fit))
+} else if (arguments[1] == "glmmTMB") {
+  suppressMessages(library(glmmTMB))
+  formula <- y ~ Anger + Gender + btype + situ + last + (1 | id) + (1 | item)
+  best <- min(replicate(3, seconds(fit <<- glmmTMB(formula, data, binomial))))
   cat(best, logLik(fit))
 } else if (grepl("|", arguments[1], fixed = TRUE)) {
   suppressMessages(library(lme4))

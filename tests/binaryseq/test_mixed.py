@@ -34,10 +34,12 @@ MODELS = {
     "slopes": ("y ~ x + (1 + x + b | subject)", {}),
     "apart": ("y ~ x + (1 + b || subject)", {}),
     "nested": ("y ~ x + (1 + b | subject/session)", {}),
+    "crossed": ("y ~ x + (1 + b | subject) + (1 | trial)", {}),
     "decay": ("y ~ x + (1 + b | subject)", {"weights": Exponential()}),
     "drift": ("y ~ x", {"drift": True, "intercepts": "common"}),
     "drift, intercepts": ("y ~ x + (1 | subject)", {"drift": True}),
     "drift, slopes, lapses": ("y ~ x + (1 + b | subject)", {"drift": True, "lapse": True}),
+    "drift, crossed": ("y ~ x + (1 | subject) + (1 | trial)", {"drift": True}),
     "lapses, slopes": ("y ~ x + (1 + x | subject)", {"lapse": "asymmetric"}),
     "lapses, decay": ("y ~ x + (0 + b | subject)", {"lapse": True, "weights": Exponential()}),
 }
@@ -50,7 +52,8 @@ EXACT = {
 
 def build(name, data=RAGGED):
     formula, options = (MODELS | EXACT)[name]
-    return SequentialLogit.from_formula(formula, data, **KEYS, **options)
+    model = SequentialLogit.from_formula(formula, data, **KEYS, **options)
+    return model.from_parts(model.parts.with_nodes(1)) if name in MODELS else model
 
 
 def point(model):
@@ -109,7 +112,9 @@ def test_the_likelihood_is_laplaces(name):
     model = build(name)
     params = point(model)
     assert model.loglike(params) == pytest.approx(dense_laplace(params, RAGGED)[0], abs=1e-7)
-    assert len(model.loglikeobs(params)) == (12 if name == "drift" else 6)
+    assert len(model.loglikeobs(params)) == (
+        12 if name == "drift" else 1 if "crossed" in name else 6
+    )
 
 
 @pytest.mark.parametrize("name", MODELS | EXACT)
@@ -219,7 +224,7 @@ def test_the_units_of_a_covariate_do_not_matter():
     assert_allclose(other.predict(), one.predict(), atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["slopes", "nested", "decay", "lapses, slopes"])
+@pytest.mark.parametrize("name", ["slopes", "nested", "crossed", "decay", "lapses, slopes"])
 def test_predictions_use_each_groups_effects(name):
     model = build(name)
     params = point(model)
@@ -366,8 +371,6 @@ def test_a_running_start_gives_up_the_trials_that_look_back_before_it(weights, g
 @pytest.mark.parametrize(
     ("formula", "options", "message"),
     [
-        ("y ~ x + (1 | subject) + (1 | session)", KEYS, "session and subject are crossed"),
-        ("y ~ x + (1 | trial)", KEYS, "trial is crossed with the sequences"),
         ("y ~ x + (1 | trial)", {}, "name the sequences in groups="),
         ("y ~ x + (1 | subject) + (b | subject)", KEYS, "'Intercept' varies twice"),
         ("y ~ x + (1 | person)", KEYS, "no column 'person'"),
@@ -378,7 +381,6 @@ def test_a_running_start_gives_up_the_trials_that_look_back_before_it(weights, g
         ("y ~ x + (I(b**2) | subject)", KEYS, "stands alone or in an interaction"),
         ("y ~ x + (1 | subject:session:trial)", KEYS, "more trials than groups"),
         ("y ~ x + (1 | subject)", KEYS | {"intercepts": "common"}, "contradicts"),
-        ("y ~ x + (1 | subject/session)", {"groups": "subject", "drift": True}, "whole sequences"),
         ("y ~ x", KEYS | {"drift": True, "weights": Cumulative()}, "long memory"),
         ("y ~ x", KEYS | {"drift": True, "weights": Exponential(0.9)}, "long memory"),
         ("y ~ x", KEYS | {"drift": True, "weights": Exponential()}, "long memory"),

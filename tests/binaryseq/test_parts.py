@@ -1,22 +1,19 @@
 """The parts combine in ways that no public model uses, as the architecture page shows."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 from scipy.special import expit
 from statsmodels.tools.numdiff import approx_fprime
 
-from binaryseq import Exponential, LastTrial, SequentialLogit
+from binaryseq import SequentialLogit
 from binaryseq.inference.fitting import Constraint
 from binaryseq.inference.testing import Fitted, Request
-from binaryseq.latent import RandomIntercepts
-from binaryseq.sequential.core import SequentialParts, SequentialPolicy
-from binaryseq.series import Covariates, Grouping
+from binaryseq.sequential.core import SequentialPolicy
+from binaryseq.series import Covariates
 from tests.data import ROOT, definitions, trials
 
 PAGE = definitions(ROOT / "docs" / "architecture.md")
@@ -36,35 +33,13 @@ def check_derivatives(loglike, score, hessian, params):
     assert_allclose(hessian(params), approx_fprime(params, score, centered=True), atol=1e-4)
 
 
-@pytest.mark.parametrize("weights", [Exponential(0.5), Exponential()], ids=repr)
-def test_the_pages_model_has_the_likelihood_that_it_describes(weights):
-    model = PAGE["Learning"](DATA["y"], DATA["subject"], weights=weights)
-    params = {"Intercept": 0.2, "b": 0.7, "practice": -0.3, "decay": 0.5, "guess": -1.0}
-    params = np.array([params[name] for name in model.exog_names])
-    p = expit(0.2 + 0.7 * lagged(0.5) - 0.3 * np.log1p(DATA["trial"]))
-    by_subject = p.where(DATA["y"] == 1, 1 - p).groupby(DATA["subject"])
-    expected = np.log(expit(1) * by_subject.prod() + expit(-1) * 0.5 ** by_subject.size())
-    assert_allclose(model.loglikeobs(params), expected)
-    check_derivatives(model.loglike, model.score, model.hessian, params)
-
-
-class BySubject(SequentialParts):
-    """Sequences that restart their history, and share an intercept by condition."""
-
-    @property
-    def grouping(self):
-        codes, labels = pd.factorize(DATA.groupby("subject")["condition"].first())
-        shared = codes[self.data.own_level.codes]
-        return Grouping(self.data, shared, labels, np.ones(2, dtype=bool))
-
-
-def parts_of(kind):
-    plain = SequentialLogit(DATA["y"], weights=LastTrial(), groups=DATA["subject"]).parts
-    return kind(plain.spec, plain.data)
+def parts_of(formula):
+    """Sequences that restart their history, and may share an intercept by condition."""
+    return SequentialLogit.from_formula(formula, DATA, groups="subject").parts
 
 
 def test_sequences_can_share_an_intercept_and_keep_their_own_histories():
-    parts, params = parts_of(BySubject), np.array([0.2, 0.7, 0.9])
+    parts, params = parts_of("y ~ (1 | condition)"), np.array([0.2, 0.7, 0.9])
     inward, likelihood = parts.scaling.inward, parts.likelihood
 
     def marginal(group):
@@ -85,7 +60,7 @@ def test_sequences_can_share_an_intercept_and_keep_their_own_histories():
 
 
 def test_permutations_share_one_fit_with_shared_intercepts_too():
-    parts = parts_of(BySubject)
+    parts = parts_of("y ~ (1 | condition)")
     null = Constraint(np.array([[0.0, 0, 1]]), np.ones(1))
     observed = Fitted(parts, null).comparison(parts.default_null())
     reference = SequentialPolicy(parts).reference(observed, Request())
@@ -97,17 +72,16 @@ def test_permutations_share_one_fit_with_shared_intercepts_too():
 
 
 @pytest.mark.parametrize(
-    ("term", "latent", "noun"),
+    ("term", "formula", "noun"),
     [
-        (Covariates, RandomIntercepts, "permutations"),
-        (PAGE["Practice"], RandomIntercepts, "simulations"),
-        (Covariates, partial(RandomIntercepts, exchangeable=False), "simulations"),
+        (Covariates, "y ~ 1", "permutations"),
+        (PAGE["Practice"], "y ~ 1", "simulations"),
+        (Covariates, "y ~ (1 | trial)", "simulations"),
     ],
 )
-def test_any_part_can_rule_permutation_out(term, latent, noun):
-    parts = parts_of(SequentialParts)
+def test_any_part_can_rule_permutation_out(term, formula, noun):
+    parts = parts_of(formula).afresh()
     nothing = term(np.zeros((0, len(DATA))))
     parts.predictor = replace(parts.predictor, terms=(*parts.predictor.terms, nothing))
-    parts.latent = latent(parts.grouping.runs)
     observed = Fitted(parts).comparison(parts.default_null())
     assert SequentialPolicy(parts).reference(observed, Request()).noun.startswith(noun)

@@ -148,7 +148,7 @@ def test_a_long_memory_has_a_b_for_each_subject():
 
     def fit(terms, **options):
         keys = {"groups": "subject", "weights": Cumulative()}
-        return SequentialLogit.from_formula(f"y ~ {terms}", data, **keys, **options).fit()
+        return SequentialLogit.from_formula(f"y ~ {terms}", data, **keys, **options).fit(nodes=1)
 
     res, written, common = fit("1"), fit("(b || subject)"), fit("1", intercepts="random")
     assert res.params.index.tolist() == ["Intercept", "b", "sd(b | subject)", "sigma"]

@@ -176,7 +176,11 @@ def test_the_pieces_of_a_large_survey_add_up():
     for name in ("psi and cameras", "cameras, running"):
         params = point(whole := MODELS[name](data))
         halves = [MODELS[name](part) for _, part in data.groupby(data["region"] // 30)]
-        assert len(whole.parts.likelihood.latent._pieces) > 1
+        likelihood = whole.parts.likelihood
+        assert (
+            len(list(likelihood.latent.integrate(next(likelihood.logits(params.to_numpy()[None])))))
+            > 1
+        )
         assert_allclose(whole.hessian(params), sum(m.hessian(params) for m in halves), atol=2e-3)
         assert_allclose(
             whole.loglikeobs(params), np.hstack([m.loglikeobs(params) for m in halves]), atol=1e-5
@@ -469,18 +473,17 @@ def test_infinite_abundance_leaves_p_the_rate_of_detection():
     ("psi", "p", "message"),
     [
         ("+ (1 | site)", "", "one site in each group"),
-        ("+ (x | region)", "", "can only be an intercept"),
-        ("", "+ (0 + C(year) | plot)", "can only be an intercept"),
-        ("", "+ (1 | visit)", "crossed with the sites: 'visit' varies within site"),
-        ("+ (1 | region/plot)", "", "one random term"),
-        ("+ (1 | region)", "+ (1 | year)", "are crossed"),
+        ("+ (1 | visit)", "", "'visit' varies within site .* belongs in detection="),
+        ("+ (wind | region)", "", "'wind' varies within site"),
+        ("", "+ (1 | plot:year:visit)", "one visit in each group"),
+        ("+ (1 | region) + (x | region)", "", "'Intercept' varies twice"),
+        ("", "+ (1 | observer)", "no column 'observer'"),
     ],
 )
 def test_random_terms_that_cannot_be_fitted_are_refused(psi, p, message):
-    with pytest.raises(ValueError, match=message):
-        mixed(psi, p)(draw()).fit()
-    with pytest.raises(ValueError, match="has no random terms"):
-        RoyleNichols(f"y ~ 1 {psi}", draw(), f"~ 1 {p}", site="plot")
+    for model in (Occupancy, RoyleNichols):
+        with pytest.raises(ValueError, match=message):
+            model(f"y ~ 1 {psi}", draw(), f"~ 1 {p}", **STACKED)
 
 
 def test_seasons_may_be_written_in_many_ways():

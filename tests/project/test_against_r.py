@@ -38,7 +38,7 @@ def test_random_intercepts_match_glmer(values, name, weights):
 def test_random_terms_match_glmer(values, name):
     data, expected = pd.read_csv(FOLDER / "experiment.csv"), values[name]
     model = SequentialLogit.from_formula(expected["formula"], data, groups=["subject", "session"])
-    res = model.fit(cov_type="nonrobust")
+    res = model.fit(cov_type="nonrobust", nodes=1)
     assert_allclose(res.params[:3], expected["params"], atol=1e-3)
     if name != "slopes":  # that fit is singular, so its correlations count as known
         assert_allclose(res.bse[:3], expected["bse"], rtol=5e-3)

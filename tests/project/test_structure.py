@@ -15,7 +15,7 @@ from tests.project.models import KINDS, build, frame
 FOLDERS = [
     *(f"binaryseq.{name}" for name in ("basics", "frames", "report")),
     *(f"binaryseq.inference{name}" for name in (".fitting", ".testing", ".power", "")),
-    *(f"binaryseq.{name}" for name in ("weights", "series", "latent", "mixed", "exact")),
+    *(f"binaryseq.{name}" for name in ("weights", "series", "latent", "mixed", "effects", "exact")),
     *(f"binaryseq.sequential{name}" for name in (".core", "")),
     "binaryseq",
     *(f"occupancy{name}" for name in (".survey", ".detection", ".checks", ".common", "")),

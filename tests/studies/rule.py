@@ -14,6 +14,7 @@ from tests.data import ROOT
 from tests.studies import (
     checks,
     crossed,
+    crossed_terms,
     diagnosis,
     monitoring,
     optimum,
@@ -28,8 +29,8 @@ from tests.studies import (
 from tests.studies.common import count
 
 STUDIES = (
-    *(random_designs, crossed, sequences, subjects, two_sample, regression, monitoring),
-    *(thresholds, checks, diagnosis, optimum, power),
+    *(random_designs, crossed, crossed_terms, sequences, subjects, two_sample, regression),
+    *(monitoring, thresholds, checks, diagnosis, optimum, power),
 )
 CASES = [(study.__name__.rpartition(".")[2], case) for study in STUDIES for case in study.CASES]
 RERUN, QUICK = 4, 12

@@ -124,8 +124,8 @@ class Likelihood(ABC):
     def penalized(self, constraint: Constraint) -> Fit:
         """Maximise with Firth's penalty."""
         raise ValueError(
-            "penalty='firth' is for SequentialLogit only, and needs a common intercept and weights "
-            "without parameters"
+            "penalty='firth' is for SequentialLogit only, and needs the logit link, a common "
+            "intercept and weights without parameters"
         )
 
     def sections(self, null: Constraint) -> Iterable[tuple[Likelihood, Array]]:

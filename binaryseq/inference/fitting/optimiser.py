@@ -13,6 +13,8 @@ from binaryseq.inference.fitting.constraints import Constraint
 
 Derivatives = tuple[Array, Array, Array]
 Bounds = tuple[Array, Array]
+# From parameters, and the data set of each of their rows, to the value, score and Hessian.
+type Objective = Callable[[Array, Array], Derivatives]
 
 # Per observation: the gain at which to stop, and the least curvature that counts.
 PRECISION = 1e-14
@@ -35,6 +37,11 @@ def step_limit(steps: int | None, enough: float = 0.0) -> Iterator[None]:
         yield
     finally:
         _limits.reset(token)
+
+
+def enough_gain() -> float:
+    """Give the `enough` of any `step_limit` that is in force."""
+    return _limits.get()[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +73,7 @@ class Fit:
 
 
 def newton(
-    objective: Callable[[Array, Array], Derivatives],
+    objective: Objective,
     start: Array,
     rows: Array,
     constraint: Constraint,
@@ -131,6 +138,33 @@ def newton(
     else:
         converged[live] = gain < 1e-5
     return Fit(x, value, score, hessian, converged)
+
+
+class Secants:
+    """An `Objective` for a single climb, whose Hessian takes symmetric rank-one updates.
+
+    The `quick` objective has none. The Hessian is that of `guide` at first, and again after as many
+    steps as that would cost twice over. Updates are from the best point yet.
+    """
+
+    def __init__(self, quick: Objective, guide: Objective) -> None:
+        self._quick, self._guide, self._age = quick, guide, 0
+        self._best: tuple[Array, Array, Array, Array] | None = None
+
+    def __call__(self, point: Array, rows: Array) -> Derivatives:
+        value, score, _ = self._quick(point, rows)
+        if self._best is not None and not value > self._best[1] - 1e-7:
+            return value, score, self._best[3]  # the step will be shortened
+        if self._best is None or self._age > 2 * point.size + 4:
+            hessian, self._age = self._guide(point, rows)[2], 0
+        else:
+            (before, _, slope, hessian), self._age = self._best, self._age + 1
+            step = (point - before)[0]
+            miss = (score - slope)[0] - hessian[0] @ step
+            if abs(miss @ step) > 1e-3 * np.linalg.norm(miss) * np.linalg.norm(step):
+                hessian = hessian + np.outer(miss, miss) / (miss @ step)
+        self._best = point.copy(), value.copy(), score.copy(), hessian.copy()
+        return value, score, hessian
 
 
 def _beaten(value: Array, gain: Array) -> Array:

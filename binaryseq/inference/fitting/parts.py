@@ -145,6 +145,20 @@ class Parts[SpecT: Description, DataT: Saved](ABC):
         """The study's independent units, as ``cov_type="auto"`` takes them."""
         return self.observations.units
 
+    @property
+    def crossed_df(self) -> Array | None:
+        """With crossed random terms, the degrees of freedom that they leave each parameter."""
+        return None
+
+    @property
+    def integration(self) -> str:
+        """How any random effects are integrated out, in words."""
+        return ""
+
+    def with_nodes(self, nodes: int) -> Self:
+        """Give the same model with at least so many nodes in a quadrature; 1 for Laplace's."""
+        return self
+
     @abstractmethod
     def clusters(self, groups: Any) -> Independent:
         """Give the units of ``cov_type="cluster"``; see `Observations.clusters`."""

@@ -1,6 +1,6 @@
 """Working coordinates in which a fit does not depend on the covariates' units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -27,7 +27,12 @@ class Scaling:
 
     @classmethod
     def identity(cls, k: int) -> Scaling:
-        return cls(np.eye(k), np.eye(k), np.ones(k))
+        return cls.diagonal(np.ones(k))
+
+    @classmethod
+    def diagonal(cls, sizes: Array) -> Scaling:
+        """Multiply each parameter by its size."""
+        return cls(np.diag(1 / sizes), np.diag(sizes), sizes)
 
     @classmethod
     def of(cls, design: Array, rotate: int, trim: bool = False) -> Scaling:
@@ -72,6 +77,10 @@ class Scaling:
             return self
         maps = block_diag(self.outward, other.outward), block_diag(self.inward, other.inward)
         return Scaling(*maps, np.r_[self.reach, other.reach], self.outliers or other.outliers)
+
+    def reaching(self, factor: float) -> Scaling:
+        """Restate it for a link that nears 0 and 1 so many times sooner than the logit."""
+        return replace(self, reach=self.reach * factor)
 
     @property
     def collinear(self) -> Array:

@@ -12,7 +12,7 @@ from binaryseq.basics import Array, IntervalMethod, check_count, check_fraction,
 from binaryseq.inference.fitting import Constraint
 from binaryseq.inference.testing.decision import FLOOR, Request
 from binaryseq.inference.testing.intervals import Inversion, Tested, least_tail, wald_interval
-from binaryseq.inference.testing.procedure import Procedure
+from binaryseq.inference.testing.procedure import Procedure, crossed_name
 from binaryseq.inference.testing.profiles import Profile
 from binaryseq.inference.testing.reference import t_cutoff, t_tail
 from binaryseq.inference.testing.stopping import STAGES
@@ -38,6 +38,13 @@ class Coefficients(Procedure):
         if plain not in self.known:
             self.known[plain] = compute()
         return self.known[plain]
+
+    @property
+    def integration(self) -> str:
+        """How any random effects were integrated out, if that is known."""
+        parts = self.fitted.parts
+        known = parts.stored is not None or ("integration",) in self.known
+        return self.remember(lambda: parts.integration, "integration") if known else ""
 
     def rougher(self, n_resamples: int | None) -> Coefficients:
         """Give the same with at most so many resamples for each p-value and each end."""
@@ -107,6 +114,8 @@ class Coefficients(Procedure):
 
     def _wald_name(self, contrast: Array) -> str:
         units = self.fitted.measuring(contrast)
+        if self.fitted.crossed:
+            return f"Wald test, {crossed_name(1, self.fitted.df(contrast))}"
         return "Wald" if units is None else f"Wald test, {self.distribution_name(1, units)}"
 
     def interval(

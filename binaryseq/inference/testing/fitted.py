@@ -140,7 +140,16 @@ class Fitted:
     @cached_property
     def found(self) -> Estimate:
         """The estimate from the data at hand."""
-        return self._plain.robust(self.variance) if self.units else self._plain
+        if self.units:
+            return self._plain.robust(self.variance)
+        return self._plain if self.textbook else replace(self._plain, df=self.parts.crossed_df)
+
+    @property
+    def crossed(self) -> bool:
+        """Whether crossed random terms leave no units, and so set the degrees of freedom."""
+        if self.units or self.textbook:
+            return False
+        return (self._saved.df if self._saved else self.parts.crossed_df) is not None
 
     def df(self, contrast: Array) -> float:
         """Give the degrees of freedom of a contrast's standard error; infinite without units."""

@@ -108,6 +108,12 @@ class Policy[PartsT: Parts[Any, Any]](ABC):
             return Request("lr", alpha=alpha)
         if self.involves(null, "tuning"):
             return Request("lr", method="asymptotic", alpha=alpha)
+        if (
+            fitted.crossed
+            and fitted.interior(null.matrix[0])
+            and not fitted.comparison(null).sections
+        ):
+            return Request("wald", alpha=alpha)
         if self.involves(null, "dependence"):
             work = self.work(fitted.comparison(null))
             draws = self.draws(9999 if work <= COSTLY else 999)

@@ -14,7 +14,7 @@ from binaryseq.inference.testing.decision import Decision, Request
 from binaryseq.inference.testing.fitted import Fitted
 from binaryseq.inference.testing.outcome import HypothesisTest, NullDistribution
 from binaryseq.inference.testing.policy import Policy
-from binaryseq.inference.testing.reference import replicate, t_tail, tails, turning_angle
+from binaryseq.inference.testing.reference import NORMAL_DF, replicate, t_tail, tails, turning_angle
 from binaryseq.inference.testing.robust import Studentised, cluster_robust_test
 from binaryseq.inference.testing.statistics import Comparison
 
@@ -52,6 +52,8 @@ class Procedure:
         if request.kind == "score" and not observed.sections:
             about["eigenvalues"] = _eigenvalues(observed, request, parts.scaling.inward)
 
+        if self._crossed(hypothesis, request) and statistic.value[0] >= 0:
+            return self._from_groupings(hypothesis, observed, request, about)
         found, units = None, self.fitted.units
         if robust := self._robust(hypothesis, request) and statistic.value[0] >= 0:
             found = cluster_robust_test(self.fitted, hypothesis, observed, request)
@@ -69,6 +71,34 @@ class Procedure:
         asked = request.method == "auto" and request.rule == "standard"
         return asked and self.fitted.units is not None and self.policy.generalises(hypothesis)
 
+    def _crossed(self, hypothesis: Constraint, request: Request) -> bool:
+        """Whether the model's statistic takes its degrees of freedom from crossed random terms."""
+        asked = request.method == "auto" and request.rule == "standard"
+        return asked and self.fitted.crossed and self.policy.generalises(hypothesis)
+
+    def _df_denom(self, hypothesis: Constraint) -> float:
+        return float(self.fitted.estimate.least_df(hypothesis.matrix).min())
+
+    def _from_groupings(
+        self, hypothesis: Constraint, observed: Comparison, request: Request, about: dict[str, Any]
+    ) -> HypothesisTest:
+        """Refer it to t or F. The best of several decays has Bonferroni's bound."""
+        statistic = observed.supremum(request.kind, request.information)
+        value, root = float(statistic.value[0]), float(statistic.root[0])
+        df, df_denom = len(hypothesis), self._df_denom(hypothesis)
+        if request.alternative == "two-sided":
+            pvalue = stats.f.sf(value / df, df, min(df_denom, NORMAL_DF))
+        else:
+            pvalue = t_tail(root if request.alternative == "greater" else -root, df_denom)
+        return HypothesisTest(
+            **about,
+            statistic=value,
+            pvalue=float(min(pvalue * max(len(observed.sections), 1), 1.0)),
+            source=crossed_name(df, df_denom),
+            notes=tuple(self.policy.notes(observed, request)),
+            _distribution=partial(_limiting, value, root, df, df_denom),
+        )
+
     def _plain_sandwich(self, hypothesis: Constraint, request: Request) -> bool:
         """Whether named clusters are given another method than the rule's."""
         named = self.fitted.clusters is not None and self.policy.generalises(hypothesis)
@@ -76,6 +106,8 @@ class Procedure:
 
     def resamples(self, hypothesis: Constraint, request: Request) -> bool:
         """Whether the test of a single restriction is resampled."""
+        if self._crossed(hypothesis, request):
+            return False
         if self._robust(hypothesis, request):
             contrast = hypothesis.matrix[0]
             if self.fitted.on_boundary(contrast) or self.fitted.measuring(contrast):
@@ -107,7 +139,8 @@ class Procedure:
             found := cluster_robust_test(self.fitted, hypothesis, observed, request)
         ):
             return found.pvalue("less"), found.pvalue("greater")
-        return float(t_tail(-statistic.root[0], np.inf)), float(t_tail(statistic.root[0], np.inf))
+        df = self._df_denom(hypothesis) if self._crossed(hypothesis, request) else np.inf
+        return float(t_tail(-statistic.root[0], df)), float(t_tail(statistic.root[0], df))
 
     def simulated_tails(
         self, hypothesis: Constraint, observed: Comparison, n_resamples: int
@@ -249,6 +282,13 @@ class Procedure:
         plain = request.kind == "wald" and not self.fitted.comparison(hypothesis).sections
         flat = plain and estimate.meets(hypothesis.matrix, estimate.flat).any()
         return _BLIND["wald"] if flat else None
+
+
+def crossed_name(df: int, df_denom: float) -> str:
+    """Name the distribution of a test in a model with crossed random terms."""
+    if np.isinf(df_denom):
+        return "normal" if df == 1 else "chi-square"
+    return f"{'t' if df == 1 else 'F'} with {df_denom:.4g} degrees of freedom"
 
 
 def _eigenvalues(observed: Comparison, request: Request, inward: Array) -> Array:

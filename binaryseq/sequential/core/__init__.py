@@ -1,7 +1,6 @@
 """The sequential model below its public classes: input, parts, policy and prediction."""
 
-from binaryseq.sequential.core.effects import Shifts, own_slopes
-from binaryseq.sequential.core.formulas import require_nesting
+from binaryseq.sequential.core.effects import drift_table, own_slopes
 from binaryseq.sequential.core.inputs import (
     GIVEN_DATES,
     Intercepts,
@@ -20,7 +19,6 @@ from binaryseq.sequential.core.prediction import (
     Source,
     logits,
     predictions,
-    uncertainty,
 )
-from binaryseq.sequential.core.spec import Effect, Spec, UnitSlopes
+from binaryseq.sequential.core.spec import Spec, UnitSlopes
 from binaryseq.sequential.core.varying import varies, with_default_slopes, with_slopes

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from binaryseq.basics import Array, BoundaryWarning, SeparationWarning, listing
+from binaryseq.basics import Array, BoundaryWarning, SeparationWarning
+from binaryseq.effects import boundary_notes
 from binaryseq.inference.fitting import Finding
-from binaryseq.latent import SIGMA_LIMIT
-from binaryseq.mixed import LAPSE_LIMIT, RHO, SINGULAR
+from binaryseq.latent import LAPSE_LIMIT
+from binaryseq.mixed import RHO, SIGMA_LIMIT
 from binaryseq.sequential.core.spec import Spec
 
 
@@ -30,28 +29,7 @@ def boundaries(spec: Spec, params: Array) -> list[Finding]:
             what = "the sequences' rates differ" if name == "sigma" else what
             found.append((None, f"{name} = 0: {what} no more than by chance."))
 
-    least = spec.covariance.least(own["correlation"][None])[0]
-    hidden = spec.covariance.hidden(own["sigma"])
-    names, whole = np.array(parameters.blocks["correlation"].names), np.abs(own["correlation"]) == 1
-    if hidden.any():
-        found.append(
-            (None, f"With an SD of 0, {listing(names[hidden])} has no meaning, and is set to 0.")
-        )
-    for name, value in (
-        pair for pair, extreme in zip(each("correlation"), whole, strict=True) if extreme
-    ):
-        message = (
-            f"{name} = {value:g}: on its boundary, the two effects vary as one. That is a "
-            "legitimate estimate, and common with few groups; || leaves the correlation out."
-        )
-        found.append((None, message))
-    if not whole.any() and (singular := least < SINGULAR).any():
-        message = (
-            f"The correlations {listing(names[singular])} are singular: on their boundary, one "
-            "effect follows from the others. That is legitimate, and leaves no standard errors."
-        )
-        found.append((None, message))
-
+    found += [(None, note) for note in boundary_notes(spec, params)]
     for name, value in each("lapse"):
         if value == 0:
             found.append((None, f"{name} = 0: on its boundary, the easy trials show no lapses."))

@@ -8,10 +8,7 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from binaryseq.basics import show
-from binaryseq.frames import Bar, column, constant_within, sides
-from binaryseq.sequential.core.spec import Spec
-from binaryseq.series import Trials
+from binaryseq.frames import Bar, column, sides
 from binaryseq.weights import family
 
 
@@ -71,20 +68,3 @@ def implied_groups(bars: Sequence[Bar], frame: pd.DataFrame, order: Any) -> list
             "where the history restarts; name the sequences in groups="
         )
     return bars[inner].grouping
-
-
-def require_nesting(spec: Spec, trials: Trials) -> None:
-    """Refuse random terms that are crossed with the sequences, or that would cut a drift."""
-    for level, (_, codes) in enumerate(trials.levels):
-        name, owner = next(t.name for t in spec.terms if t.level == level), trials.layout.owner
-        if not len(cut := constant_within(codes, owner)[1]):
-            continue
-        where = f"{name} changes within sequence {show(trials.labels[trials.sequence[cut[0]]])}"
-        if len(constant_within(owner, codes)[1]):
-            raise ValueError(
-                f"the random term of {name} is crossed with the sequences: {where}, and recurs in "
-                "others. Only nested terms can be fitted; make it a fixed effect, or join it to "
-                "the sequences' columns with ':'"
-            )
-        if spec.drift:
-            raise ValueError(f"drift=True needs random terms of whole sequences, but {where}")

@@ -23,11 +23,10 @@ from binaryseq.frames import (
     split_bars,
     time_kind,
 )
-from binaryseq.mixed import Lapse
+from binaryseq.latent import Lapse
 from binaryseq.sequential.core.formulas import (
     dependence_keys,
     implied_groups,
-    require_nesting,
     without_dependence,
 )
 from binaryseq.sequential.core.leakage import refuse_outcomes
@@ -35,12 +34,13 @@ from binaryseq.sequential.core.spec import Spec
 from binaryseq.series import (
     Gaps,
     History,
+    LinkName,
     RandomTerm,
     Trials,
     centred,
     labelled,
     learn_coding,
-    nested,
+    on_trials,
     read_sources,
     refuse_repeated_history,
     schemes_of,
@@ -72,11 +72,13 @@ class Options:
     lapse: Lapse
     drift: bool
     start: Opening
+    link: LinkName
 
     def __post_init__(self) -> None:
         if self.intercepts is not None:
             check_option("intercepts", self.intercepts, Intercepts)
         check_option("start", self.start, Opening)
+        check_option("link", self.link, LinkName)
         if not (isinstance(self.lapse, bool | np.bool_) or str(self.lapse) == "asymmetric"):
             raise ValueError(
                 f"lapse must be True, False or 'asymmetric'; got {self.lapse!r}. To fix its rate, "
@@ -181,9 +183,11 @@ def _read(
         about["dependence"], factors = _factors(varying, used, matrix, x)
     trials = trials.including(matrix, offset, factors, sources)
     terms = [RandomTerm.learn(bar, formula, used, keys) for bar, formula, keys in random]
-    about["terms"] = nested(terms, frame, trials)
+    about["terms"] = on_trials(terms, frame, trials)
     about.update(response=str(response.name), coding=coding, covariates=names, gaps=options.gaps)
-    about.update(schemes=schemes, source_codings=codings, drift=bool(options.drift))
+    about.update(
+        schemes=schemes, source_codings=codings, drift=bool(options.drift), link=options.link
+    )
     about["lapse"] = "asymmetric" if isinstance(options.lapse, str) else bool(options.lapse)
     about["spans_constant"] = "Intercept" in names or not needs_intercept(matrix[used])
     trials = Spec.of(trials, frame, None, None, **about).completed(trials, frame)
@@ -224,7 +228,6 @@ def _lead(trials: Trials, schemes: dict[str, WeightScheme], formulas: Sequence[F
 
 def _check(spec: Spec, trials: Trials, options: Options) -> None:
     """Refuse the combinations that no data could fit."""
-    require_nesting(spec, trials)
     refuse_repeated_history(spec, trials)
     if len(spec.effects) > EFFECT_LIMIT:
         raise SizeLimitError(

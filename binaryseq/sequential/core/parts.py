@@ -16,8 +16,8 @@ from binaryseq.basics import (
     listing,
     show,
 )
+from binaryseq.effects import FittedEffects, between_df, components
 from binaryseq.exact import chosen_term, prepare
-from binaryseq.frames import constant_within
 from binaryseq.inference.fitting import (
     Constraint,
     Estimate,
@@ -32,18 +32,19 @@ from binaryseq.inference.fitting import (
     label_keys,
 )
 from binaryseq.inference.testing import HypothesisTest, Request
-from binaryseq.latent import (
-    EachTrial,
-    Latent,
-    Logits,
-    RandomIntercepts,
-    SeriesLikelihood,
-    series_likelihood,
-)
-from binaryseq.mixed import RHO, Laplace, Lapses, Sums, Tree
+from binaryseq.latent import EachTrial, Lapses, Latent, SeriesLikelihood, series_likelihood
+from binaryseq.mixed import RHO, SIGMA_LIMIT, SPREAD_LIMIT, RandomEffects
 from binaryseq.sequential.core.boundaries import boundaries
 from binaryseq.sequential.core.spec import Spec
-from binaryseq.series import Grouping, Predictor, Trials, adaptive_covariate, edge_notes, new_trials
+from binaryseq.series import (
+    Grouping,
+    Level,
+    Predictor,
+    Trials,
+    adaptive_covariate,
+    edge_notes,
+    new_trials,
+)
 
 # The longest memory, in trials, that can be told from a drift.
 DRIFT_MEMORY = 10
@@ -59,58 +60,78 @@ class SequentialParts(Parts[Spec, Trials]):
         return self.spec.predictor(self.data)
 
     @cached_property
-    def grouping(self) -> Grouping:
-        spec, data = self.spec, self.data
-        return Grouping.by_level(data, spec.levels(data)[0], bool(spec.effects) or spec.drift)
+    def _levels(self) -> list[Level]:
+        """The groupings whose trials share something."""
+        return [*self.spec.levels(self.data), *([self.data.own_level] if self.spec.drift else [])]
 
     @cached_property
-    def latent(self) -> Latent:
-        spec, shared = self.spec, self.grouping.shared
-        if shared is not None and not spec.one_intercept:
-            return self.laplace
-        if spec.lapse and shared is None:
-            each = np.arange(len(self.data.x))
-            return Lapses(spec.lapse, Sums(each), each, random=False)
-        if shared is None:
-            return EachTrial()
-        if spec.lapse:
-            return Lapses(spec.lapse, Sums(shared), self.grouping.runs.group, random=True)
-        whole = spec.random or not len(constant_within(shared, self.data.layout.owner)[1])
-        return RandomIntercepts(self.grouping.runs, exchangeable=whole)
+    def grouping(self) -> Grouping:
+        shares = bool(self.spec.effects) or self.spec.drift
+        return Grouping.by_level(self.data, components(self._levels), shares)
+
+    @cached_property
+    def _typical(self) -> Array:
+        return np.array([parameter.typical for parameter in self.predictor.estimated])
 
     @cached_property
     def sizes(self) -> Array:
         """The root mean square of each random effect's column."""
-        typical = self.predictor.at(np.array([p.typical for p in self.predictor.estimated]))
-        (z,) = self.spec.slopes(self.data).columns(typical, self.data.x[None])
-        sizes = np.sqrt(np.square(z[:, self.data.used]).mean(axis=1))
+        z = self.spec.random_design(self.data, self._typical)
+        sizes = np.sqrt(np.square(z).mean(axis=1, where=self.data.used))
         return np.where(sizes > 0, sizes, 1.0)
 
     @cached_property
-    def laplace(self) -> Laplace:
-        """The random effects and drift, in working coordinates. Any such model can use it."""
-        spec, levels, slopes = self.spec, self.spec.levels(self.data), self.spec.slopes(self.data)
-        counts = np.bincount([effect.level for effect in spec.effects], minlength=len(levels))
-        tree = Tree([level.codes for level in levels], counts.tolist())
-        order = self.grouping.runs.group
-        slopes = replace(slopes, factors=slopes.factors * self.data.used / self.sizes[:, None])
-        return Laplace(spec.lapse, tree.units, order, tree, slopes, spec.covariance, spec.drift)
+    def latent(self) -> Latent:
+        spec, base = self.spec, Lapses(self.spec.lapse) if self.spec.lapse else EachTrial()
+        if self.grouping.shared is None:
+            return base
+        terms, sizes = spec.random_terms(self.data), iter(self.sizes)
+        scaled = (replace(t, values=np.array([v / next(sizes) for v in t.values])) for t in terms)
+        limits = [SIGMA_LIMIT if spec.one_intercept else SPREAD_LIMIT] * len(spec.effects)
+        return RandomEffects(
+            base, self.predictor, tuple(scaled), self.grouping.units, limits, spec.drift, spec.nodes
+        )
 
     def scale(self, trim: bool) -> Scaling:
         sizes = np.ones(Parameters(self.latent.blocks).size)
-        if not self.spec.one_intercept:
-            sizes[: len(self.sizes)] = self.sizes
-        return self.predictor.scaling(trim) + Scaling(np.diag(1 / sizes), np.diag(sizes), sizes)
+        sizes[: len(self.sizes)] = self.sizes
+        own = Scaling(np.diag(1 / sizes), np.diag(sizes), sizes)
+        return self.predictor.scaling(trim).reaching(self.predictor.link.reach) + own
 
     def build(self, scaling: Scaling) -> SeriesLikelihood[Latent]:
         predictor = self.predictor.scaled(scaling.outward)
         return series_likelihood(predictor, self.latent, self.data.x[None], self.grouping.reported)
 
-    def logits(self, params: Array) -> Logits:
-        """Give the data at the user's parameters, for `laplace`."""
-        return next(
-            self.likelihood.under(self.laplace, 0.0).logits((self.scaling.inward @ params)[None])
-        )
+    @cached_property
+    def at_modes(self) -> SeriesLikelihood[RandomEffects]:
+        """The likelihood by Laplace's approximation, whose posterior is that at the modes."""
+        assert isinstance(self.latent, RandomEffects)
+        return self.likelihood.under(self.latent.by_laplace, 0.0)
+
+    def fitted_effects(self, params: Array) -> FittedEffects:
+        labels = [level.labels for level in self.spec.levels(self.data)]
+        return FittedEffects.of(self.at_modes, self.scaling, params, labels, self.sizes)
+
+    def with_nodes(self, nodes: int) -> SequentialParts:
+        return type(self)(replace(self.spec, nodes=nodes), self.data, self.frame)
+
+    @property
+    def integration(self) -> str:
+        return self.latent.method if isinstance(self.latent, RandomEffects) else ""
+
+    @cached_property
+    def crossed_df(self) -> Array | None:
+        spec, data, used = self.spec, self.data, self.data.used
+        if any(self.grouping.labels is labels for labels, _ in self._levels):
+            return None
+        df, fixed = np.full(len(self.names), np.inf), self.predictor.at(self._typical)
+        design = fixed.design(data.x[None])[0][:, used]
+        for term in spec.random_terms(data):
+            z = term.columns(fixed, data.x[None], self._typical)[0][:, used]
+            df[: len(design)] = np.minimum(
+                df[: len(design)], between_df(design, z, term.codes[used])
+            )
+        return df
 
     @cached_property
     def adaptive(self) -> str:
@@ -141,6 +162,8 @@ class SequentialParts(Parts[Spec, Trials]):
         keys = label_keys(data.labels, sequences) if named and len(data.labels) > 1 else []
         own = Key("sequences", sequences)
         own = Key(f"values of {terms[0].name}", data.levels[0].codes) if terms else own
+        if self.crossed_df is not None and self.grouping.shared is not None:
+            own = Key("blocks of crossed groups", self.grouping.shared)
         return Observations(*self.grouping.terms, data.position, keys, own)
 
     def clusters(self, groups: Any) -> Independent:
@@ -170,6 +193,8 @@ class SequentialParts(Parts[Spec, Trials]):
         """Refuse, when the model is built, weights that cannot serve it."""
         spec, predictor = self.spec, self.predictor
         predictor.check()
+        if isinstance(self.latent, RandomEffects):
+            self.latent.check()
         if spec.drift and not self.forgets:
             raise ValueError(
                 f"drift=True cannot be told from the long memory of the weights {spec.weights}: "
@@ -209,7 +234,7 @@ class SequentialParts(Parts[Spec, Trials]):
         values = estimate.coefficients(np.eye(len(names)))[0]
         unknown = np.isnan(values) & ~self.scaling.collinear
         if np.isinf(values).any():
-            plain = len(names) == self.predictor.width
+            plain = len(names) == self.predictor.width and spec.link == "logit"
             cure = " fit(penalty='firth') gives finite estimates." * plain
             message = (
                 "Separation: the history or the covariates predict some responses perfectly, so "
@@ -236,6 +261,8 @@ class SequentialParts(Parts[Spec, Trials]):
         return [*findings, *edge_notes(self.parameters, values)]
 
     def linear(self, other: SequentialParts) -> list[Linear]:
+        if self.spec.link != other.spec.link:
+            raise ValueError("the results are not nested: their links differ; use compare()")
         self.spec.require_same_tuning(other.spec)
         own = self.predictor.linear(self.parameters.positions(*self.spec.blocks))
         mine, theirs = self._variations(), other._variations()
@@ -252,7 +279,7 @@ class SequentialParts(Parts[Spec, Trials]):
         groups = [
             hash(pd.factorize(codes[used])[0].tobytes()) for _, codes in spec.levels(self.data)
         ]
-        effects = [f"{effect.name} | {groups[effect.level]}" for effect in spec.effects]
+        effects = [f"{effect.name} | {groups[effect.term]}" for effect in spec.effects]
         pairs = zip(*spec.covariance.pairs, strict=True)
         names = [*effects, *(str(sorted([effects[i], effects[j]])) for i, j in pairs)]
         names += self.names[self.parameters["drift"].start : self.parameters["lapse"].stop]

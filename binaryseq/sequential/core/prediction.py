@@ -6,17 +6,19 @@ from typing import Literal
 import numpy as np
 
 from binaryseq.basics import Array, check_option, show
+from binaryseq.effects import FittedEffects, uncertainty
 from binaryseq.inference import Prediction
 from binaryseq.inference.fitting import Estimate
-from binaryseq.mixed import Normal, observed_logits
-from binaryseq.sequential.core.effects import Shifts, shifts
+from binaryseq.latent import observed_logits
+from binaryseq.mixed import Normal
+from binaryseq.sequential.core.effects import shifts
 from binaryseq.sequential.core.spec import Spec
-from binaryseq.series import Trials
+from binaryseq.series import LINKS, Trials
 
 type Effects = Literal["sequence", "typical"]
 type Scale = Literal["mean", "linear"]
 # From parameters to the effects of the model's own groups, if they are known.
-type Source = Callable[[Array], Shifts | None]
+type Source = Callable[[Array], FittedEffects | None]
 
 
 def logits(
@@ -32,13 +34,6 @@ def logits(
     return Normal(eta + found.mean, found.covariance, design + found.slope), design
 
 
-def uncertainty(estimate: Estimate, slope: Array, variance: Array) -> tuple[Array, Array]:
-    """Add to a variance at given parameters that which they cause: errors, and their df."""
-    share = estimate.linear(slope)[1] ** 2
-    error, df = np.sqrt(share + variance), estimate.least_df(slope)
-    return error, df * np.divide(error**2, share, out=np.ones(len(df)), where=share > 1e-100) ** 2
-
-
 def predictions(
     spec: Spec, data: Trials, fitted: Source, effects: Effects, which: Scale, estimate: Estimate
 ) -> Prediction:
@@ -48,11 +43,12 @@ def predictions(
     (eta, variance, design), plain = logits(spec, data, fitted, effects, params)
     linear = plain.copy()
     linear[:, spec.parameters["tuning"]] = 0.0
-    limit = estimate.linear(linear)[0]
+    link = LINKS[spec.link]
+    limit = estimate.linear(linear, link.reach)[0]
     limit[np.isnan(limit) & ~estimate.loose(plain)] = 0.0  # the tuning parameters make up for it
     eta = np.where(data.known, np.where(np.isfinite(limit), eta, limit), np.nan)
     if spec.lapse and which == "mean":
-        eta, slope, in_rates = observed_logits(eta, params[lapse])
+        eta, slope, in_rates = observed_logits(link, eta, params[lapse])
         design, variance = np.nan_to_num(design * slope[:, None]), variance * slope**2
         design[:, lapse] += np.nan_to_num(in_rates)
     error, df = uncertainty(estimate, design, variance)
@@ -60,4 +56,6 @@ def predictions(
     loose = (estimate.loose(design) | estimate.loose(linear)) & data.known
     gradient = design[rows] if loose.any() else None
     about = data.index, name, gradient, loose[rows]
-    return Prediction(eta[rows], error[rows], *about, df=df[rows])
+    return Prediction(
+        eta[rows], error[rows], *about, df=df[rows], link="logit" if spec.lapse else spec.link
+    )

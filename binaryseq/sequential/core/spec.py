@@ -8,13 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from binaryseq.basics import Array
+from binaryseq.effects import Effect, variance_blocks
 from binaryseq.frames import group_codes
 from binaryseq.inference.fitting import Block, Parameters
-from binaryseq.latent import SIGMA_LIMIT
-from binaryseq.mixed import Covariance, Lapse, Slopes, drift_blocks, lapse_block
+from binaryseq.latent import TRIALS, Lapse, lapse_block
+from binaryseq.mixed import SIGMA_LIMIT, Covariance, Effects, drift_blocks
 from binaryseq.series import (
+    LINKS,
     Covariates,
     Level,
+    LinkName,
     Predictor,
     RandomTerm,
     SeriesSpec,
@@ -27,15 +31,6 @@ class First(Covariates):
     """The mean of the responses with which a sequence that was already running opens."""
 
     block = "start"
-
-
-class Effect(NamedTuple):
-    """A random effect: on what, between which groups, and the scheme of any history in it."""
-
-    name: str
-    grouping: str
-    level: int
-    scheme: str | None
 
 
 class UnitSlopes(NamedTuple):
@@ -61,13 +56,15 @@ class Spec(SeriesSpec):
     lead: int = 0  # the responses of each sequence that a running start takes as given
     unit_slopes: UnitSlopes = field(default_factory=UnitSlopes)
     default: bool = False  # whether the user left the random effects to the design
+    link: LinkName = "logit"
+    nodes: int = 0  # see `RandomEffects`
 
     @cached_property
     def effects(self) -> list[Effect]:
         found = [Effect(n, t.name, t.level, key) for t in self.terms for n, _, key in t.effects]
         found = [Effect("Intercept", "sequence", 0, None)] if self.random else found
         keys, name, columns = self.unit_slopes
-        inner = (effect._replace(level=effect.level + bool(columns)) for effect in found)
+        inner = (effect._replace(term=effect.term + bool(columns)) for effect in found)
         return [*(Effect(key, name, 0, key) for key in keys), *inner]
 
     @property
@@ -77,7 +74,7 @@ class Spec(SeriesSpec):
 
     @property
     def one_intercept(self) -> bool:
-        """Whether that is all that is integrated out, so that quadrature can do it."""
+        """Whether that is all that is integrated out."""
         return [effect.name for effect in self.effects] == ["Intercept"] and not self.drift
 
     @property
@@ -87,9 +84,8 @@ class Spec(SeriesSpec):
 
     @cached_property
     def covariance(self) -> Covariance:
-        runs = ([len(t.effects)] if t.correlated else [1] * len(t.effects) for t in self.terms)
         alone = (1,) * (len(self.unit_slopes.keys) + self.random)
-        return Covariance(alone + tuple(size for run in runs for size in run))
+        return Covariance(alone + tuple(size for term in self.terms for size in term.runs))
 
     @property
     def _first(self) -> bool:
@@ -102,13 +98,12 @@ class Spec(SeriesSpec):
 
     @cached_property
     def parameters(self) -> Parameters:
-        effects, most = self.effects, SIGMA_LIMIT if self.one_intercept else np.inf
-        sigmas = [f"sd({e.name} | {e.grouping})" for e in effects]
-        sigmas = [*sigmas[:-1], "sigma"] if self.random else sigmas
-        pairs = ((effects[i], effects[j]) for i, j in zip(*self.covariance.pairs, strict=True))
-        names = [f"corr({one.name}, {other.name} | {one.grouping})" for one, other in pairs]
-        blocks = self.blocks | {"sigma": Block.named(sigmas, lower=0.0, upper=most)}
-        blocks["correlation"] = Block.named(names, lower=-1.0, upper=1.0)
+        limits = [SIGMA_LIMIT if self.one_intercept else np.inf] * len(self.effects)
+        blocks = self.blocks | variance_blocks(self.effects, self.covariance, limits)
+        if self.random:
+            blocks["sigma"] = Block.named(
+                [*blocks["sigma"].names[:-1], "sigma"], lower=0.0, upper=limits
+            )
         return Parameters(blocks | drift_blocks(self.drift) | {"lapse": lapse_block(self.lapse)})
 
     def completed(self, trials: Trials, frame: pd.DataFrame) -> Trials:
@@ -123,7 +118,7 @@ class Spec(SeriesSpec):
         return replace(trials, known=trials.known & (trials.seen() >= self.lead))
 
     def predictor(self, trials: Trials) -> Predictor:
-        plain, layout = super().predictor(trials), trials.layout
+        plain, layout = replace(super().predictor(trials), link=LINKS[self.link]), trials.layout
         if not self._first:
             return plain
         opening = layout.sums(trials.x * (trials.seen() < self.lead)) / self.lead
@@ -143,11 +138,26 @@ class Spec(SeriesSpec):
         outer = Level(units, codes[trials.own_level.codes])
         return [outer, *own] if self.random or self.terms else [outer]
 
-    def slopes(self, trials: Trials) -> Slopes:
-        ones = np.ones((len(self.unit_slopes.keys) + self.random, len(trials.x)))
-        keys = list(self.schemes)
-        schemes = tuple(keys.index(e.scheme) if e.scheme else None for e in self.effects)
-        return Slopes(ones if trials.slopes is None else np.vstack([ones, trials.slopes]), schemes)
+    def random_terms(self, trials: Trials) -> list[Effects]:
+        """Give the effects of each level, in the user's units."""
+        values = np.ones((len(self.unit_slopes.keys) + self.random, len(trials.x)))
+        values = values if trials.slopes is None else np.vstack([values, trials.slopes])
+        keys, run, found = list(self.schemes), self.covariance.run, []
+        for level, (_, codes) in enumerate(self.levels(trials) if self.effects else ()):
+            own = [j for j, effect in enumerate(self.effects) if effect.term == level]
+            schemes = tuple(
+                keys.index(key) if (key := self.effects[j].scheme) else None for j in own
+            )
+            runs = tuple(np.unique(run[own], return_counts=True)[1].tolist())
+            found.append(Effects(TRIALS, level, codes, values[own], runs, schemes))
+        return found
+
+    def random_design(self, trials: Trials, tuning: Array) -> Array:
+        """Give Z, the (effects, trials) columns of the observed data."""
+        fixed, none = self.predictor(trials).at(tuning), np.empty((0, len(trials.x)))
+        return np.vstack(
+            [none, *(t.columns(fixed, trials.x[None], none)[0] for t in self.random_terms(trials))]
+        )
 
     def state(self) -> dict[str, Any]:
         terms = [term.state() for term in self.terms]

@@ -26,7 +26,7 @@ def _outside(parts: SequentialParts, units: Independent) -> bool:
 
 def varies(parts: SequentialParts, units: Independent, key: str) -> bool:
     """Whether the model has a random slope of this scheme between the units."""
-    outermost = (effect.name for effect in parts.spec.effects if not effect.level)
+    outermost = (effect.name for effect in parts.spec.effects if not effect.term)
     return key in parts.spec.unit_slopes.keys or (not _outside(parts, units) and key in outermost)
 
 

@@ -1,13 +1,15 @@
 """The regression below its public classes: input, parts, policy, prediction and planning."""
 
-from occupancy.regression.core.effects import group_means
+from occupancy.regression.core.effects import UNKNOWN, Departures, Known, lambda_root
 from occupancy.regression.core.inputs import (
     Data,
     Spec,
     as_plain,
     new_histories,
     new_visits,
+    own_rows,
     read_regression,
+    require_few_visits,
 )
 from occupancy.regression.core.parts import RegressionParts
 from occupancy.regression.core.planned import at_size, place_codes, planned_survey
@@ -17,16 +19,17 @@ from occupancy.regression.core.prediction import (
     Values,
     detection_chances,
     detection_values,
+    given_groups,
     given_history,
     linear_values,
     posterior_values,
     seen_sites,
     state_values,
     surely_where,
+    with_effects,
 )
-from occupancy.regression.core.random import refuse_terms
+from occupancy.regression.core.random import Table, Terms, learn_terms
 from occupancy.regression.core.table import (
-    LinkName,
     VisitTable,
     complete,
     site_values,

@@ -1,32 +1,69 @@
-"""What the data say of each group's random intercepts."""
+"""What random effects add to a predictor: a fitted group's own, and otherwise a spread about 0."""
 
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
-from binaryseq.basics import show
-from binaryseq.frames import constant_within, index_state
-from binaryseq.inference.fitting import Estimate
-from occupancy.detection import OF_PSI, Mixed
-from occupancy.regression.core.parts import RegressionParts
-from occupancy.regression.core.random import outermost_first
+import numpy as np
+
+from binaryseq.basics import Array
+from binaryseq.effects import FittedEffects
+from binaryseq.mixed import Normal
+from binaryseq.series import Level
+from occupancy.regression.core.inputs import Spec
+from occupancy.regression.core.random import Groups
 
 
-def group_means(parts: RegressionParts, estimate: Estimate) -> dict[str, Any]:
-    """Give the outermost groups' labels, and their posterior means by name, as plain data."""
-    data, (likelihood, places) = parts.data, parts.natural()
-    assert isinstance(likelihood.latent, Mixed)
-    means = likelihood.latent.means(next(likelihood.logits(estimate.finite[None, places])))
-    outer = data.groups[outermost_first(data.groups)[0]]
-    values: list[dict[str, float]] = [{} for _ in outer.labels]
-    for block, (labels, codes, _) in data.groups.items():
-        name, inner = (
-            "psi:Intercept" if block == OF_PSI else "p:Intercept",
-            len(labels) > len(values),
-        )
-        own = (
-            constant_within(v, codes)[0] for v in (outer.codes, means[block][0, data.visits.places])
-        )
-        for label, top, value in zip(labels, *own, strict=True):
-            values[top][name + f" | {parts.spec.terms[block].name}[{show(label)}]" * inner] = float(
-                value
-            )
-    return {"labels": index_state(outer.labels), "values": values}
+class Known(NamedTuple):
+    """The fitted groups' effects at any parameters. With `by`, only groupings of those columns."""
+
+    at: Callable[[Array], FittedEffects | None]
+    by: Collection[str] | None = None
+
+    def covers(self, grouping: Sequence[str]) -> bool:
+        return self.by is None or set(grouping) <= set(self.by)
+
+
+# For rows that stand for any group.
+UNKNOWN = Known(lambda params: None, ())
+
+
+class Departures(NamedTuple):
+    """The `fitted` groups' part in some rows, and the (effects, rows) columns of all `other`."""
+
+    fitted: Normal
+    other: Array
+
+    @classmethod
+    def of(
+        cls, spec: Spec, block: str, groups: Sequence[Groups], known: Known, params: Array
+    ) -> Departures:
+        """`groups` are the model's, of which those of this block place the rows."""
+        places = [j for j, (name, _) in enumerate(spec.terms.sets) if name == block]
+        own, n = np.array([effect.term for effect in spec.effects]), len(groups[places[0]].codes)
+        z = np.zeros((len(own), n))
+        z[np.isin(own, places)] = np.hstack([groups[j].values for j in places]).T
+        places = [j for j in places if known.covers(spec.terms.sets[j][1][0].grouping)]
+        levels = {
+            j: Level(groups[j].labels, groups[j].codes) for j in places if len(groups[j].labels)
+        }
+        if spec.averaged or not (levels and (fitted := known.at(params))):
+            return cls(Normal(np.zeros(n), np.zeros(n), np.zeros((n, len(params)))), z)
+        found, taken = fitted.known(levels, z, len(params))
+        return cls(found, z * ~taken)
+
+    def spread(self, spec: Spec, params: Array) -> tuple[Array, Array]:
+        """Give each row's SD from the other effects, and its (rows, k) gradient."""
+        root, slopes = lambda_root(spec, params)
+        columns = self.other.T @ root
+        sd = np.linalg.norm(columns, axis=1)
+        gradient = np.zeros((len(sd), len(params)))
+        own = spec.parameters.positions("sigma", "correlation")
+        gradient[:, own] = np.vecdot(self.other.T @ slopes, columns).T / (sd[:, None] + 1e-300)
+        return sd, gradient
+
+
+def lambda_root(spec: Spec, params: Array) -> tuple[Array, Array]:
+    """Give the root of the effects' covariance, and its slopes in the SDs and correlations."""
+    own = (params[None, spec.parameters[name]] for name in ("sigma", "correlation"))
+    (root,), (slopes,), _ = spec.covariance.root(*own)
+    return root, slopes

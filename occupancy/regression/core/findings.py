@@ -15,11 +15,11 @@ from binaryseq.basics import (
     counted,
     listing,
 )
+from binaryseq.effects import boundary_notes
 from binaryseq.inference import Prediction
 from binaryseq.inference.fitting import Estimate, Finding, Parameters, Scaling
-from binaryseq.latent import SIGMA_LIMIT
+from binaryseq.mixed import SIGMA_LIMIT
 from binaryseq.series import edge_notes
-from occupancy.detection import OF_P, OF_PSI
 from occupancy.regression.core.inputs import Data, Spec
 
 
@@ -70,12 +70,13 @@ class Findings:
 
     def _edges(self, values: pd.Series) -> list[Finding]:
         """Name the standard deviations that lie at an end of their range."""
-        own = values.iloc[self.parts.parameters.positions(OF_PSI, OF_P)]
+        own = values.iloc[self.parts.parameters["sigma"]]
         none = (
             "is 0: the groups differ no more than chance would have them. It has no standard error."
         )
         most = "is at its limit: nearly every group is all or nothing, so it may be far larger."
         found: list[Finding] = [(None, f"{name} {none}") for name in own.index[own == 0]]
+        found += [(None, note) for note in boundary_notes(self.parts.spec, self.estimate.finite)]
         return found + [(BoundaryWarning, f"{n} {most}") for n in own.index[own == SIGMA_LIMIT]]
 
     def _unidentified(self, names: pd.Index) -> Finding:

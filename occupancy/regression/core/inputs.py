@@ -1,5 +1,6 @@
 """The input of the occupancy regression, validated once into arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, SizeLimitError
+from binaryseq.effects import Effect, variance_blocks
 from binaryseq.frames import (
     Design,
     column,
@@ -18,19 +20,21 @@ from binaryseq.frames import (
     split_bars,
 )
 from binaryseq.inference.fitting import Block, Parameters
-from binaryseq.latent import SIGMA_LIMIT
+from binaryseq.latent import TRIALS
+from binaryseq.mixed import SIGMA_LIMIT, Covariance
 from binaryseq.series import (
     LINKS,
+    Level,
+    LinkName,
     Predictor,
-    RandomTerm,
     SeriesSpec,
     Trials,
     new_response,
     new_trials,
 )
-from occupancy.detection import OF_P, OF_PSI, Past
-from occupancy.regression.core.random import SiteGroups, learn_terms, require_usable
-from occupancy.regression.core.table import LinkName, VisitTable, site_values
+from occupancy.detection import Past
+from occupancy.regression.core.random import Groups, Table, Terms, learn_terms
+from occupancy.regression.core.table import VisitTable, site_values
 from occupancy.survey import as_detections, read_visits
 
 # The most visits, where each is evaluated at many values of a site's intercepts or abundance.
@@ -52,7 +56,9 @@ class Spec:
     counts: str = ""  # on counts above 1
     past: Past | None = None  # None for a fresh start
     links: tuple[LinkName, LinkName] = ("logit", "logit")  # of psi and of p
-    terms: dict[str, RandomTerm] = field(default_factory=dict)  # by the block of their SDs
+    terms: Terms = field(default_factory=lambda: Terms({}))
+    nodes: int = 0  # see `RandomEffects`
+    averaged: bool = False  # whether fitted groups are predicted as new ones, as 0.2.0 saved them
 
     # What the names of the parameters begin with: those of the sites, and those of the visits.
     symbols = "psi", "p"
@@ -71,12 +77,28 @@ class Spec:
     @property
     def formula(self) -> str:
         """That of the sites' state, with any random term."""
-        return f"{self.detection.formula}{self.random_text(OF_PSI)}"
+        return f"{self.detection.formula}{self.terms.text('state')}"
 
-    def random_text(self, block: str) -> str:
-        """Write a block's random term, if it has one, as it follows the other terms."""
-        term = self.terms.get(block)
-        return f" + ({term.design.formula} | {term.name})" if term else ""
+    @property
+    def block_symbols(self) -> dict[str, str]:
+        """What begins the names of each formula's parameters, by the block of its predictor."""
+        return {n: symbol for n, (symbol, _) in self.regressions.items()} | {
+            TRIALS: self.symbols[1]
+        }
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        return self.terms.effects(self.block_symbols)
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        return self.terms.covariance
+
+    @property
+    def origins(self) -> dict[str, float]:
+        """The values at which random slopes were centred."""
+        terms = ((self.block_symbols[block], t) for block, own in self.terms.sets for t in own)
+        return {f"{symbol}:{n}": value for symbol, t in terms for n, value in t.origins.items()}
 
     @property
     def regressions(self) -> dict[str, tuple[str, Design]]:
@@ -96,11 +118,8 @@ class Spec:
         }
         of_p = f"{self.symbols[1]}:"
         blocks |= {name: block.prefixed(of_p) for name, block in self.detection.blocks.items()}
-        for name, symbol in ((OF_PSI, "psi"), (OF_P, "p")):
-            term = self.terms.get(name)
-            names = [f"{symbol}:sd({e} | {term.name})" for e in term.design.names] if term else []
-            blocks[name] = Block.named(names, lower=0.0, upper=SIGMA_LIMIT)
-        return Parameters(blocks)
+        limits = [SIGMA_LIMIT if e.departs == "Intercept" else np.inf for e in self.effects]
+        return Parameters(blocks | variance_blocks(self.effects, self.covariance, limits))
 
     def predictor(self, visits: Trials) -> Predictor:
         """Build that of p, in the user's units."""
@@ -116,14 +135,14 @@ class Spec:
             "occupancy": self.occupancy.state(),
             "detection": self.detection.state() | {"random": False},  # a field of the format
             "past": self.past and vars(self.past),
-            "terms": {name: term.state() for name, term in self.terms.items()},
+            "terms": self.terms.state(),
         }
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Spec:
         detection = {name: value for name, value in state["detection"].items() if name != "random"}
         parts: dict[str, Any] = {"occupancy": Design.restore(state["occupancy"])}
-        parts["terms"] = {n: RandomTerm.restore(t) for n, t in state.get("terms", {}).items()}
+        parts["terms"] = Terms.restore(state.get("terms", {}))
         past = state.get("past") and Past(**state["past"])
         return rebuilt(cls, state, detection=SeriesSpec.restore(detection), past=past, **parts)
 
@@ -136,7 +155,7 @@ class Data:
     design: Array
     offset: Array
     times: Array | None
-    groups: dict[str, SiteGroups] = field(default_factory=dict)  # those of each random term
+    groups: Sequence[Groups] = ()  # one for each of `Terms.sets`
 
     @property
     def used(self) -> Array:
@@ -144,15 +163,13 @@ class Data:
         return self.visits.layout.sums(self.visits.used)[self.visits.places] > 0
 
     def state(self) -> dict[str, Any]:
-        groups = {
-            name: (index_state(labels), *rest) for name, (labels, *rest) in self.groups.items()
-        }
+        groups = [(block, index_state(labels), *rest) for block, labels, *rest in self.groups]
         return vars(self) | {"visits": self.visits.state(), "groups": groups}
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Data:
-        saved = state.get("groups", {}).items()
-        groups = {name: SiteGroups(restore_index(labels), *rest) for name, (labels, *rest) in saved}
+        saved = state.get("groups", ())
+        groups = [Groups(block, restore_index(labels), *rest) for block, labels, *rest in saved]
         return rebuilt(cls, state, visits=Trials.restore(state["visits"]), groups=groups)
 
 
@@ -167,11 +184,8 @@ def read_regression(
     """Read the formulas of a site's state and of detection; `options` are `VisitTable.read`'s."""
     (text, of_psi), (detection, of_p) = map(split_bars, formulas)
     table = VisitTable.read(text, data, detection, scope, links, **options)
-    if (of_psi or of_p or kind.summed) and len(table.visits.x) > SUMMED_LIMIT:
-        raise SizeLimitError(
-            f"a model with random terms or abundance is limited to {SUMMED_LIMIT:,} visits; got "
-            f"{len(table.visits.x):,}"
-        )
+    if of_psi or of_p or kind.summed:
+        require_few_visits(table.visits)
     variables = site_values(table.by_site.variables, table.visits)
     labels = table.visits.labels
     unknown = missing_rows(variables, len(labels))
@@ -180,14 +194,43 @@ def read_regression(
     visited = table.visits.layout.sums(table.visits.x != 0)[table.visits.places] > 0
     blank = [name for name, values in variables.items() if values.isna().to_numpy()[visited].any()]
     about, visits, times = table.described(unknown, blank, [design[kept]])
-    terms = learn_terms({OF_PSI: of_psi, OF_P: of_p}, table.frame, visits, kept, scope)
-    groups = {name: SiteGroups.of(term, table.frame, visits) for name, term in terms.items()}
-    require_usable(terms, groups, kept)
-    return (
-        kind(occupancy, terms=terms, **about),
-        Data(visits, design, offset, times, groups),
-        table.frame,
-    )
+    tables = single_season(table.frame, visits, visits.used)
+    terms = learn_terms({"state": of_psi, TRIALS: of_p}, tables, table.frame, scope)
+    data = Data(visits, design, offset, times, terms.groups(tables))
+    return kind(occupancy, terms=terms, **about), data, table.frame
+
+
+def require_few_visits(visits: Trials) -> None:
+    if len(visits.x) > SUMMED_LIMIT:
+        raise SizeLimitError(
+            f"a model with random terms or abundance is limited to {SUMMED_LIMIT:,} visits; got "
+            f"{len(visits.x):,}"
+        )
+
+
+def own_rows(frame: pd.DataFrame, sites: Level | None = None, used: Array | None = None) -> Table:
+    """Take a frame's rows as they are. By default they are new, and of no site in particular."""
+
+    def read(names: Sequence[str], role: str) -> pd.DataFrame:
+        return pd.DataFrame({name: column(frame, name, role).array for name in names}, frame.index)
+
+    sites = sites or Level(pd.Index([]), np.full(len(frame), -1))
+    return Table(read, frame.columns, sites, np.zeros(len(frame), bool) if used is None else used)
+
+
+def single_season(frame: pd.DataFrame, visits: Trials, used: Array) -> dict[str, Table]:
+    """Give the rows of psi and of p, where these visits are `used`."""
+
+    def read(names: Sequence[str], role: str) -> pd.DataFrame:
+        values = site_values({name: column(frame, name, role) for name in names}, visits, role)
+        return pd.DataFrame(values, index=visits.labels)
+
+    labels, used = visits.labels, used[visits.position]
+    sites = Level(labels, np.arange(len(labels)))
+    return {
+        "state": Table(read, frame.columns, sites, np.bincount(visits.row_codes, used) > 0),
+        TRIALS: own_rows(frame, Level(labels, visits.row_codes), used),
+    }
 
 
 def new_visits(spec: Spec, frame: pd.DataFrame, history: bool) -> Trials:
@@ -208,7 +251,7 @@ def new_histories(spec: Spec, frame: pd.DataFrame) -> Data:
     frame = frame if len(frame) == len(visits.index) else frame.loc[visits.index]
     columns = {name: column(frame, name, "new data") for name in spec.occupancy.variables}
     sites = pd.DataFrame(site_values(columns, visits), index=visits.labels)
-    groups = {name: SiteGroups.of(term, frame, visits) for name, term in spec.terms.items()}
+    groups = spec.terms.groups(single_season(frame, visits, visits.used))
     return Data(visits, *spec.occupancy.transform(sites), None, groups)
 
 

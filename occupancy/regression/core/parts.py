@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, check_option
+from binaryseq.effects import FittedEffects, between_df, variance_design
 from binaryseq.frames import as_frame
 from binaryseq.inference import Prediction
 from binaryseq.inference.fitting import (
@@ -22,31 +23,28 @@ from binaryseq.inference.fitting import (
     Scaling,
     label_keys,
 )
-from binaryseq.latent import EachSequence, Latent, series_likelihood
-from binaryseq.series import LINKS, Grouping, Level, Predictor, Resized, adaptive_covariate
+from binaryseq.latent import TRIALS, EachSequence, Latent, series_likelihood
+from binaryseq.series import LINKS, Grouping, Predictor, Resized, adaptive_covariate
 from occupancy.detection import (
-    OF_P,
-    OF_PSI,
     Detections,
     Hidden,
-    Intercepts,
     Mixed,
     Occupied,
     at_occupied_sites,
     site_predictor,
 )
+from occupancy.regression.core.effects import UNKNOWN, Known
 from occupancy.regression.core.findings import Findings
 from occupancy.regression.core.inputs import Data, Spec, new_histories
+from occupancy.regression.core.placed import Placed
 from occupancy.regression.core.prediction import (
-    REACH,
     Target,
     detection_chances,
     given_groups,
     given_history,
-    over_intercepts,
     state_values,
+    with_effects,
 )
-from occupancy.regression.core.random import SiteGroups, outermost_first
 from occupancy.regression.core.table import complete
 
 
@@ -64,9 +62,19 @@ class RegressionParts(Parts[Spec, Data]):
     def adaptive(self) -> str:
         return adaptive_covariate(self.spec.detection, self.data.visits)
 
+    @cached_property
+    def site_grouping(self) -> Grouping:
+        """The units of the model without random effects."""
+        return Grouping.by_sequence(self.data.visits, shares=True)
+
+    @cached_property
+    def entries(self) -> dict[str, Array]:
+        """For each block of the sites, the rows of its design in the likelihood's order."""
+        return {"state": self.data.visits.sequence}
+
     def predictors(self, fitted: bool) -> dict[str, Predictor]:
         """Build those of the sites' blocks: for the rows that are `fitted`, or all known ones."""
-        data, order, link = self.data, self.data.visits.sequence, LINKS[self.spec.links[0]]
+        data, order, link = self.data, self.entries["state"], LINKS[self.spec.links[0]]
         used = data.used if fitted else complete(data.design)
         return {"state": site_predictor(data.design[order], data.offset[order], used[order], link)}
 
@@ -75,26 +83,28 @@ class RegressionParts(Parts[Spec, Data]):
         return self.predictors(fitted=True)
 
     @cached_property
+    def placed(self) -> Placed:
+        return Placed(self.spec, self.data, self.site_grouping, self.entries)
+
+    @cached_property
     def grouping(self) -> Grouping:
-        visits, groups = self.data.visits, self.data.groups
-        if not groups:
-            return Grouping.by_sequence(visits, shares=True)
-        labels, codes, _ = groups[outermost_first(groups)[0]]
-        return Grouping.by_level(visits, Level(labels, codes[visits.own_level.codes]), shares=True)
+        if not self.spec.terms:
+            return self.site_grouping
+        return Grouping.by_level(self.data.visits, self.placed.of_visits, shares=True)
 
     @property
     def _order(self) -> list[str]:
         """The blocks as the likelihood has them."""
-        return [*self.predictor.parameters.blocks, OF_P, *self.spec.regressions, OF_PSI]
+        return [*self.predictor.parameters.blocks, "sigma", "correlation", *self.spec.regressions]
+
+    def _with_variances(self, of_p: Scaling, *of_sites: Scaling) -> Scaling:
+        """Join scalings of the regressions with that of the random effects."""
+        sizes = np.r_[self.placed.sizes, np.ones(self.parameters.blocks["correlation"].size)]
+        return self.parameters.scaling(sum(of_sites, of_p + Scaling.diagonal(sizes)), self._order)
 
     def scale(self, trim: bool) -> Scaling:
-        def of(predictor: Predictor) -> Scaling:
-            found = predictor.scaling(trim)
-            return replace(found, reach=found.reach * REACH[predictor.link.name])
-
-        p_sd, psi_sd = (Scaling.identity(self.parameters.blocks[n].size) for n in (OF_P, OF_PSI))
-        both = sum(map(of, self.states.values()), of(self.predictor) + p_sd) + psi_sd
-        return self.parameters.scaling(both, self._order)
+        parts = self.predictor, *self.states.values()
+        return self._with_variances(*(p.scaling(trim).reaching(p.link.reach) for p in parts))
 
     def build(self, scaling: Scaling) -> Detections:
         for block, (symbol, _) in self.spec.regressions.items():
@@ -103,9 +113,12 @@ class RegressionParts(Parts[Spec, Data]):
         return self._assembled(scaling.outward, self.states)
 
     def natural(self) -> tuple[Detections, Array]:
-        """Give the likelihood of all known sites in the user's units, and their places."""
-        places = self.parameters.positions(*self._order)
-        return self._assembled(np.eye(len(places))[:, places], self.predictors(False)), places
+        """Give the likelihood of all known sites with its columns as given, and the map to it."""
+        states = self.predictors(False)
+        scaling = self._with_variances(
+            *(Scaling.identity(p.parameters.size) for p in (self.predictor, *states.values()))
+        )
+        return self._assembled(scaling.outward, states), scaling.inward
 
     def _assembled(self, outward: Array, states: dict[str, Predictor]) -> Detections:
         visits, parameters = self.data.visits, self.parameters
@@ -113,52 +126,84 @@ class RegressionParts(Parts[Spec, Data]):
         predictor, within = at_occupied_sites(visits, self.predictor, self.spec.past, of_p)
         scaled = {name: part.scaled(outward[parameters[name]]) for name, part in states.items()}
         latent = self.hidden(scaled, predictor, within)
+        if self.spec.terms:
+            effects = self.placed.effects, self.grouping.units, self.placed.limits
+            latent = Mixed(latent, predictor, *effects, nodes=self.spec.nodes)
         return series_likelihood(predictor, latent, visits.x[None], self.grouping.reported)
 
     def hidden(self, states: dict[str, Predictor], predictor: Predictor, within: Latent) -> Hidden:
-        """Make the latent part, from that of the visits to an occupied site."""
-        groups, order = self.data.groups, self.data.visits.sequence
+        """Make the state model, from the latent part of the visits to an occupied site."""
         rough = None if self.spec.past is None else EachSequence(predictor.layout)
-        occupied, terms = Occupied(states["state"], within, rough), list[Intercepts]()
-        for name in outermost_first(groups):
-            codes = groups[name].codes[order]
-            number = (
-                pd.factorize(codes)[0] if terms else np.argsort(self.grouping.runs.group)[codes]
-            )
-            terms.append(Intercepts(name, number, groups[name].kinds[order].T))
-        return Mixed.of(occupied, predictor, terms) if terms else occupied
+        return Occupied(states["state"], within, rough)
 
-    def predictions(self, exog: Any, which: Any, estimate: Estimate) -> Prediction:
-        """Predict for the model's own data, or for new rows."""
+    def check(self) -> None:
+        """Refuse, when the model is built, weights or random terms that cannot serve it."""
+        self.predictor.check()
+        if self.spec.terms and self.spec.detections:
+            cast("Mixed", self.likelihood.latent).check()
+
+    def with_nodes(self, nodes: int) -> Self:
+        return type(self)(replace(self.spec, nodes=nodes), self.data, self.frame)
+
+    @property
+    def integration(self) -> str:
+        return cast("Mixed", self.likelihood.latent).method if self.spec.terms else ""
+
+    def fitted_effects(self, params: Array) -> FittedEffects:
+        labels = [groups.labels for groups in self.data.groups]
+        return FittedEffects.of(self.likelihood, self.scaling, params, labels, self.placed.sizes)
+
+    @cached_property
+    def crossed_df(self) -> Array | None:
+        if not (self.spec.terms and self.placed.components.crossed):
+            return None
+        df = np.full(len(self.names), np.inf)
+        for term in self.placed.effects:
+            block = "covariates" if term.predictor == TRIALS else term.predictor
+            part = self.states.get(block, self.predictor)
+            own = between_df(
+                *(v[..., part.used] for v in (part.covariates, term.values, term.codes))
+            )
+            df[self.parameters[block]] = np.minimum(df[self.parameters[block]], own)
+        return df
+
+    def predictions(
+        self, exog: Any, which: Any, estimate: Estimate, known: Known = UNKNOWN
+    ) -> Prediction:
+        """Predict for the model's own data, or for new rows, with the effects that are `known`."""
         check_option("which", which, Target)
         spec, source = self.spec, self.data if exog is None else as_frame(exog)
-        if which == "linear":
-            return state_values(spec, source, estimate).prediction(estimate)
-        if which == "psi":
+        if which in ("psi", "linear"):
             values = state_values(spec, source, estimate)
-            return over_intercepts(spec, OF_PSI, source, values, estimate)
+            return with_effects(
+                spec, "state", source, values, known, estimate, which == "psi"
+            ).prediction(estimate)
         if which == "p":
-            return detection_chances(spec, source, estimate)
+            return detection_chances(spec, source, estimate, known)
         data = source if isinstance(source, Data) else new_histories(spec, source)
         if not spec.terms:
             return given_history(spec, data, estimate)
         return given_groups(spec, data, *type(self)(spec, data).natural(), estimate)
 
+    @property
+    def own_key(self) -> Key | None:
+        """The outermost random groups, for each unit of the model without them."""
+        if not self.spec.terms:
+            return None
+        return Key(self.placed.components.name, self.placed.components.codes)
+
     def observe(self) -> Observations:
         """Describe the sites, in the order of the visits' layout."""
-        visits, groups, (by_visit, labels) = self.data.visits, self.data.groups, self.grouping.terms
-        term, own = np.maximum.reduceat(by_visit, visits.layout.starts), None
-        for name in outermost_first(groups)[:1]:
-            codes = groups[name].codes[visits.sequence]
-            own = Key(f"values of {self.spec.terms[name].name}", codes)
+        visits, (by_visit, labels) = self.data.visits, self.grouping.terms
+        term = np.maximum.reduceat(by_visit, visits.layout.starts)
         keys = label_keys(visits.labels, visits.sequence) if visits.labels.nlevels > 1 else []
-        return Observations(term, labels, visits.layout.owner[visits.position], keys, own)
+        return Observations(term, labels, visits.layout.owner[visits.position], keys, self.own_key)
 
     def clusters(self, groups: Any) -> Independent:
         return self.observations.clusters(self.table(self.data.visits.index), groups)
 
     def unbounded(self, contrast: Array) -> bool:
-        return bool(contrast[self.parameters.positions(OF_PSI, OF_P)].sum() > 0)
+        return bool(contrast[self.parameters["sigma"]].sum() > 0)
 
     def default_null(self) -> Constraint:
         spec, found = self.spec, []
@@ -198,10 +243,7 @@ class RegressionParts(Parts[Spec, Data]):
 
     def copied(self, new: Resized) -> RegressionParts:
         """Give the model for copies of its sites."""
-        data, groups = self.data, {}
-        for name, (_, codes, kinds) in data.groups.items():
-            codes = new.groups(codes)
-            groups[name] = SiteGroups(pd.RangeIndex(codes.max() + 1), codes, kinds[new.source])
+        data, groups = self.data, self.placed.copied(new, {"state": new.source})
         spec = replace(
             self.spec, detection=self.spec.detection.fitting(new.trials), nobs=len(new.source)
         )
@@ -219,7 +261,7 @@ class RegressionParts(Parts[Spec, Data]):
         return np.unique(binary, axis=0, return_inverse=True)[1].ravel()
 
     def linear(self, other: RegressionParts) -> list[Linear]:
-        specs, parameters, groups = (self.spec, other.spec), self.parameters, self.data.groups
+        specs, parameters = (self.spec, other.spec), self.parameters
         if len({spec.past is None for spec in specs if spec.detection.schemes}) > 1:
             raise ValueError("the results are not nested: one starts fresh and the other running")
         if self.spec.links != other.spec.links:
@@ -228,17 +270,8 @@ class RegressionParts(Parts[Spec, Data]):
         found = self.predictor.linear(parameters.positions(*self.predictor.parameters.blocks))
         for block, sites in self.states.items():
             found += sites.linear(parameters.positions(block))
-        for block in (OF_PSI, OF_P):
-            own, theirs = groups.get(block), other.data.groups.get(block)
-            if (
-                own
-                and theirs
-                and not np.array_equal(*(pd.factorize(g.codes)[0] for g in (own, theirs)))
-            ):
-                raise ValueError("the results are not nested: their random terms' groups differ")
-            kinds = own.kinds if own else np.zeros((len(self.data.used), 0))
-            found.append(Linear(parameters.positions(block), kinds))
-        return found
+        own = parameters.positions("sigma", "correlation")
+        return [*found, Linear(own, variance_design(self.placed.variances, other.placed.variances))]
 
     def fingerprint(self) -> list[Array]:
         visits = self.data.visits

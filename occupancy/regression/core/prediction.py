@@ -2,26 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from binaryseq.basics import Array
+from binaryseq.effects import uncertainty
 from binaryseq.inference import Link, Prediction
 from binaryseq.inference.fitting import Estimate
-from binaryseq.latent import Batch, series_likelihood
-from binaryseq.series import ABSENT, LINKS, Trials
-from occupancy.detection import OF_P, Intercepts, Mixed, Occupied, at_occupied_sites, site_predictor
-from occupancy.regression.core.inputs import Data, Spec, new_visits
+from binaryseq.latent import TRIALS, Batch, series_likelihood
+from binaryseq.series import LINKS, Trials
+from occupancy.detection import at_occupied_sites
+from occupancy.regression.core.effects import Departures, Known
+from occupancy.regression.core.inputs import Data, Spec, new_visits, own_rows
 from occupancy.regression.core.table import complete
 
 type Target = Literal["psi", "p", "conditional", "linear"]
 type Rows = Data | pd.DataFrame
 
-# The cloglog comes as near to 1 as the logit does at a third of the distance.
-REACH = {"logit": 1.0, "cloglog": 3.0}
+# The step of the difference that gives a long-run rate's slope in its predictor.
+STEP = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,7 @@ class Values:
     """A predictor at the finite point of an estimate, with its gradient in all the parameters.
 
     One that is not `direct` is the logit of a chance that is worked out from other predictors.
+    `variance` is that from the effects of fitted groups, at given parameters.
     """
 
     value: Array
@@ -36,6 +39,7 @@ class Values:
     index: pd.Index
     link: Link = "logit"
     direct: bool = False
+    variance: Array | None = None
 
     def prediction(self, estimate: Estimate) -> Prediction:
         """Take limits: infinite where the estimate diverges, NaN where it is not determined."""
@@ -44,7 +48,10 @@ class Values:
         if estimate.flat.size and not self.direct:  # a chance may have reached its limit already
             moves = 4 * special.expit(self.value) * special.expit(-self.value)
             gradient = estimate.settled(gradient, moves)
-        limit, error = estimate.linear(gradient, REACH.get(self.link, 1.0))
+        reach = LINKS[self.link].reach if self.link in LINKS else 1.0
+        (limit, error), df = estimate.linear(gradient, reach), estimate.least_df(gradient)
+        if self.variance is not None:
+            error, df = uncertainty(estimate, gradient, self.variance)
         value = np.where(known & ~np.isfinite(limit), limit, self.value)
         return Prediction(
             value,
@@ -52,9 +59,16 @@ class Values:
             self.index,
             gradient=gradient,
             loose=estimate.loose(gradient),
-            df=estimate.least_df(gradient),
+            df=df,
             link=self.link,
+            effect_se=0.0 if self.variance is None else np.sqrt(self.variance),
         )
+
+    def at(self, rows: Array | slice, index: pd.Index | None = None) -> Values:
+        """Keep some rows, which may be given other labels."""
+        variance = None if self.variance is None else self.variance[rows]
+        own = self.value[rows], self.gradient[rows], self.index[rows] if index is None else index
+        return Values(*own, self.link, self.direct, variance)
 
     def as_logits(self) -> Values:
         restated = LINKS[self.link].logits(self.value)
@@ -86,91 +100,132 @@ def detection_values(spec: Spec, visits: Trials, estimate: Estimate) -> Values:
     return Values(value[rows], gradient[rows], visits.index, spec.links[1], direct=True)
 
 
-def _kinds(spec: Spec, block: str, source: Rows, index: pd.Index) -> Array:
-    """Mark the SD of a term for each predicted site or visit."""
-    if not isinstance(source, Data):
-        frame = source if len(source) == len(index) else source.loc[index]
-        return spec.terms[block].design.transform(frame)[0]
-    kinds = source.groups[block].kinds
-    return kinds[source.visits.row_codes] if block == OF_P else kinds
+def departures(
+    spec: Spec, block: str, source: Rows, index: pd.Index, known: Known, params: Array
+) -> Departures:
+    """Give what the random terms of a block add at the rows of a prediction."""
+    if isinstance(source, Data):
+        return Departures.of(spec, block, source.groups, known, params)
+    table = own_rows(source if len(source) == len(index) else source.loc[index])
+    return Departures.of(spec, block, spec.terms.groups({block: table}), known, params)
 
 
-def over_intercepts(
-    spec: Spec, block: str, source: Rows, values: Values, estimate: Estimate
-) -> Prediction:
-    """Average a probability over the random intercept of this block, if there is one."""
-    if block not in spec.terms:
-        return values.prediction(estimate)
-    kinds, where = _kinds(spec, block, source, values.index), spec.parameters[block]
-    sd, link = kinds @ estimate.finite[where], LINKS[values.link]
-    step = 0.5 / np.nanmax(sd, initial=1.0)  # the trapezoid rule is then good to 1e-8
-    sums = np.zeros((4, len(sd)))
+def with_effects(
+    spec: Spec,
+    block: str,
+    source: Rows,
+    values: Values,
+    known: Known,
+    estimate: Estimate,
+    average: bool = True,
+) -> Values:
+    """Add the effects of known groups to a predictor, and `average` its mean over the others."""
+    if block not in spec.terms.by_block:
+        return values
+    found = departures(spec, block, source, values.index, known, estimate.finite)
+    mean, variance, slope = found.fitted
+    values = replace(
+        values, value=values.value + mean, gradient=values.gradient + slope, variance=variance
+    )
+    if not (average and found.other.any()):
+        return values
+    sd, in_params = found.spread(spec, estimate.finite)
+    if values.link == "log":
+        return replace(
+            values,
+            value=values.value + sd**2 / 2,
+            gradient=values.gradient + sd[:, None] * in_params,
+        )
+
+    def at(shift: Array) -> tuple[Array, Array]:
+        logit, slope, _ = LINKS[values.link].logits(values.value + shift)
+        return logit, np.ones((len(logit), 1)) if slope is None else slope[:, None]
+
+    logit, slope, in_sd = _averaged(at, sd)
+    gradient = values.gradient * slope + in_sd * in_params
+    return Values(logit, gradient, values.index, variance=variance * slope[:, 0] ** 2)
+
+
+def _averaged(at: Callable[[Array], tuple[Array, Array]], sd: Array) -> tuple[Array, Array, Array]:
+    """Average a probability over a normal shift of its predictor, by the trapezoid rule.
+
+    ``at(shift)`` gives its logit, and (rows, m) slopes of that, of which the first is in the shift.
+    Returns the same for the average, and the slope in `sd` as a column.
+    """
+    step = 0.5 / np.nanmax(sd, initial=1.0)  # the rule is then good to 1e-8
+    sums: list[Any] = [1e-300, 1e-300, 0.0, 0.0]
     for u in np.arange(-7 // step, 7 // step + 2) * step:
-        restated = link.logits(values.value + sd * u)
-        p, q = special.expit(restated.logit), special.expit(-restated.logit)
-        slope = restated.chain(p * q, 0.0)[0]
-        sums += np.exp(-u * u / 2) * np.array([p, q, slope, slope * u])
-    p, q = sums[:2] + 1e-300
-    slope, in_sd = sums[2:] * (1 / p + 1 / q)
+        logit, slopes = at(sd * u)
+        p, q = special.expit(logit[:, None]), special.expit(-logit[:, None])
+        parts = p, q, p * q * slopes, p * q * slopes[:, :1] * u
+        sums = [total + np.exp(-u * u / 2) * part for total, part in zip(sums, parts, strict=True)]
+    p, q, slopes, in_sd = sums
     # A probability that has underflowed still moves with its predictor.
-    gradient = values.gradient * np.where(np.minimum(p, q) < 1e-250, 1.0, slope)[:, None]
-    gradient[:, where] = kinds * in_sd[:, None]
-    return Values(np.log(p) - np.log(q), gradient, values.index).prediction(estimate)
+    slopes = np.where(np.minimum(p, q) < 1e-250, at(0 * sd)[1], slopes * (1 / p + 1 / q))
+    return (np.log(p) - np.log(q))[:, 0], slopes, in_sd * (1 / p + 1 / q)
 
 
-def detection_chances(spec: Spec, source: Rows, estimate: Estimate) -> Prediction:
+def detection_chances(spec: Spec, source: Rows, estimate: Estimate, known: Known) -> Prediction:
     if isinstance(source, Data):
         visits = source.visits
     else:
         follows = bool(spec.detection.schemes) and spec.past is None and spec.response in source
         visits = new_visits(spec, source, follows)
+    params, index = estimate.finite, visits.index
     if spec.past is None:
         values = detection_values(spec, visits, estimate)
-        return over_intercepts(spec, OF_P, source, values, estimate)
-    kinds = _kinds(spec, OF_P, source, visits.index) if OF_P in spec.terms else None
-    return _long_run(spec, estimate.finite, visits, kinds).prediction(estimate)
+        return with_effects(spec, TRIALS, source, values, known, estimate).prediction(estimate)
+    if TRIALS not in spec.terms.by_block:
+        return Values(*_long_run(spec, params, visits, 0.0), index).prediction(estimate)
+    found = departures(spec, TRIALS, source, index, known, params)
+    (mean, variance, moves), (sd, in_params) = found.fitted, found.spread(spec, params)
+
+    def at(shift: Array) -> tuple[Array, Array]:
+        (logit, gradient), (moved, _) = (
+            _long_run(spec, params, visits, mean + shift + h) for h in (0, STEP)
+        )
+        return logit, np.c_[(moved - logit) / STEP, gradient]
+
+    logit, slopes, in_sd = _averaged(at, sd) if sd.any() else (*at(sd), 0.0)
+    gradient = slopes[:, 1:] + slopes[:, :1] * moves + in_sd * in_params
+    return Values(logit, gradient, index, variance=variance * slopes[:, 0] ** 2).prediction(
+        estimate
+    )
 
 
-def if_occupied(
-    spec: Spec, params: Array, visits: Trials, kinds: Array | None = None
-) -> tuple[Array, Array]:
-    """Give the log-probability of each site's visits if it is occupied, and its gradient.
-
-    With `kinds`, each site has a random intercept of p.
-    """
+def if_occupied(spec: Spec, params: Array, visits: Trials) -> tuple[Array, Array]:
+    """Give the log-probability of each site's visits if it is occupied, and its gradient."""
     predictor, latent = at_occupied_sites(visits, spec.predictor(visits), spec.past)
-    sites, blocks = np.arange(len(visits.lengths)), [*predictor.parameters.blocks]
-    if kinds is not None:
-        sure = site_predictor(np.zeros((len(sites), 0)), np.full(len(sites), -ABSENT), sites >= 0)
-        latent = Mixed.of(Occupied(sure, latent), predictor, [Intercepts(OF_P, sites, kinds.T)])
-        blocks.append(OF_P)
-    likelihood = series_likelihood(predictor, latent, visits.x[None], sites)
-    own, gradient = spec.parameters.positions(*blocks), np.zeros((len(sites), len(params)))
+    sites, own = (
+        np.arange(len(visits.lengths)),
+        spec.parameters.positions(*predictor.parameters.blocks),
+    )
+    likelihood, gradient = (
+        series_likelihood(predictor, latent, visits.x[None], sites),
+        np.zeros((len(sites), len(params))),
+    )
     (value,), (gradient[:, own],) = likelihood.contributions(params[None, own])
     return value, gradient
 
 
-def _long_run(spec: Spec, params: Array, visits: Trials, kinds: Array | None) -> Values:
-    """Give the logit of the steady rate at each visit's covariates: that of a site's only visit."""
+def _long_run(
+    spec: Spec, params: Array, visits: Trials, shift: Array | float
+) -> tuple[Array, Array]:
+    """Give each row's steady rate, that of a site's only visit, as a logit with its gradient."""
     places, none = visits.position, np.empty((0, len(visits.x)))
-    own = [
-        visits.covariates,
-        visits.offset[None],
-        none if visits.factors is None else visits.factors,
-    ]
-    columns = np.vstack([np.vstack(own)[:, places], *([] if kinds is None else [kinds.T])])
+    factors = none if visits.factors is None else visits.factors
+    columns = np.vstack(
+        [visits.offset[places] + shift, visits.covariates[:, places], factors[:, places]]
+    )
     known = visits.known[places] & ~np.isnan(columns).any(axis=0)
     rows, kind = np.unique(np.nan_to_num(columns), axis=1, return_inverse=True)
-    covariates, offset, factors, rest = np.split(rows.T, np.cumsum([*map(len, own)]), axis=1)
-    n, kind, kinds = rows.shape[1], kind.ravel(), None if kinds is None else rest
+    offset, covariates, factors = np.split(rows.T, [1, 1 + len(visits.covariates)], axis=1)
+    n, kind = rows.shape[1], kind.ravel()
     alone = Trials.of(pd.DataFrame(index=range(n)), np.zeros(n), np.arange(n))
     sources = dict.fromkeys(visits.sources, np.zeros(n))
     alone = alone.including(covariates, offset[:, 0], factors if factors.size else None, sources)
-    hit, miss = (
-        if_occupied(spec, params, replace(alone, x=np.full(n, x)), kinds) for x in (0.5, -0.5)
-    )
-    value = np.where(known, (hit[0] - miss[0])[kind], np.nan)
-    return Values(value, (hit[1] - miss[1])[kind], visits.index)
+    hit, miss = (if_occupied(spec, params, replace(alone, x=np.full(n, x))) for x in (0.5, -0.5))
+    return np.where(known, (hit[0] - miss[0])[kind], np.nan), (hit[1] - miss[1])[kind]
 
 
 def seen_sites(visits: Trials) -> Array:
@@ -199,12 +254,12 @@ def surely_where(seen: Array, values: Values, estimate: Estimate) -> Prediction:
 def posterior_values(
     data: Data,
     likelihood: Batch,
-    places: Array,
+    inward: Array,
     read: Callable[[dict[str, Array]], Array],
     estimate: Estimate,
 ) -> Values:
     """`read` a value for each site from its posterior means, and differentiate it numerically."""
-    point = estimate.finite[places]
+    point = inward @ estimate.finite
     sizes = np.ones(len(point))
     sizes[: len(data.visits.covariates)] = np.abs(data.visits.covariates).max(axis=1)
     sizes[likelihood.parameters["state"]] = np.abs(likelihood.latent.sites.covariates).max(axis=1)
@@ -213,14 +268,13 @@ def posterior_values(
     up, down = np.minimum(point + steps, upper), np.maximum(point - steps, lower)
     blocks = (next(likelihood.logits(params[None])) for params in (point, *up, *down))
     value, *moved = (read(likelihood.latent.means(b))[0, data.visits.places] for b in blocks)
-    gradient = np.empty((len(value), len(point)))
-    gradient[:, places] = np.subtract(*np.split(np.array(moved), 2)).T / (up - down).diagonal()
+    gradient = np.subtract(*np.split(np.array(moved), 2)).T / (up - down).diagonal() @ inward
     known = complete(data.design)
     return Values(np.where(known, value, np.nan), gradient, data.visits.labels)
 
 
 def given_groups(
-    spec: Spec, data: Data, likelihood: Batch, places: Array, estimate: Estimate
+    spec: Spec, data: Data, likelihood: Batch, inward: Array, estimate: Estimate
 ) -> Prediction:
     """Give each site's occupancy given its own history, and those of the others in its groups."""
 
@@ -228,7 +282,7 @@ def given_groups(
         return special.logit(np.clip(means["occupied"], 1e-300, 1 - 1e-9))
 
     found, prior = (
-        posterior_values(data, likelihood, places, read, estimate),
+        posterior_values(data, likelihood, inward, read, estimate),
         state_values(spec, data, estimate),
     )
     # Differences cannot follow a psi that has run off to a boundary, but its own predictor can.

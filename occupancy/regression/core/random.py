@@ -1,106 +1,158 @@
-"""Random intercepts of psi and of p: from their formulas to the groups of some sites."""
+"""Random terms in any formula: from the user's columns to groups of sites, seasons or visits."""
 
+from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import Array, listing, show
-from binaryseq.frames import (
-    Bar,
-    Formula,
-    column,
-    constant_within,
-    group_codes,
-    missing_rows,
-    split_bars,
-)
-from binaryseq.series import RandomTerm, Trials
-from occupancy.detection import OF_P, OF_PSI
-from occupancy.regression.core.table import site_values
+from binaryseq.basics import Array, listing
+from binaryseq.effects import Effect
+from binaryseq.frames import Bar, Formula, group_codes, missing_rows
+from binaryseq.latent import TRIALS
+from binaryseq.mixed import Covariance
+from binaryseq.series import Level, RandomTerm, in_levels
 
 
-class SiteGroups(NamedTuple):
-    """A term's groups, and for each site in label order its group and (sites, m) kind of SD."""
+class Table(NamedTuple):
+    """The rows of one formula: sites, the seasons of sites, or the input rows for detection.
 
+    `read` gives some of the user's columns at these rows, for a role. Those that are `used` are in
+    the likelihood.
+    """
+
+    read: Callable[[Sequence[str], str], pd.DataFrame]
+    columns: pd.Index  # all that the user's data have
+    sites: Level
+    used: Array
+
+
+class Groups(NamedTuple):
+    """Those of one grouping in the formula of a `block`, with (rows, effects) `values`.
+
+    A row whose group is not known has the code -1.
+    """
+
+    block: str
     labels: pd.Index
     codes: Array
-    kinds: Array
+    values: Array
+
+
+class Terms:
+    """A model's random terms, by the block of their formula, each in the order of its levels."""
+
+    def __init__(self, by_block: Mapping[str, Sequence[RandomTerm]]) -> None:
+        self.by_block = {block: terms for block, terms in by_block.items() if terms}
+        # For each of the model's `Groups`, its block and the terms that have that grouping.
+        self.sets = [
+            (block, list(own))
+            for block, terms in self.by_block.items()
+            for _, own in groupby(terms, lambda term: term.level)
+        ]
+
+    def __bool__(self) -> bool:
+        return bool(self.sets)
+
+    def effects(self, symbols: Mapping[str, str]) -> list[Effect]:
+        return [
+            Effect(name, term.name, place, None, f"{symbols[block]}:", term.exclusive)
+            for place, (block, terms) in enumerate(self.sets)
+            for term in terms
+            for name, _, _ in term.effects
+        ]
+
+    @property
+    def covariance(self) -> Covariance:
+        return Covariance(tuple(size for _, terms in self.sets for t in terms for size in t.runs))
+
+    def text(self, block: str) -> str:
+        """Write a block's terms as they follow the other terms of its formula."""
+        return "".join(f" + ({t.design.formula} | {t.name})" for t in self.by_block.get(block, ()))
+
+    def groups(self, tables: Mapping[str, Table]) -> list[Groups]:
+        """Place the rows of these tables. A block that has no table gets no rows."""
+        none = pd.Index([]), np.zeros(0, dtype=int), np.zeros((0, 0))
+        return [
+            _groups(b, terms, tables[b]) if b in tables else Groups(b, *none)
+            for b, terms in self.sets
+        ]
+
+    def state(self) -> dict[str, Any]:
+        return {block: [term.state() for term in terms] for block, terms in self.by_block.items()}
 
     @classmethod
-    def of(cls, term: RandomTerm, frame: pd.DataFrame, visits: Trials) -> SiteGroups:
-        role, sites = f"the random term of {term.name}", visits.labels
-        codes, labels = np.arange(len(sites)), sites
-        if term.grouping != ["site"] or "site" in frame:
-            keys = _by_site([column(frame, name, role) for name in term.grouping], visits, role)
-            codes, labels = group_codes([keys[name] for name in term.grouping], role)
-        columns = [column(frame, name, role) for name in term.design.variables]
-        kinds = term.design.transform(_by_site(columns, visits, role))[0]
-        if np.isnan(kinds).any():
-            where = listing(sites[np.isnan(kinds).any(axis=1)])
-            raise ValueError(f"{role}: {listing(term.design.variables)} is missing at site {where}")
-        one_each = np.isin(kinds, (0, 1)).all() and (kinds.sum(axis=1) == 1).all()
-        if not one_each or len(constant_within(kinds.argmax(axis=1), codes)[1]):
-            raise ValueError(
-                f"{role} can only be an intercept, (1 | {term.name}), or one whose SD differs "
-                f"between samples that hold whole groups, (0 + C(sample) | {term.name})"
-            )
-        return cls(labels, codes, kinds)
+    def restore(cls, state: dict[str, Any]) -> Terms:
+        return cls({block: list(map(RandomTerm.restore, terms)) for block, terms in state.items()})
 
 
-def _by_site(columns: list[pd.Series], visits: Trials, role: str) -> pd.DataFrame:
-    values = site_values({part.name: part for part in columns}, visits, role)
-    return pd.DataFrame(values, index=visits.labels)
+def _level(grouping: list[str], table: Table) -> Level:
+    """Read the groups. Without such a column, ``site`` stands for the model's sites."""
+    role, codes = f"the random term of {':'.join(grouping)}", np.full(len(table.used), -1)
+    if grouping == ["site"] and "site" not in table.columns:
+        return table.sites
+    if not (table.used.any() or set(grouping) <= set(table.columns)):
+        return Level(pd.Index([]), codes)  # new rows, which are of no group in particular
+    keys = table.read(grouping, role)
+    if not (known := table.used | keys.notna().all(axis=1).to_numpy()).any():
+        return Level(pd.Index([]), codes)
+    codes[known], labels = group_codes([keys[name][known] for name in grouping], role)
+    return Level(labels, codes)
+
+
+def _values(term: RandomTerm, table: Table) -> Array:
+    role = f"the random term of {term.name}"
+    values = term.factors(rows := table.read(list(term.design.variables), role))
+    if (lacking := np.isnan(values).any(axis=1) & table.used).any():
+        raise ValueError(
+            f"{role}: {listing(term.design.variables)} is missing at {listing(rows.index[lacking])}"
+        )
+    return values
+
+
+def _groups(block: str, terms: list[RandomTerm], table: Table) -> Groups:
+    values = np.hstack([_values(term, table) for term in terms])
+    return Groups(block, *_level(terms[0].grouping, table), values)
 
 
 def learn_terms(
-    bars: dict[str, list[Bar]], frame: pd.DataFrame, visits: Trials, kept: Array, scope: Any
-) -> dict[str, RandomTerm]:
-    """Read the term of each formula, if it has one. Levels are learned from the `kept` sites."""
-    terms = {}
-    for block, (bar, *more) in ((name, own) for name, own in bars.items() if own):
-        if more:
-            names = listing(":".join(part.grouping) for part in (bar, *more))
-            raise ValueError(f"a formula of occupancy takes one random term; got those of {names}")
-        formula = Formula(bar.effects, frame, scope, response=False)
-        used = kept[visits.row_codes] & ~missing_rows(formula.variables, len(frame))
-        terms[block] = RandomTerm.learn(bar, formula, used, {})
-    return terms
-
-
-def outermost_first(groups: dict[str, SiteGroups]) -> list[str]:
-    """Order the terms. Where they share their groups, p's is outside psi's, which costs less."""
-    return sorted(groups, key=lambda name: (len(groups[name].labels), name != OF_P))
-
-
-def require_usable(
-    terms: dict[str, RandomTerm], groups: dict[str, SiteGroups], kept: Array
-) -> None:
-    """Refuse terms that the data cannot estimate, and crossed ones."""
-    for block, term in terms.items():
-        sizes = np.bincount(groups[block].codes[kept])
-        if np.count_nonzero(sizes) < 2:
-            raise ValueError(f"the random term of {term.name} needs two or more groups; it has 1")
-        if block == OF_PSI and sizes.max() == 1:
-            raise ValueError(
-                f"the random term of {term.name} in psi has one site in each group, and a site's "
-                "one state cannot show how its psi varies. Group the sites; for a p that differs "
-                "between sites, put the term in detection="
+    bars: Mapping[str, Sequence[Bar]], tables: Mapping[str, Table], frame: pd.DataFrame, scope: Any
+) -> Terms:
+    """Read the terms of each formula, and refuse those that the data cannot estimate."""
+    found = {}
+    for block, own in bars.items():
+        table, terms, levels = tables[block], [], []
+        for bar in own:
+            role = f"the random term of {':'.join(bar.grouping)}"
+            names = list(Formula(bar.effects, frame, scope, response=False).variables)
+            formula = Formula(
+                bar.effects, table.read(names, role).reset_index(drop=True), scope, response=False
             )
-    if len(terms) == 2:
-        outer, inner = outermost_first(groups)
-        if len(split := constant_within(groups[outer].codes, groups[inner].codes)[1]):
-            one, two = terms[outer].name, terms[inner].name
-            raise ValueError(
-                f"the random terms of {one} and {two} are crossed: {two} "
-                f"{show(groups[inner].labels[split[0]])} occurs with several values of {one}. If "
-                f"each {one} has its own, write {one}:{two}; otherwise make one a fixed effect"
+            used = table.used & ~missing_rows(formula.variables, len(table.used))
+            term, codes = (
+                RandomTerm.learn(bar, formula, used, {}),
+                _level(bar.grouping, table).codes,
             )
+            levels.append(np.unique(codes[table.used], return_inverse=True)[1])
+            _require_estimable(block, term, levels[-1])
+            terms.append(term.told_apart(_values(term, table)[table.used], levels[-1]))
+        found[block] = in_levels(terms, levels)
+    return Terms(found)
 
 
-def refuse_terms(model: str, *formulas: str) -> None:
-    if any(split_bars(formula)[1] for formula in formulas):
+def _require_estimable(block: str, term: RandomTerm, codes: Array) -> None:
+    if not codes.any():
+        raise ValueError(f"the random term of {term.name} needs two or more groups; it has 1")
+    if codes.max() + 1 < len(codes):
+        return
+    if block == TRIALS:
         raise ValueError(
-            f"{model} has no random terms, which only Occupancy can integrate out. To allow for "
-            "groups of sites, name the group first, as in site=['region', 'plot']"
+            f"the random term of {term.name} in detection has one visit in each group, and one "
+            "result cannot show how its chance varies; group the visits"
         )
+    raise ValueError(
+        f"the random term of {term.name} has one site in each group, and a site's one state cannot "
+        "show how its chance varies. Group the sites; for a p that differs between sites, put the "
+        "term in detection="
+    )

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ from binaryseq.frames import (
 )
 from binaryseq.series import (
     Gaps,
+    LinkName,
     SeriesSpec,
     Trials,
     read_sources,
@@ -34,8 +35,6 @@ from binaryseq.series import (
 )
 from occupancy.detection import Start, read_past
 from occupancy.survey import as_detections, counts_note, read_visits, unvisited_note, visit_numbers
-
-type LinkName = Literal["logit", "cloglog"]
 
 
 def site_values(
@@ -60,8 +59,8 @@ def site_values(
             both = listing(values.iloc[[row, example[site[row]]]])
             cause = f"{show(name)} varies within site {show(visits.labels[site[row]])} ({both})"
             raise ValueError(
-                f"{term} is crossed with the sites: {cause}. A group must hold whole sites; make "
-                "what changes between visits a fixed effect"
+                f"{term}: {cause}. In this formula a group must hold whole sites; what changes "
+                "between visits belongs in detection="
                 if term
                 else f"the site covariate {cause}. If these are separate surveys of one place, "
                 f"write site=[{keys}]; if it varies by visit, it belongs in detection="

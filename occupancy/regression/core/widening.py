@@ -9,11 +9,12 @@ import pandas as pd
 
 from binaryseq.basics import Array
 from binaryseq.frames import Bar, Design, Formula
+from binaryseq.latent import TRIALS
 from binaryseq.series import Gaps, RandomTerm, Trials, scatter
 from binaryseq.weights import LastTrial
-from occupancy.detection import OF_P, read_past
+from occupancy.detection import read_past
 from occupancy.regression.core.parts import RegressionParts
-from occupancy.regression.core.random import SiteGroups
+from occupancy.regression.core.random import Groups, Terms
 
 
 def of_sites(text: str, values: dict[str, Any], sites: int) -> Formula:
@@ -73,11 +74,11 @@ def widened(parts: RegressionParts, allowing: Collection[str]) -> RegressionPart
     if "heterogeneity" in allowing:
         bar = Bar("0 + C(sample)" if factor else "1", ["site"], True)
         formula = of_sites(bar.effects, {"sample": sample}, len(sample))
-        spec = replace(
-            spec, terms=spec.terms | {OF_P: RandomTerm.learn(bar, formula, data.used, {})}
+        kinds, visits = np.eye(sample.max() + 1)[sample], data.visits
+        term = RandomTerm.learn(bar, formula, data.used, {}).told_apart(
+            kinds, np.arange(len(sample))
         )
-        own = SiteGroups(
-            data.visits.labels, np.arange(len(sample)), np.eye(sample.max() + 1)[sample]
-        )
-        data = replace(data, groups=data.groups | {OF_P: own})
+        spec = replace(spec, terms=Terms({**spec.terms.by_block, TRIALS: [term]}))
+        own = Groups(TRIALS, visits.labels, visits.row_codes, kinds[visits.row_codes])
+        data = replace(data, groups=[*data.groups, own])
     return RegressionParts(spec, data)

@@ -10,8 +10,8 @@ from statsmodels.tools.numdiff import approx_fprime
 from binaryseq import Cumulative, Exponential, SequentialLogit
 from binaryseq.inference.fitting import likelihood
 from binaryseq.inference.testing import Request, fitted, profiles, stopping
+from binaryseq.mixed import search
 from occupancy import Occupancy, datasets
-from occupancy.detection import Mixed
 from tests.data import trials
 from tests.occupancy.surveys import survey
 
@@ -150,7 +150,7 @@ def test_short_quadrature_rules_lead_to_the_same_mode(monkeypatch):
         return [Occupancy("y ~ x", data, "~ (1 | site)", site="plot").fit().llf for data in surveys]
 
     scouted = heights()
-    monkeypatch.setattr(Mixed, "_modes", lambda self, batch, constraint, starts: starts)
+    monkeypatch.setattr(search, "_modes", lambda batch, scout, constraint, starts: starts)
     assert_allclose(scouted, heights(), rtol=0, atol=1e-5)
 
 
