@@ -456,7 +456,7 @@ class SeriesLikelihood[LatentT: Latent](Likelihood):
         return moments and NullFit(fit, moments)
 
     def penalized(self, constraint: Constraint) -> Fit:
-        if self.k > self.predictor.width or self.predictor.link.name != "logit":
+        if not self.concave or self.predictor.link.name != "logit":
             return super().penalized(constraint)
 
         def add_penalty(part: Logits) -> list[Array]:

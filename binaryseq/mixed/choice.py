@@ -93,6 +93,14 @@ class Design:
         """Whether its groups hold whole units, and are small or have at most so many effects."""
         if any(group_of_units(term, base, self.predictor.layout) is None for term in level):
             return False
+        # A base with columns of its own is integrated in pieces that are whole sequences.
+        owner, codes = (
+            self.predictor.layout.owner,
+            [t.codes for t in level if t.predictor == TRIALS],
+        )
+        expanded = len(base.trial_of_columns(self.predictor.layout)) > len(owner)
+        if expanded and any(len(constant_within(own, owner)[1]) for own in codes):
+            return False
         groups = level[0].count
         small = len(self._of_units(base)) / groups < max(SMALL_GROUPS, SMALL_SHARE * groups)
         return _axes(level) <= (QUADRATURE_AXES if small else even_if_large)

@@ -206,7 +206,7 @@ class RandomEffects(Layer):
     @cached_property
     def _scout(self) -> Self | None:
         quick = self.approximate or self.one_intercept
-        return None if quick else replace(self, widest=SCOUTING / len(self.limits) ** 2)
+        return None if quick else replace(self, nodes=0, widest=SCOUTING / len(self.limits) ** 2)
 
     def search(self, likelihood: Batch, constraint: Constraint, start: Array | None) -> Fit:
         return search.maximum(likelihood, constraint, start, self._scout)

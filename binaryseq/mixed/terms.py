@@ -6,7 +6,7 @@ are the term's *axes*. So the predictor is linear in the entries of Lambda, whic
 derivatives are further columns, whose loadings are 0.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import product
@@ -57,6 +57,8 @@ class Effects:
     runs: tuple[int, ...]  # the sizes of the runs of effects that are correlated
     schemes: tuple[int | None, ...] = ()  # for each effect, any scheme whose history multiplies it
     exclusive: bool = False  # whether a group has just one of the effects, which then share an axis
+    # `Latent.expand`, if the entries are the columns that it gives.
+    expand: Callable[[Predictor], Predictor] | None = None
 
     @property
     def name(self) -> str:
@@ -100,6 +102,8 @@ class Effects:
     def columns(self, predictor: Predictor, x: Array, tuning: Array) -> Array:
         """Give Z for a batch of centred responses: (size or 1, columns, entries)."""
         columns, lagged = list(self.values[:, None, None]), dict[int, Array]()
+        if self.expand and any(scheme is not None for scheme in self.schemes):
+            predictor = self.expand(predictor)
         for effect, term, place, own in self.histories(predictor):
             if place not in lagged and own:
                 values = tuning[:, np.array(own) - predictor.width]
@@ -132,7 +136,10 @@ def on_columns(terms: Sequence[Effects], base: Latent, layout: Layout) -> list[E
     """Give the terms of trials for each column of the design, those of `Latent.expand` included."""
     trials = base.trial_of_columns(layout)
     wider = len(trials) > layout.total
-    return [term.taken(trials) if wider and term.predictor == TRIALS else term for term in terms]
+    return [
+        replace(t.taken(trials), expand=base.expand) if wider and t.predictor == TRIALS else t
+        for t in terms
+    ]
 
 
 def group_of_units(term: Effects, base: Latent, layout: Layout) -> Array | None:

@@ -32,6 +32,11 @@ class Change(NamedTuple):
     step: Array
     start: Array | None = None
 
+    def among(self, kept: Array) -> Change:
+        """Keep to some of the trials."""
+        step = self.step if self.step.shape[1] == 1 else self.step[:, kept]
+        return self._replace(step=step, start=None if self.start is None else self.start[:, kept])
+
     def averaged(self) -> Change:
         start = None if self.start is None else self.start.mean(axis=1, keepdims=True)
         return self._replace(step=self.step.mean(axis=1, keepdims=True), start=start)

@@ -43,7 +43,10 @@ class Residuals:
         """Give the residuals, and their variances."""
         data, rates = self.parts.data, self.params[self.parts.parameters["lapse"]]
         response = response_at(self.parts.predictor.link, eta, 1.0 * (data.x > 0), data.used, rates)
-        return response.residual * data.used, response.weight * data.used
+        return (
+            response.residual * self.parts.plain_trials,
+            response.weight * self.parts.plain_trials,
+        )
 
     @cached_property
     def _fixed(self) -> Predictor:

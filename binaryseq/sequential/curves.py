@@ -115,7 +115,7 @@ def effect_curves(
     for part in designs:
         held |= {name: part.typical[name] for name in partners(part, given)}
     last = np.where(data.seen() > 0, np.roll(data.x, 1), 0.0)
-    known = data.used & ~np.isnan(values)
+    known = parts.plain_trials & ~np.isnan(values)
     shown, near = _matching(parts, held | dict(at))
     shown = shown & known
     trials = np.flatnonzero(shown if shown.any() else known)

@@ -70,7 +70,9 @@ class SequentialDepartures(Departures):
             yield residuals.variation()
         elif units is None and spec.sequences > 1:
             yield Check("variation", note=f"there are fewer than {MIN_UNITS} independent units")
-        if not spec.drift:
+        if parts.unseen.any():
+            yield Check("drift", note="a model with drift cannot sum over missed responses")
+        elif not spec.drift:
             why = "the weights' long memory makes slow swings too"
             yield residuals.drift() if parts.forgets else Check("drift", note=why)
         given = data.given()

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array
+from binaryseq.inference.fitting import totals
 from binaryseq.inference.testing import (
     Fitted,
     GoodnessOfFit,
@@ -56,6 +57,9 @@ def check(likelihood: Batch, fitted: Fitted, lags: int, request: Request) -> Goo
 
     def features(batch: Batch, params: Array) -> Array:
         residuals = batch.residuals(params)
+        if residuals.shape[1] > layout.total:  # a trial after a missed one has one for each state
+            trials = batch.latent.trial_of_columns(layout)
+            residuals = totals(residuals.T, trials).T * batch.predictor.used
         return np.hstack([run_counts(batch.x, layout), autocorrelations(residuals, layout, lags)])
 
     def task(items: range, rng: np.random.Generator) -> Array:

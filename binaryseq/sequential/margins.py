@@ -111,8 +111,11 @@ def marginal_effects(
     (eta, _, total), design = logits(spec, parts.data, fitted, "sequence", params)
     # Units vary in their own averages. That is counted apart, so their effects follow the fit.
     units = source.fitted.units if at == "overall" else None
+    changes = list(unit_changes(parts, params, design[used]))
+    if parts.unseen.any():
+        changes = [change.among(parts.plain_trials[used]) for change in changes]
+        used = parts.plain_trials
     eta, gradient, design = eta[used], (design if units is None else total)[used], design[used]
-    changes = list(unit_changes(parts, params, design))
     known = fitted(params) if (spec.terms or spec.unit_slopes.keys) and at == "overall" else None
     if at == "mean":
         eta, gradient = eta.mean(keepdims=True), gradient.mean(axis=0, keepdims=True)

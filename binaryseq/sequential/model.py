@@ -66,7 +66,8 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         Let the intercept wander slowly within each sequence, as a latent AR(1).
     start : {"fresh", "running"}
         "running" is for a process that was under way before the first trial, as in a panel. The
-        first response is then taken as given, and the random intercept depends on it.
+        first response is then taken as given, and the random intercept depends on it and on the
+        covariates (Wooldridge 2005). Missed responses are summed over.
     link : {"logit", "probit", "cloglog"}
         The function of P(1) that is linear in the terms.
 
@@ -143,9 +144,9 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
             with ``b`` or a key of `weights` for the dependence.
         data : DataFrame
             A row for each trial, in pandas or polars.
-        weights, groups, intercepts, order, gaps, success, dependence, lapse, drift, start : any
+        weights, groups, intercepts, order, gaps, success, dependence : any
             As for the class. They may name columns.
-        link : str
+        lapse, drift, start, link : optional
             As for the class.
         eval_env : int or EvalEnvironment, optional
             Where to look up names that are not columns; by default in the caller.

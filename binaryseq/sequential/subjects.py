@@ -24,7 +24,13 @@ from binaryseq.inference.testing import (
     rejects,
     resamples_for,
 )
-from binaryseq.sequential.core import RoughPolicy, SequentialParts, SequentialPolicy, UnitSlopes
+from binaryseq.sequential.core import (
+    RoughPolicy,
+    SequentialParts,
+    SequentialPolicy,
+    UnitSlopes,
+    estimable,
+)
 
 type Adjustment = Literal["holm", "bh", "fdr_bh", None]
 
@@ -57,6 +63,8 @@ def _alone(parts: SequentialParts, sequences: Array) -> SequentialParts:
     spec = parts.spec.fitting(
         data, dependence=None, terms=(), unit_slopes=UnitSlopes(), random=random
     )
+    if not estimable(spec.start_terms, data.sequences):
+        spec = replace(spec, start_terms=())
     alone = SequentialParts(spec, data)
     alone.adaptive = parts.adaptive  # one short staircase may not show it
     return alone

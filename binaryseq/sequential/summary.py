@@ -81,6 +81,8 @@ def model_text(spec: Spec) -> str:
     parts += ["lapses"] if spec.lapse else []
     parts += ["an intercept that drifts as an AR(1)"] if spec.drift else []
     parts += ["each sequence's opening taken as given"] if spec.lead else []
+    if spec.has_first and spec.start_terms:
+        parts += ["intercepts that depend on the covariates' initial values and later means"]
     text = (
         f"We analysed {data} with a sequential logistic model (Fidler and de Jonge 1983), with "
         f"{', '.join(parts[:-1])} and {parts[-1]}."
@@ -116,10 +118,14 @@ def _model_notes(spec: Spec) -> Iterator[str]:
         )
     if spec.lead:
         opening = "response" if spec.lead == 1 else f"{spec.lead} responses"
-        first = (
-            " 'first' is the effect of that on its intercept."
-            * spec.parameters.blocks["start"].size
-        )
+        first = " 'first' is the effect of that on its intercept." if spec.has_first else ""
         yield f"Running start: each sequence is taken as given for its first {opening}.{first}"
+    if spec.has_first and spec.start_terms:
+        yield (
+            "The intercept also depends on each changing covariate's initial() value and its "
+            "mean() over the later trials, both centred (Wooldridge 2005)."
+        )
+    if spec.start_note:
+        yield spec.start_note
     if spec.drift:
         yield "The drift is an AR(1): 'drift' is its SD, and 'rho' its correlation between trials."

@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 
 from binaryseq.basics import Array, listing
+from binaryseq.latent import state_responses
 from binaryseq.series import Trials
 from binaryseq.weights import (
     REACH,
@@ -46,7 +47,7 @@ class Past:
     @property
     def results(self) -> Array:
         """(states, depth): the centred result that each bit of a state stands for."""
-        return (np.arange(2**self.depth)[:, None] >> np.arange(self.depth) & 1) - 0.5
+        return state_responses(self.depth)
 
     def earlier(self, level: float) -> Array:
         """Fill in REACH visits before the first, for a fading memory, oldest first."""

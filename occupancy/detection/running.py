@@ -11,7 +11,20 @@ from functools import cached_property
 import numpy as np
 
 from binaryseq.basics import Array, SizeLimitError
-from binaryseq.latent import EachSequence, Latent, Logits, Marginal, Own, sequence_sums, signatures
+from binaryseq.latent import (
+    STATE_LIMIT,
+    Cells,
+    Chain,
+    EachSequence,
+    Latent,
+    Logits,
+    Marginal,
+    Own,
+    sequence_sums,
+    signatures,
+    state_fillings,
+    steady_state,
+)
 from binaryseq.series import (
     ABSENT,
     Covariates,
@@ -23,11 +36,7 @@ from binaryseq.series import (
     curvature,
 )
 from binaryseq.weights import REACH
-from occupancy.detection.chain import Cells, Chain, steady_state
 from occupancy.detection.past import Past
-
-# Visits times states, in one data set.
-STATE_LIMIT = 40_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,15 +83,13 @@ class Unseen(Latent):
         ranking = np.argsort(members, kind="stable")
         members, opens = members[ranking], ranking < len(layout.starts)
         cells = Cells(owner[members], members, doubtful[members] & ~opens)
-        places = np.arange(depth)
-        turned = sum((states[:, None] >> i & 1) << (places - 1 - i) % depth for i in range(depth))
 
         means = layout.sums(np.where(used, known, 0.0)) / np.maximum(layout.sums(used), 1)
         rows = np.where(np.isnan(known), means[:, owner], known)
-        tiled = np.tile(np.where(opens, means[:, cells.site], rows[:, members]), len(states))
+        tiled = np.tile(np.where(opens, means[:, cells.chain], rows[:, members]), len(states))
         covariates = np.hstack([predictor.covariates, tiled[:-1]])
         offset = np.r_[np.where(doubtful, ABSENT, predictor.offset), tiled[-1]]
-        fillings = np.asarray(turned)[:, count[members] % depth]
+        fillings = state_fillings(depth, count[members])
         return cls(past, longer, place, bit, cells, fillings, rows, Covariates(covariates, offset))
 
     def select(self, predictor: Predictor, sequences: Array, trials: Array) -> Unseen:
@@ -112,7 +119,7 @@ class Unseen(Latent):
         return replace(predictor, terms=(self.fixed, *self._widened(predictor)), used=every)
 
     def trial_of_columns(self, layout: Layout) -> Array:
-        return np.r_[np.arange(layout.total), np.tile(self.cells.visit, len(self.fillings))]
+        return np.r_[np.arange(layout.total), np.tile(self.cells.trial, len(self.fillings))]
 
     def _by_state(self, values: Array) -> Array:
         return values.reshape(*values.shape[:-1], *self.fillings.shape)
@@ -122,7 +129,7 @@ class Unseen(Latent):
         n, cells = len(self.place), self.cells
         arrays = design[..., :n], eta[:, :n], y * (np.asarray(self.fixed.offset)[:n] > ABSENT)
         value, score, sure = sequence_sums(predictor.layout, predictor.link, *arrays)
-        by_cell = y[:, None, cells.visit] * cells.seen
+        by_cell = y[:, None, cells.trial] * cells.seen
         restated, columns = predictor.link.logits(eta[:, n:]), design[..., n:]
         by_state = self._by_state(restated.columns(columns)), self._by_state(restated.logit)
         chain = Chain(cells, *by_state, by_cell)
@@ -210,7 +217,7 @@ class _Widened(History):
             values = lagged(self._on(unseen.layout), self._filled(x)).take(unseen.place, axis=-1)
             if not self.span:
                 values += self.distant(lagged)
-        cells = unseen.fillings * (source is None) * self.layout.total + unseen.cells.visit
+        cells = unseen.fillings * (source is None) * self.layout.total + unseen.cells.trial
         columns = np.concatenate([np.arange(self.layout.total), cells.ravel()])
         return values.reshape(*values.shape[:-2], -1).take(columns, axis=-1)
 

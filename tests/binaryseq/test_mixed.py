@@ -121,7 +121,7 @@ def test_the_likelihood_is_laplaces(name):
 def test_derivatives(name):
     model = build(name)
     params = point(model).to_numpy()
-    each = approx_fprime(params, model.loglikeobs, centered=True)
+    each = np.atleast_2d(approx_fprime(params, model.loglikeobs, centered=True))
     assert_allclose(model.score_obs(params), each, atol=2e-5)
     hessian = approx_fprime(params, model.score, centered=True)
     assert_allclose(model.hessian(params), hessian, atol=5e-3, rtol=1e-3)

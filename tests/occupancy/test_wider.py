@@ -171,16 +171,15 @@ def test_heterogeneity_with_weights_is_the_running_model_averaged_over_offsets()
     assert_allclose(model.loglikeobs(params), np.log(by_site), atol=1e-6)
 
 
-def test_the_pieces_of_a_large_survey_add_up():
+def test_the_pieces_of_a_large_survey_add_up(monkeypatch):
+    monkeypatch.setattr("binaryseq.mixed.quadrature.BLOCK", 4000)
     data = draw(plots=600, regions=60, sd_psi=1.0, missing=0.3).dropna()
     for name in ("psi and cameras", "cameras, running"):
         params = point(whole := MODELS[name](data))
         halves = [MODELS[name](part) for _, part in data.groupby(data["region"] // 30)]
         likelihood = whole.parts.likelihood
-        assert (
-            len(list(likelihood.latent.integrate(next(likelihood.logits(params.to_numpy()[None])))))
-            > 1
-        )
+        logits = next(likelihood.logits(params.to_numpy()[None]))
+        assert len(list(likelihood.latent.integrate(logits))) > 1
         assert_allclose(whole.hessian(params), sum(m.hessian(params) for m in halves), atol=2e-3)
         assert_allclose(
             whole.loglikeobs(params), np.hstack([m.loglikeobs(params) for m in halves]), atol=1e-5

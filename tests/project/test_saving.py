@@ -40,6 +40,19 @@ def test_prediction_in_a_new_process(tmp_path):
     assert_allclose(list(map(json.loads, lines.splitlines())), expected)
 
 
+# The stored 1.4354401 has its release's error of quadrature. Rules of 25 and 41 nodes give this.
+MORE_EXACT = {("format4", "groups"): {"p:sd(C(area)[0] | site)": 1.4354377}}
+
+
+@pytest.mark.parametrize("nodes", [25, 41])
+def test_more_nodes_find_the_same_one_of_two_modes(nodes):
+    res = load_pickle(ROOT / "tests" / "saved" / "format4" / "groups.pickle")
+    again = res.model.fit(nodes=nodes)
+    assert again.llf == pytest.approx(res.llf, abs=1e-6)
+    for name, value in MORE_EXACT["format4", "groups"].items():
+        assert again.params[name] == pytest.approx(value, abs=1e-7)
+
+
 @pytest.mark.parametrize(
     "path",
     sorted((ROOT / "tests" / "saved").glob("format*/*.pickle")),
@@ -53,7 +66,9 @@ def test_files_of_every_format_still_open(path):
     for name, values in facts(res, pd.DataFrame(expected["new"])).items():
         assert_allclose(values, expected[name], rtol=1e-9)
     if not path.stem.endswith("_without_data"):
-        assert_allclose(res.fit().params, expected["params"], atol=1e-6)
+        wanted = dict(zip(res.params.index, expected["params"], strict=True))
+        wanted |= MORE_EXACT.get((path.parent.name, path.stem), {})
+        assert_allclose(res.fit().params, list(wanted.values()), atol=1e-6)
     else:
         assert f"{res.llf:.3f}" in str(res.summary())
 

@@ -125,7 +125,7 @@ class Likelihood(ABC):
         """Maximise with Firth's penalty."""
         raise ValueError(
             "penalty='firth' is for SequentialLogit only, and needs the logit link, a common "
-            "intercept and weights without parameters"
+            "intercept and weights without parameters, and with start='running' no missed responses"
         )
 
     def sections(self, null: Constraint) -> Iterable[tuple[Likelihood, Array]]:

@@ -16,6 +16,7 @@ from binaryseq.frames import (
     as_frame,
     column,
     covariate_matrix,
+    level_codes,
     missing_rows,
     needs_intercept,
     placed_rows,
@@ -30,6 +31,7 @@ from binaryseq.sequential.core.formulas import (
     without_dependence,
 )
 from binaryseq.sequential.core.leakage import refuse_outcomes
+from binaryseq.sequential.core.panels import MissedRule, estimable, start_terms
 from binaryseq.sequential.core.spec import Spec
 from binaryseq.series import (
     Gaps,
@@ -43,6 +45,7 @@ from binaryseq.series import (
     on_trials,
     read_sources,
     refuse_repeated_history,
+    scatter,
     schemes_of,
 )
 from binaryseq.weights import Binder, WeightScheme, read_weights, span_of
@@ -166,7 +169,8 @@ def _read(
         raise ValueError("no trial has both a response and all of its covariates")
     if options.start == "running":
         about["lead"] = lead = _lead(trials, schemes, formulas)
-        used &= trials.seen()[trials.position] >= lead
+        about["missed"] = rule = MissedRule.of(schemes.values(), bool(options.drift))
+        used &= rule.modelled(trials, lead)[trials.position]
         if not used.any():
             raise ValueError(
                 f"start='running' takes the first {counted(lead, 'response')} of each sequence as "
@@ -176,6 +180,9 @@ def _read(
     if isinstance(covariates, Formula):
         about["design"], matrix, offset = Design.learn(covariates, used)
         names = about["design"].names
+        if options.start == "running":
+            opening = rule.opening(trials, lead)[trials.position]
+            _build_opening(about["design"], covariates, used, opening, matrix, offset)
     else:
         (matrix, names, about["added_intercept"]), offset = covariates, np.zeros(n)
     factors = None
@@ -194,6 +201,8 @@ def _read(
     about["random"] = options.intercepts != "common" and trials.sequences > 1 and not terms
     about["default"] = options.intercepts is None and not terms
     spec = Spec.of(trials, frame, options.groups, options.order, **about)
+    if spec.has_first:
+        spec = _with_start_terms(spec, trials, frame, options.order)
     _check(spec, trials, options)
     if spec.keys["order"] is False:
         times = column(frame, options.order, "order")
@@ -224,6 +233,47 @@ def _lead(trials: Trials, schemes: dict[str, WeightScheme], formulas: Sequence[F
     spans = zip(map(span_of, schemes.values()), memories, strict=True)
     lags = (k for formula in formulas for _, k in formula.lagged.values())
     return max([1, *lags, *(span or min(round(memory()), most) for span, memory in spans)])
+
+
+def _build_opening(
+    design: Design, formula: Formula, used: Array, opening: Array, matrix: Array, offset: Array
+) -> None:
+    """Fill in the opening rows that have a level of their own, as the first wave of a factor has.
+
+    Any other level stands in for it, since only the other covariates are wanted.
+    """
+    rows = opening & np.isnan(matrix).any(axis=1) & ~missing_rows(formula.variables, len(used))
+    if design.unrepeatable or not rows.any():
+        return
+    variables = dict(formula.variables)
+    for name, about in design.variables.items():
+        if about["levels"] is not None:
+            values = variables[name]
+            variables[name] = values.where(level_codes(values, about) >= 0, values[used].iloc[0])
+    built = design.rows(variables, design.familiar(variables, rows), formula.index, False)
+    matrix[rows], offset[rows] = (part[rows] for part in built)
+
+
+def _with_start_terms(spec: Spec, trials: Trials, frame: pd.DataFrame, order: Any) -> Spec:
+    """Let the intercept depend on the covariates, except those of ``lag()``.
+
+    A lagged covariate repeats the present one's terms, or else holds the responses themselves.
+    """
+    design, layout = spec.design, trials.layout
+    lagged = [design.uses(name) for name in design.lagged] if design else []
+    columns = [j for j in range(len(spec.covariates)) if not any(own[j] for own in lagged)]
+    waves = np.arange(layout.total) - layout.starts[layout.owner]
+    if order is not None:
+        codes = pd.factorize(column(frame, order, "order"))[0]
+        waves = scatter(codes, trials.position, layout.total)
+    terms = start_terms(trials, spec.missed.opening(trials, spec.lead), spec.lead, columns, waves)
+    if terms and not estimable(terms, spec.sequences):
+        note = (
+            "There are too few sequences for the intercept to depend on the covariates' initial "
+            "values and means. If they are short, the covariates' effects may be biased."
+        )
+        return replace(spec, start_note=note)
+    return replace(spec, start_terms=terms)
 
 
 def _check(spec: Spec, trials: Trials, options: Options) -> None:

@@ -1,5 +1,6 @@
 """The sequential model, put together from a predictor, a grouping and a latent part."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -32,9 +33,17 @@ from binaryseq.inference.fitting import (
     label_keys,
 )
 from binaryseq.inference.testing import HypothesisTest, Request
-from binaryseq.latent import EachTrial, Lapses, Latent, SeriesLikelihood, series_likelihood
-from binaryseq.mixed import RHO, SIGMA_LIMIT, SPREAD_LIMIT, RandomEffects
+from binaryseq.latent import (
+    Latent,
+    Missed,
+    MissedByTrial,
+    SeriesLikelihood,
+    count_within,
+    series_likelihood,
+)
+from binaryseq.mixed import RHO, SIGMA_LIMIT, SPREAD_LIMIT, RandomEffects, rescaled
 from binaryseq.sequential.core.boundaries import boundaries
+from binaryseq.sequential.core.panels import PanelEffects
 from binaryseq.sequential.core.spec import Spec
 from binaryseq.series import (
     Grouping,
@@ -81,25 +90,44 @@ class SequentialParts(Parts[Spec, Trials]):
         return np.where(sizes > 0, sizes, 1.0)
 
     @cached_property
+    def unseen(self) -> Array:
+        """The missed trials that the likelihood sums over."""
+        return self.spec.missed.unseen(self.data, self.spec.lead, self.data.used)
+
+    @cached_property
+    def plain_trials(self) -> Array:
+        """The trials that summaries given the history use: those whose recent one was seen."""
+        data, used = self.data, self.data.used
+        if not self.unseen.any():
+            return used
+        plain = used & (count_within(self.unseen, data.layout, self.spec.missed.run) == 0)
+        return plain if plain.any() else used
+
+    @cached_property
+    def _base(self) -> Latent:
+        kind = MissedByTrial if self.grouping.shared is None else Missed
+        return self.spec.base(self.data, self.data.used, kind)
+
+    @cached_property
     def latent(self) -> Latent:
-        spec, base = self.spec, Lapses(self.spec.lapse) if self.spec.lapse else EachTrial()
+        spec, base = self.spec, self._base
         if self.grouping.shared is None:
             return base
-        terms, sizes = spec.random_terms(self.data), iter(self.sizes)
-        scaled = (replace(t, values=np.array([v / next(sizes) for v in t.values])) for t in terms)
+        scaled = rescaled(spec.random_terms(self.data), self.sizes)
         limits = [SIGMA_LIMIT if spec.one_intercept else SPREAD_LIMIT] * len(spec.effects)
-        return RandomEffects(
-            base, self.predictor, tuple(scaled), self.grouping.units, limits, spec.drift, spec.nodes
+        return (PanelEffects if isinstance(base, Missed) else RandomEffects)(
+            base, self.predictor, scaled, self.grouping.units, limits, spec.drift, spec.nodes
         )
 
     def scale(self, trim: bool) -> Scaling:
         sizes = np.ones(Parameters(self.latent.blocks).size)
         sizes[: len(self.sizes)] = self.sizes
-        own = Scaling(np.diag(1 / sizes), np.diag(sizes), sizes)
+        own = Scaling.diagonal(sizes)
         return self.predictor.scaling(trim).reaching(self.predictor.link.reach) + own
 
     def build(self, scaling: Scaling) -> SeriesLikelihood[Latent]:
-        predictor = self.predictor.scaled(scaling.outward)
+        with_unseen = replace(self.predictor, used=self.data.used | self.unseen)
+        predictor = replace(with_unseen.scaled(scaling.outward), used=self.data.used)
         return series_likelihood(predictor, self.latent, self.data.x[None], self.grouping.reported)
 
     @cached_property
@@ -193,6 +221,8 @@ class SequentialParts(Parts[Spec, Trials]):
         """Refuse, when the model is built, weights that cannot serve it."""
         spec, predictor = self.spec, self.predictor
         predictor.check()
+        if isinstance(self._base, Missed):
+            self._base.check()
         if isinstance(self.latent, RandomEffects):
             self.latent.check()
         if spec.drift and not self.forgets:
@@ -222,19 +252,20 @@ class SequentialParts(Parts[Spec, Trials]):
     def findings(self, estimate: Estimate) -> list[Finding]:
         data, spec, names = self.data, self.spec, np.array(self.names)
         findings: list[Finding] = [(None, spec.skipped)] * bool(spec.skipped)
-        skipped = ((data.x != 0) & ~data.known & (data.seen() >= spec.lead if spec.lead else True))[
-            data.position
-        ]
+        modelled = spec.missed.modelled(data, spec.lead) if spec.lead else True
+        skipped = ((data.x != 0) & ~data.known & modelled)[data.position]
         if skipped.any():
             message = (
                 f"A missing covariate leaves {counted(int(skipped.sum()), 'trial')} out of the "
                 f"likelihood, though not out of the history: row {listing(data.index[skipped])}."
             )
             findings.append((MissingDataWarning, message))
+        findings += self._missed_findings() if spec.missed.run and spec.missing else []
         values = estimate.coefficients(np.eye(len(names)))[0]
         unknown = np.isnan(values) & ~self.scaling.collinear
         if np.isinf(values).any():
             plain = len(names) == self.predictor.width and spec.link == "logit"
+            plain &= not self.unseen.any()
             cure = " fit(penalty='firth') gives finite estimates." * plain
             message = (
                 "Separation: the history or the covariates predict some responses perfectly, so "
@@ -259,6 +290,40 @@ class SequentialParts(Parts[Spec, Trials]):
             )
             findings.append((None, message))
         return [*findings, *edge_notes(self.parameters, values)]
+
+    def _missed_findings(self) -> Iterator[Finding]:
+        """Say what a running start made of the missed responses."""
+        data, spec, rule, unseen = self.data, self.spec, self.spec.missed, self.unseen
+        seen, later = data.x != 0, rule.later(data, spec.lead)
+        if count := int((seen & ~later & (data.seen() >= spec.lead)).sum()):
+            message = (
+                f"An opening lasts until {rule.run} responses in a row are seen, which leaves "
+                f"{counted(count, 'more trial')} out of the likelihood."
+            )
+            yield None, message
+        if count := int((seen & later & ~rule.modelled(data, spec.lead)).sum()):
+            limit = (
+                "With drift, a missed response cannot be summed over, so it ends its sequence"
+                if spec.drift
+                else f"With these weights only {rule.depth} missed responses can be summed over, "
+                "so the next one ends its sequence"
+            )
+            yield MissingDataWarning, f"{limit}. That leaves out {counted(count, 'trial')}."
+        if not unseen.any():
+            return
+        yield None, f"The likelihood sums over {counted(int(unseen.sum()), 'missed response')}."
+        if count_within(unseen, data.layout, rule.reach)[data.used].max() > rule.depth:
+            message = (
+                f"That is exact for the last {rule.depth} in each history. Older ones are taken to "
+                "repeat those, which can bias the dependence if they still have much weight."
+            )
+            yield None, message
+        if (count := int((unseen & ~data.known).sum())) and np.ptp(data.given(), axis=1).any():
+            message = (
+                f"The covariates of {counted(count, 'missed trial')} are imputed from their "
+                "sequence and wave. That is approximate for those that change unpredictably."
+            )
+            yield None, message
 
     def linear(self, other: SequentialParts) -> list[Linear]:
         if self.spec.link != other.spec.link:

@@ -9,7 +9,7 @@ from binaryseq.basics import Array, check_option, show
 from binaryseq.effects import FittedEffects, uncertainty
 from binaryseq.inference import Prediction
 from binaryseq.inference.fitting import Estimate
-from binaryseq.latent import observed_logits
+from binaryseq.latent import TRIALS, Missed, observed_logits, series_likelihood
 from binaryseq.mixed import Normal
 from binaryseq.sequential.core.effects import shifts
 from binaryseq.sequential.core.spec import Spec
@@ -22,16 +22,43 @@ type Source = Callable[[Array], FittedEffects | None]
 
 
 def logits(
-    spec: Spec, data: Trials, fitted: Source, effects: Effects, params: Array
+    spec: Spec,
+    data: Trials,
+    fitted: Source,
+    effects: Effects,
+    params: Array,
+    missed: Missed | None = None,
 ) -> tuple[Normal, Array]:
-    """Give each trial's logit before any lapses; also its slopes were there no random effects."""
+    """Give each trial's logit before any lapses; also its slopes were there no random effects.
+
+    Missed responses are neutral in the history, unless it is to average over them as `missed` does.
+    """
     check_option("effects", effects, Effects)
     eta, design = spec.logits(data, spec.parameters, params)
+    if missed:
+        none = Normal(np.zeros(len(eta)), np.zeros(len(eta)), np.zeros(design.shape))
+        eta, _, design = _averaged(spec, data, missed, params, none)
     if effects == "typical" or not params[spec.parameters.positions("sigma", "drift")].any():
         return Normal(eta, np.zeros(len(eta)), design), design
     # The effects are uncertain themselves, and move when the parameters do.
     found = shifts(spec, data, params, eta, design, fitted(params) if spec.effects else None)
+    if missed:
+        return _averaged(spec, data, missed, params, found), design
     return Normal(eta + found.mean, found.covariance, design + found.slope), design
+
+
+def _averaged(spec: Spec, data: Trials, missed: Missed, params: Array, shift: Normal) -> Normal:
+    """Give `Missed.forecasts`, with the random effects' `shift` of each trial."""
+    own, lapse = spec.parameters.positions(*spec.blocks), spec.parameters["lapse"]
+    likelihood = series_likelihood(spec.predictor(data), missed, data.x[None], data.position)
+    given = next(likelihood.logits(np.r_[params[own], params[lapse]][None]))
+    design = shift.slope[missed.columns].T
+    design[own] += given.design[0]
+    given = given._replace(design=design[None]).shifted({TRIALS: shift.mean[missed.columns]})
+    (eta,), (slopes,) = missed.forecasts(given)
+    slopes, in_rates = np.split(slopes, [len(params)])
+    slopes[lapse] += in_rates
+    return Normal(eta, shift.covariance, slopes.T)
 
 
 def predictions(
@@ -40,7 +67,9 @@ def predictions(
     """Predict each trial of `data`. For the "linear" predictor, that is before any lapses."""
     check_option("which", which, Scale)
     params, lapse = estimate.finite, spec.parameters["lapse"]
-    (eta, variance, design), plain = logits(spec, data, fitted, effects, params)
+    base = spec.base(data, data.known)
+    missed = base if isinstance(base, Missed) else None
+    (eta, variance, design), plain = logits(spec, data, fitted, effects, params, missed)
     linear = plain.copy()
     linear[:, spec.parameters["tuning"]] = 0.0
     link = LINKS[spec.link]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +12,9 @@ from binaryseq.basics import Array
 from binaryseq.effects import Effect, variance_blocks
 from binaryseq.frames import group_codes
 from binaryseq.inference.fitting import Block, Parameters
-from binaryseq.latent import TRIALS, Lapse, lapse_block
+from binaryseq.latent import TRIALS, EachTrial, Lapse, Lapses, Missed, count_within, lapse_block
 from binaryseq.mixed import SIGMA_LIMIT, Covariance, Effects, drift_blocks
+from binaryseq.sequential.core.panels import MissedRule, StartTerm, imputed, start_columns
 from binaryseq.series import (
     LINKS,
     Covariates,
@@ -28,7 +29,7 @@ from binaryseq.series import (
 
 
 class First(Covariates):
-    """The mean of the responses with which a sequence that was already running opens."""
+    """What the intercept of a sequence that was already running depends on: `start_columns`."""
 
     block = "start"
 
@@ -58,6 +59,9 @@ class Spec(SeriesSpec):
     default: bool = False  # whether the user left the random effects to the design
     link: LinkName = "logit"
     nodes: int = 0  # see `RandomEffects`
+    missed: MissedRule = field(default_factory=MissedRule)
+    start_terms: Sequence[StartTerm] = ()
+    start_note: str = ""  # why any such terms were left out
 
     @cached_property
     def effects(self) -> list[Effect]:
@@ -88,13 +92,17 @@ class Spec(SeriesSpec):
         return Covariance(alone + tuple(size for term in self.terms for size in term.runs))
 
     @property
-    def _first(self) -> bool:
+    def has_first(self) -> bool:
+        """Whether there is a random intercept that depends on the opening."""
         return bool(self.lead) and any(effect.name == "Intercept" for effect in self.effects)
 
     @property
     def blocks(self) -> dict[str, Block]:
         *coefficients, tuning = super().blocks.items()
-        return dict([*coefficients, ("start", Block.named(["first"] * self._first)), tuning])
+        names = ["first", *(f"{t.kind}({self.covariates[t.column]})" for t in self.start_terms)]
+        return dict(
+            [*coefficients, ("start", Block.named(names if self.has_first else [])), tuning]
+        )
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -107,22 +115,49 @@ class Spec(SeriesSpec):
         return Parameters(blocks | drift_blocks(self.drift) | {"lapse": lapse_block(self.lapse)})
 
     def completed(self, trials: Trials, frame: pd.DataFrame) -> Trials:
-        return with_terms(self._after_opening(trials), self.terms, frame)
+        trials = with_terms(self._after_opening(trials), self.terms, frame)
+        if trials.slopes is None or not self.missed.depth:
+            return trials
+        unknown = self.missed.unseen(trials, self.lead, trials.known) & ~trials.known
+        return replace(trials, slopes=imputed(trials.slopes, trials.layout, trials.known, unknown))
 
     def typical(self, trials: Trials) -> Trials:
         return self._after_opening(trials) if trials.x.any() else trials
 
     def _after_opening(self, trials: Trials) -> Trials:
+        """Leave the opening out of the likelihood; impute what it and missed trials lack."""
         if not self.lead:
             return trials
-        return replace(trials, known=trials.known & (trials.seen() >= self.lead))
+        rule, known = self.missed, trials.known & self.missed.modelled(trials, self.lead)
+        if not trials.known.all():
+            needed = rule.opening(trials, self.lead) | rule.unseen(trials, self.lead, known)
+            fill = partial(
+                imputed, layout=trials.layout, known=trials.known, wanted=needed & ~trials.known
+            )
+            covariates, offset = fill(trials.covariates), fill(trials.offset[None])[0]
+            factors = None if trials.factors is None else fill(trials.factors)
+            trials = replace(trials, covariates=covariates, offset=offset, factors=factors)
+        return replace(trials, known=known)
+
+    def base(
+        self, trials: Trials, wanted: Array, kind: type[Missed] = Missed
+    ) -> EachTrial | Lapses | Missed:
+        """Give the latent part without random effects, for the likelihood of `wanted` trials."""
+        base, rule = Lapses(self.lapse) if self.lapse else EachTrial(), self.missed
+        if not (unseen := rule.unseen(trials, self.lead, wanted)).any():
+            return base
+        unseen |= wanted & (trials.x == 0)  # the last trial of a forecast
+        most = count_within(unseen, trials.layout, rule.reach)[wanted | unseen].max()
+        depth = int(np.clip(most, 1, rule.depth))
+        return kind(base, trials.layout, trials.used, unseen, rule.reach, depth)
 
     def predictor(self, trials: Trials) -> Predictor:
         plain, layout = replace(super().predictor(trials), link=LINKS[self.link]), trials.layout
-        if not self._first:
+        if not self.has_first:
             return plain
-        opening = layout.sums(trials.x * (trials.seen() < self.lead)) / self.lead
-        return replace(plain, terms=(*plain.terms, First(opening[None, layout.owner])))
+        opening = self.missed.opening(trials, self.lead)
+        columns = start_columns(trials, opening, self.lead, self.start_terms)
+        return replace(plain, terms=(*plain.terms, First(columns[:, layout.owner])))
 
     def levels(self, trials: Trials) -> Sequence[Level]:
         """Give the groupings of the effects. Without terms, that is the sequences."""
@@ -161,10 +196,15 @@ class Spec(SeriesSpec):
 
     def state(self) -> dict[str, Any]:
         terms = [term.state() for term in self.terms]
-        return super().state() | {"terms": terms, "unit_slopes": tuple(self.unit_slopes)}
+        panel = {"missed": tuple(self.missed), "start_terms": [*map(tuple, self.start_terms)]}
+        return super().state() | {"terms": terms, "unit_slopes": tuple(self.unit_slopes)} | panel
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Spec:
         terms = [RandomTerm.restore(term) for term in state.get("terms", ())]
         slopes = UnitSlopes(*state.get("unit_slopes", ()))
-        return super().restore(state | {"terms": terms, "unit_slopes": slopes})
+        panel = {
+            "missed": MissedRule(*state.get("missed", ())),
+            "start_terms": [StartTerm(*term) for term in state.get("start_terms", ())],
+        }
+        return super().restore(state | {"terms": terms, "unit_slopes": slopes} | panel)

@@ -1,9 +1,13 @@
-"""Summing a site's unseen visits out of its likelihood, forwards and then backwards.
+"""Summing unseen responses out of a likelihood, by the forward-backward recursion (Rabiner 1989).
 
-Bit i of a state is the result of the i-th latest unseen visit. A site's visits are cut into
-stretches within which the state is constant. The first stretch opens with a draw from the steady
-state, and each later one with a missed visit. Arrays are (size, [k,] states, cells or stretches),
-with the stretches in `Cells.order`.
+Bit i of a state is the i-th latest unseen response. A *chain* of trials is cut into stretches
+within which the state is constant. Each stretch opens with a missed trial, except that the first
+may open with a draw from the steady state. With P the transitions at a stretch's opening, and f
+the chance in each state of the responses that were seen in it,
+
+    alpha[j] = (alpha[j - 1] P[j]) * f[j],    L = sum(alpha[last]).
+
+Arrays are (size, [k,] states, cells or stretches), with the stretches in `Cells.order`.
 """
 
 import math
@@ -18,17 +22,36 @@ from binaryseq.frames import members_of
 from binaryseq.inference.fitting import inverted
 from binaryseq.series import LOGIT
 
-# The logit of an unseen visit is held within this, so that every state stays possible.
+# The logit of an unseen response is held within this, so that every state stays possible.
 CERTAIN = 40.0
+# Trials times states, in one data set.
+STATE_LIMIT = 40_000_000
+
+
+def state_responses(depth: int) -> Array:
+    """Give the (states, depth) centred response that each bit of a state stands for."""
+    return (np.arange(2**depth)[:, None] >> np.arange(depth) & 1) - 0.5
+
+
+def state_fillings(depth: int, count: Array) -> Array:
+    """Find each state's filling at trials that follow `count` unseen ones, as (states, trials).
+
+    Filling f writes bit ``j % depth`` of f at the j-th unseen trial. The latest unseen trials then
+    have a bit each, and older ones repeat them, so one history for each filling serves all trials.
+    """
+    states, places = np.arange(2**depth)[:, None], np.arange(depth)
+    turned = sum((states >> i & 1) << (places - 1 - i) % depth for i in range(depth))
+    return np.asarray(turned)[:, count % depth]
 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """The visits whose history is in doubt, in order, with a head before each stretch of them."""
+    """The trials whose history is in doubt, in order, with a head before each stretch of them."""
 
-    site: Array  # for each cell
-    visit: Array  # that of a site's first head is the site's first
-    seen: Array  # which cells are visits that were made; the others are heads
+    chain: Array  # for each cell
+    trial: Array
+    seen: Array  # which cells have a response; the others are heads
+    steady: bool = True  # whether a chain's first head is the steady state, or a missed trial
 
     @cached_property
     def heads(self) -> Array:
@@ -36,16 +59,16 @@ class Cells:
 
     @cached_property
     def firsts(self) -> Array:
-        """Each site's first stretch."""
-        return np.flatnonzero(np.diff(self.site[self.heads], prepend=-1))
+        """Each chain's first stretch."""
+        return np.flatnonzero(np.diff(self.chain[self.heads], prepend=-1))
 
     @cached_property
     def _ranks(self) -> list[Array]:
-        return members_of(np.arange(len(self.heads)) - self.firsts[self.site[self.heads]])
+        return members_of(np.arange(len(self.heads)) - self.firsts[self.chain[self.heads]])
 
     @cached_property
     def order(self) -> Array:
-        """The sites' first stretches, then their second ones, and so on."""
+        """The chains' first stretches, then their second ones, and so on."""
         return np.concatenate(self._ranks)
 
     @cached_property
@@ -75,7 +98,7 @@ def _ahead(values: Array) -> tuple[Array, Array]:
 
 
 def steady_state(eta: Array) -> tuple[Array, Array]:
-    """Give the steady state of each site, and the (size, sites, states, states) inverse behind it.
+    """Give each chain's steady state, and the (size, chains, states, states) inverse behind it.
 
     With P the transitions and c any constant, ``pi (I - P + c) = c``. The diagonal is summed from
     the rest of its row and c is of its size, so that a chain which hardly moves loses no digits.
@@ -103,14 +126,15 @@ def _outer(left: Array, right: Array, weights: Array) -> Array:
 
 
 class Chain:
-    """The log-likelihood `value` of each site's cells if it is occupied, and its `slopes`."""
+    """The log-likelihood `value` of each chain's cells, and its `slopes`."""
 
     def __init__(self, cells: Cells, design: Array, eta: Array, y: Array) -> None:
         self.cells, self.design, heads = cells, design, cells.heads
         order, opens = cells.order, heads[cells.order]
         values, residual, variance = LOGIT.trials(eta, y)
+        self.logs = values * cells.seen
         self.residual, self.variance = residual * cells.seen, variance * cells.seen
-        logs = np.add.reduceat(values * cells.seen, heads, axis=-1).take(order, axis=-1)
+        logs = np.add.reduceat(self.logs, heads, axis=-1).take(order, axis=-1)
         top = logs.max(axis=1)
         self.fit = np.exp(np.maximum(logs - top[:, None], -100.0))
         scores = np.add.reduceat(design * self.residual[:, None], heads, axis=-1)
@@ -125,10 +149,12 @@ class Chain:
             p, q = self.p[..., at], self.q[..., at]
             if rank:
                 before, slope = end.take(earlier, axis=-1), end_slope.take(earlier, axis=-1)
-            else:
+            elif cells.steady:
                 before, self.inverse = steady_state(opening_eta[..., at])
+            else:  # nothing depends on the state yet, so any chances will do
+                before, slope = np.full(p.shape, 1 / p.shape[1]), np.zeros((1, 1, 1, 1))
             shift = (before * p * q)[:, None] * self.opening[..., at]
-            if rank:
+            if rank or not cells.steady:
                 after = _pushed(before * q, before * p)
                 after_slope = _pushed(slope * q[:, None] - shift, slope * p[:, None] + shift)
             else:
@@ -146,8 +172,28 @@ class Chain:
         lasts = cells.place[np.append(cells.firsts[1:], len(heads)) - 1]
         self.slopes = end_slope.take(lasts, axis=-1).sum(axis=2)
 
+    def filtered(self) -> tuple[Array, Array]:
+        """Give the states' chances at each cell from the earlier cells alone, and their slopes."""
+        cells, stretch = self.cells, np.cumsum(~self.cells.seen) - 1
+
+        def earlier(values: Array) -> Array:
+            sums = np.cumsum(values, axis=-1) - values
+            return sums - sums[..., cells.heads[stretch]]
+
+        def opening(before: Array, after: Array) -> Array:
+            at = cells.place[stretch]
+            return np.where(cells.seen, after[..., at], before[..., at])
+
+        logs, prior = earlier(self.logs), opening(self.before, self.after)
+        fit = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -100.0))
+        fit /= (prior * fit).sum(axis=1, keepdims=True)
+        slopes = prior[:, None] * earlier(self.design * self.residual[:, None])
+        slopes = (slopes + opening(self.before_slope, self.after_slope)) * fit[:, None]
+        chances = prior * fit
+        return chances, slopes - chances[:, None] * slopes.sum(axis=2, keepdims=True)
+
     def weighed(self, weights: Array) -> tuple[Array, Array]:
-        """Sum minus the sites' Hessians with these weights; also give each cell's residual."""
+        """Sum minus the chains' Hessians with these weights; also give each cell's residual."""
         cells = self.cells
         opens, firsts = cells.heads[cells.order], cells.steps[0][0]
         # The slope of the likelihood in each state's chance after a head, and in a hit at it.
@@ -156,11 +202,13 @@ class Chain:
             miss, hit = _ahead(worth[..., at])
             worth[..., earlier] *= self.q[..., at] * miss + self.p[..., at] * hit
             gain[..., at] = hit - miss
-        lasting = self.inverse @ worth[..., firsts].swapaxes(1, 2)[..., None]
-        miss, hit = _ahead(lasting[..., 0].swapaxes(1, 2))
+        lasting = worth[..., firsts]
+        if cells.steady:
+            lasting = (self.inverse @ lasting.swapaxes(1, 2)[..., None])[..., 0].swapaxes(1, 2)
+        miss, hit = _ahead(lasting)
         gain[..., firsts] = hit - miss
 
-        by_stretch = weights.take(cells.site[opens], axis=-1)[:, None]
+        by_stretch = weights.take(cells.chain[opens], axis=-1)[:, None]
         worth *= by_stretch
         gain *= by_stretch * self.p * self.q
         posterior = worth * self.after
