@@ -229,10 +229,13 @@ class Design:
                 wanted[rows] &= labels.isin(about.categories).to_numpy()
         return wanted
 
-    def transform(self, frame: pd.DataFrame, earlier: Earlier | None = None) -> tuple[Array, Array]:
+    def transform(
+        self, frame: pd.DataFrame, earlier: Earlier | None = None, given: Array | None = None
+    ) -> tuple[Array, Array]:
         """Build the matrix and offset for new rows. A row with a missing value is all NaN.
 
-        Without `earlier`, a lagged column is read under its own name.
+        Without `earlier`, a lagged column is read under its own name. The `given` rows get no
+        prediction, and so may have any level.
         """
         if self.unrepeatable:
             raise ValueError(
@@ -246,8 +249,34 @@ class Design:
         lacking = dict[str, Array]()
         if earlier:
             variables, lacking = shifted(variables, lagged, earlier, self.typical)
-        matrix, offset = self.rows(variables, ~missing_rows(variables, len(frame)), frame.index)
+        given = np.zeros(len(frame), dtype=bool) if given is None else given
+        wanted = ~missing_rows(variables, len(frame)) & ~given
+        matrix, offset = self.rows(variables, wanted, frame.index)
+        self.build_given(variables, given, frame.index, matrix, offset)
         return self.filled(variables, lacking, matrix), offset
+
+    def build_given(
+        self,
+        variables: dict[str, pd.Series],
+        given: Array,
+        index: pd.Index,
+        matrix: Array,
+        offset: Array,
+    ) -> None:
+        """Fill in rows that may have a level of their own, as the opening wave of a panel has.
+
+        The first level stands in for it, since only the other covariates are wanted.
+        """
+        rows = given & np.isnan(matrix).any(axis=1) & ~missing_rows(variables, len(index))
+        if self.unrepeatable or not rows.any():
+            return
+        variables = dict(variables)
+        for name, about in self.variables.items():
+            if about["levels"] is not None:
+                codes = np.maximum(level_codes(variables[name], about), 0)
+                variables[name] = pd.Series(pd.Index(about["levels"])[codes], index)
+        built = self.rows(variables, self.familiar(variables, rows), index, False)
+        matrix[rows], offset[rows] = (part[rows] for part in built)
 
     @property
     def typical(self) -> dict[str, Any]:

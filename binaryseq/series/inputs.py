@@ -104,11 +104,14 @@ def new_trials(
     keep, _ = placed_rows(frame, x == 0, **keys)
     x, groups, order, frame = (rows_of(p, keep, frame.index) for p in (x, *keys.values(), frame))
     trials = Trials.of(frame, x, groups, order, spec.gaps)
+    given = spec.given(trials)[trials.position]
     if spec.design is None:
         matrix, offset = matrix[keep], np.zeros(len(frame))
     else:
-        matrix, offset = spec.design.transform(frame, trials.earlier)
-    factors = spec.dependence.transform(frame, trials.earlier)[0] if spec.dependence else None
+        matrix, offset = spec.design.transform(frame, trials.earlier, given)
+    factors = (
+        spec.dependence.transform(frame, trials.earlier, given)[0] if spec.dependence else None
+    )
     trials = trials.including(matrix, offset, factors, {k: v[keep] for k, v in sources.items()})
     return spec.typical(trials) if typical else spec.completed(trials, frame)
 

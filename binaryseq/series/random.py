@@ -88,11 +88,13 @@ class RandomTerm:
         role = f"the random term of {self.name}"
         return trials.level(*group_codes([column(frame, n, role) for n in self.grouping], role))
 
-    def factors(self, frame: pd.DataFrame, trials: Trials | None = None) -> Array:
+    def factors(
+        self, frame: pd.DataFrame, trials: Trials | None = None, given: Array | None = None
+    ) -> Array:
         """Give each row's (rows, effects), which are NaN where a covariate is missing."""
         keys = {key for _, _, key in self.effects if key}
         frame = frame.assign(**dict.fromkeys(keys | set(map(family, keys)), 1.0))
-        matrix = self.design.transform(frame, trials.earlier if trials else None)[0]
+        matrix = self.design.transform(frame, trials.earlier if trials else None, given)[0]
         return np.column_stack([matrix[:, j] - self.origins.get(n, 0) for n, j, _ in self.effects])
 
     def state(self) -> dict[str, Any]:
@@ -136,14 +138,16 @@ def on_trials(terms: Sequence[RandomTerm], frame: pd.DataFrame, trials: Trials) 
     return in_levels(terms, [level.codes for level in levels])
 
 
-def with_terms(trials: Trials, terms: Sequence[RandomTerm], frame: pd.DataFrame) -> Trials:
-    """Add the levels and factors of these terms."""
+def with_terms(
+    trials: Trials, terms: Sequence[RandomTerm], frame: pd.DataFrame, given: Array
+) -> Trials:
+    """Add the levels and factors of these terms. The `given` rows may have any level."""
     if not terms:
         return trials
     firsts = {term.level: term for term in reversed(terms)}
     levels = tuple(firsts[level].groups(frame, trials) for level in sorted(firsts))
     factors = scatter(
-        np.hstack([t.factors(frame, trials) for t in terms]), trials.position, len(trials.x)
+        np.hstack([t.factors(frame, trials, given) for t in terms]), trials.position, len(trials.x)
     )
     known = trials.known & ~np.isnan(factors).any(axis=1)
     return replace(

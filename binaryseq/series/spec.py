@@ -76,6 +76,10 @@ class SeriesSpec:
         blocks = {"covariates": Block.named(self.covariates, terms or ()), "dependence": dependence}
         return blocks | {"tuning": Block.named(names, lower=lower, upper=upper)}
 
+    def given(self, trials: Trials) -> Array:
+        """Mark the trials that the model takes as given, and does not predict."""
+        return np.zeros(len(trials.x), dtype=bool)
+
     def completed(self, trials: Trials, frame: pd.DataFrame) -> Trials:
         """Add to new `trials` whatever else the model reads from their `frame`."""
         return trials

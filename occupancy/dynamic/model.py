@@ -79,7 +79,7 @@ class DynamicOccupancy(VisitModel[DynamicParts, DynamicResults]):
         detection_offset: Any = None,
         eval_env: Any = None,
     ) -> None:
-        given = (formula, colonization, extinction, detection), data, site, season
+        formulas = formula, colonization, extinction, detection
         options: dict[str, Any] = {
             "links": (link, detection_link),
             "offsets": (offset, detection_offset),
@@ -90,6 +90,7 @@ class DynamicOccupancy(VisitModel[DynamicParts, DynamicResults]):
             "start": start,
             "gaps": gaps,
         }
-        found = inputs.read(*given, caller_scope(eval_env), order=order, **options, **history)
+        scope = caller_scope(eval_env)
+        found = inputs.read(formulas, data, site, season, scope, order=order, **options, **history)
         super().__init__(DynamicParts(*found))
         self.parts.check()

@@ -221,3 +221,25 @@ def test_a_model_saved_without_these_rules_keeps_missed_responses_neutral():
     )
     params = [0.2, 0.9, 1.0, 0.5, 0.8]
     assert old.loglike(params) == pytest.approx(by_hand.loglike(params))
+
+
+@pytest.mark.parametrize("label", [lambda t: t, lambda t: "w" + t.astype(str), pd.Categorical])
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x * C(wave)", {}),
+        ("y ~ x", {"dependence": "~ C(wave)"}),
+        ("y ~ x + (0 + C(wave) | id)", {}),
+    ],
+)
+def test_new_data_may_have_the_opening_waves_own_level(formula, options, label):
+    data = panel(80, 5).assign(wave=lambda frame: label((frame["t"] + 1) // 2))
+    res = build(formula, data, **options).fit()
+    assert res.predict().isna().sum() == 80
+    assert_allclose(res.predict(data), res.predict())
+    # The opening's covariates count as they were seen, whatever its level.
+    same = data.assign(wave=data["wave"].where(data["t"] > 0, data["wave"].iloc[1]))
+    assert build(formula, same, **options).fit().llf == pytest.approx(res.llf)
+    late = data.assign(wave=data["wave"].where(data["t"] < 4, data["wave"].iloc[0]))
+    with pytest.raises(ValueError, match="'wave' has the level"):
+        res.predict(late)

@@ -16,7 +16,6 @@ from binaryseq.frames import (
     as_frame,
     column,
     covariate_matrix,
-    level_codes,
     missing_rows,
     needs_intercept,
     placed_rows,
@@ -167,10 +166,12 @@ def _read(
         used &= ~missing_rows(formula.variables, n)
     if not used.any():
         raise ValueError("no trial has both a response and all of its covariates")
+    opening = np.zeros(n, dtype=bool)
     if options.start == "running":
         about["lead"] = lead = _lead(trials, schemes, formulas)
         about["missed"] = rule = MissedRule.of(schemes.values(), bool(options.drift))
         used &= rule.modelled(trials, lead)[trials.position]
+        opening = ~rule.later(trials, lead)[trials.position]
         if not used.any():
             raise ValueError(
                 f"start='running' takes the first {counted(lead, 'response')} of each sequence as "
@@ -180,14 +181,14 @@ def _read(
     if isinstance(covariates, Formula):
         about["design"], matrix, offset = Design.learn(covariates, used)
         names = about["design"].names
-        if options.start == "running":
-            opening = rule.opening(trials, lead)[trials.position]
-            _build_opening(about["design"], covariates, used, opening, matrix, offset)
+        about["design"].build_given(covariates.variables, opening, frame.index, matrix, offset)
     else:
         (matrix, names, about["added_intercept"]), offset = covariates, np.zeros(n)
     factors = None
     if varying is not None:
         about["dependence"], factors = _factors(varying, used, matrix, x)
+        design, unused = about["dependence"], np.zeros(n)
+        design.build_given(varying.variables, opening, frame.index, factors, unused)
     trials = trials.including(matrix, offset, factors, sources)
     terms = [RandomTerm.learn(bar, formula, used, keys) for bar, formula, keys in random]
     about["terms"] = on_trials(terms, frame, trials)
@@ -233,25 +234,6 @@ def _lead(trials: Trials, schemes: dict[str, WeightScheme], formulas: Sequence[F
     spans = zip(map(span_of, schemes.values()), memories, strict=True)
     lags = (k for formula in formulas for _, k in formula.lagged.values())
     return max([1, *lags, *(span or min(round(memory()), most) for span, memory in spans)])
-
-
-def _build_opening(
-    design: Design, formula: Formula, used: Array, opening: Array, matrix: Array, offset: Array
-) -> None:
-    """Fill in the opening rows that have a level of their own, as the first wave of a factor has.
-
-    Any other level stands in for it, since only the other covariates are wanted.
-    """
-    rows = opening & np.isnan(matrix).any(axis=1) & ~missing_rows(formula.variables, len(used))
-    if design.unrepeatable or not rows.any():
-        return
-    variables = dict(formula.variables)
-    for name, about in design.variables.items():
-        if about["levels"] is not None:
-            values = variables[name]
-            variables[name] = values.where(level_codes(values, about) >= 0, values[used].iloc[0])
-    built = design.rows(variables, design.familiar(variables, rows), formula.index, False)
-    matrix[rows], offset[rows] = (part[rows] for part in built)
 
 
 def _with_start_terms(spec: Spec, trials: Trials, frame: pd.DataFrame, order: Any) -> Spec:

@@ -115,11 +115,17 @@ class Spec(SeriesSpec):
         return Parameters(blocks | drift_blocks(self.drift) | {"lapse": lapse_block(self.lapse)})
 
     def completed(self, trials: Trials, frame: pd.DataFrame) -> Trials:
-        trials = with_terms(self._after_opening(trials), self.terms, frame)
+        given = self.given(trials)[trials.position]
+        trials = with_terms(self._after_opening(trials), self.terms, frame, given)
         if trials.slopes is None or not self.missed.depth:
             return trials
         unknown = self.missed.unseen(trials, self.lead, trials.known) & ~trials.known
         return replace(trials, slopes=imputed(trials.slopes, trials.layout, trials.known, unknown))
+
+    def given(self, trials: Trials) -> Array:
+        if not (self.lead and trials.x.any()):
+            return super().given(trials)
+        return ~self.missed.later(trials, self.lead)
 
     def typical(self, trials: Trials) -> Trials:
         return self._after_opening(trials) if trials.x.any() else trials
