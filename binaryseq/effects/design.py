@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array
-from binaryseq.frames import constant_within
-from binaryseq.mixed import connected
+from binaryseq.likelihood.mixed import connected
 from binaryseq.series import Level
+from binaryseq.tables import constant_within
 
 
 def components(levels: Sequence[Level]) -> Level:

@@ -12,11 +12,18 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array
-from binaryseq.frames import constant_within, index_state, match, restore_index
 from binaryseq.inference.fitting import Scaling
-from binaryseq.latent import Batch
-from binaryseq.mixed import Effects, Normal, Posterior, RandomEffects, group_of_units, with_slopes
+from binaryseq.likelihood.latent import Batch
+from binaryseq.likelihood.mixed import (
+    Effects,
+    Normal,
+    Posterior,
+    RandomEffects,
+    group_of_units,
+    with_slopes,
+)
 from binaryseq.series import Level
+from binaryseq.tables import constant_within, index_state, match, restore_index
 
 
 def _holder(outer: Effects, inner: Effects, latent: RandomEffects) -> Array | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from binaryseq.basics import Array, listing
 from binaryseq.inference.fitting import Block, Parameters
-from binaryseq.mixed import SINGULAR, Covariance
+from binaryseq.likelihood.mixed import SINGULAR, Covariance
 
 
 class Effect(NamedTuple):

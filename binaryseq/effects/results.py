@@ -9,10 +9,10 @@ import pandas as pd
 from binaryseq.basics import Array, MissingDataWarning, warn
 from binaryseq.effects import tables
 from binaryseq.effects.fitted import FittedEffects
-from binaryseq.frames import restore_index
 from binaryseq.inference.fitting import Estimate
 from binaryseq.inference.testing import Coefficients
 from binaryseq.report import Axes, Figure
+from binaryseq.tables import restore_index
 
 
 class GroupResults:

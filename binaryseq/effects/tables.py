@@ -11,7 +11,7 @@ from binaryseq.effects.fitted import FittedEffects
 from binaryseq.effects.names import Varying
 from binaryseq.inference.fitting import Estimate
 from binaryseq.inference.testing import t_cutoff
-from binaryseq.mixed import Normal
+from binaryseq.likelihood.mixed import Normal
 from binaryseq.report import Axes, Figure, canvas, literal
 
 # The most groups whose labels a plot shows.

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from binaryseq.frames import zone_of_file
 from binaryseq.inference.testing import HypothesisTest
 from binaryseq.report import Summary
+from binaryseq.tables import zone_of_file
 
 # Pickled tests, summaries and powers name the modules in which release 0.1.0 had their classes.
 for _old, _new in (

@@ -7,10 +7,10 @@ parts describe themselves with ``state()``, and are rebuilt by ``restore(state)`
 import importlib
 from typing import Any
 
-from binaryseq.frames import decode, encode
 from binaryseq.inference.fitting import Parts
 from binaryseq.inference.migration import from_format_1, from_format_4
 from binaryseq.inference.testing import Fitted
+from binaryseq.tables import decode, encode
 
 FORMAT = 5
 

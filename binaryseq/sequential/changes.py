@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array
-from binaryseq.frames import Design
 from binaryseq.sequential.core import SequentialParts
 from binaryseq.sequential.covariates import (
     columns_at,
@@ -16,6 +15,7 @@ from binaryseq.sequential.covariates import (
     in_own_kind,
     partners,
 )
+from binaryseq.tables import Design
 
 # The step of a numerical derivative, as a share of the covariate's range.
 STEP = 1e-7

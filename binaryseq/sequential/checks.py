@@ -9,12 +9,12 @@ from scipy import special
 lazy from scipy.fft import dct
 
 from binaryseq.basics import Array
-from binaryseq.frames import members_of
 from binaryseq.inference import Check, skewed_tail
 from binaryseq.inference.fitting import MIN_UNITS
-from binaryseq.latent import observed_logits, response_at
+from binaryseq.likelihood.latent import observed_logits, response_at
 from binaryseq.sequential.core import SequentialParts
 from binaryseq.series import History, Predictor
+from binaryseq.tables import members_of
 
 # The drift that is looked for is a fast one, which biases b the most for the evidence it leaves.
 DRIFT_RHO = 0.9

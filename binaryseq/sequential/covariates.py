@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, listing, show
-from binaryseq.frames import (
+from binaryseq.sequential.core import SequentialParts, Spec
+from binaryseq.series import History, scatter
+from binaryseq.tables import (
     Design,
     Variable,
     as_numbers,
@@ -16,8 +18,6 @@ from binaryseq.frames import (
     level_codes,
     without_marks,
 )
-from binaryseq.sequential.core import SequentialParts, Spec
-from binaryseq.series import History, scatter
 
 
 def covariate_names(spec: Spec) -> list[str]:

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, check_fraction
-from binaryseq.frames import Variable, as_numbers, from_numbers, match
 from binaryseq.inference import Prediction, from_probability
 from binaryseq.inference.fitting import Estimate
-from binaryseq.latent import chance_of, response_at
+from binaryseq.likelihood.latent import chance_of, response_at
 from binaryseq.sequential.core import SequentialParts, Source, Spec, logits, own_slopes
 from binaryseq.sequential.covariates import (
     columns_at,
@@ -23,6 +22,7 @@ from binaryseq.sequential.covariates import (
     partners,
 )
 from binaryseq.series import LINKS
+from binaryseq.tables import Variable, as_numbers, from_numbers, match
 
 # A curve is averaged over evenly spaced trials: at most this many, times the parameters.
 AVERAGED = 20_000

@@ -7,7 +7,6 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from binaryseq.frames import quoted
 from binaryseq.inference import (
     Arguments,
     Check,
@@ -19,7 +18,7 @@ from binaryseq.inference import (
 )
 from binaryseq.inference.fitting import MIN_UNITS, Independent
 from binaryseq.inference.testing import Fitted, rejects
-from binaryseq.mixed import RHO
+from binaryseq.likelihood.mixed import RHO
 from binaryseq.sequential.checks import Residuals
 from binaryseq.sequential.core import (
     SequentialParts,
@@ -28,6 +27,7 @@ from binaryseq.sequential.core import (
     varies,
     with_slopes,
 )
+from binaryseq.tables import quoted
 from binaryseq.weights import family
 
 # Trials times the wider model's parameters.

@@ -15,7 +15,7 @@ from binaryseq.inference.testing import (
     simulated_rows,
     tails,
 )
-from binaryseq.latent import Batch
+from binaryseq.likelihood.latent import Batch
 from binaryseq.series import Layout
 
 RUN_CLASSES = {"1": 1, "2": 2, "3": 3, "4-5": 4, "6-9": 6, "10+": 10}

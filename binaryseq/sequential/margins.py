@@ -11,7 +11,7 @@ from binaryseq.basics import Array, check_fraction, check_option, show
 from binaryseq.inference import delta_interval
 from binaryseq.inference.fitting import Constraint
 from binaryseq.inference.testing import Coefficients, Request, t_cutoff, t_tail
-from binaryseq.latent import chance_of
+from binaryseq.likelihood.latent import chance_of
 from binaryseq.report import Summary, Table, interval_heads, number, probability
 from binaryseq.sequential.changes import unit_changes
 from binaryseq.sequential.core import SequentialParts, Source, logits, own_slopes

@@ -5,11 +5,10 @@ from typing import Any
 import pandas as pd
 
 from binaryseq.basics import Alternative, Array, Method, Seed
-from binaryseq.frames import caller_scope
 from binaryseq.inference import Model, as_asked
 from binaryseq.inference.fitting import Estimate
 from binaryseq.inference.testing import HypothesisTest, Request
-from binaryseq.latent import Lapse
+from binaryseq.likelihood.latent import Lapse
 from binaryseq.sequential.core import (
     Effects,
     Intercepts,
@@ -25,6 +24,7 @@ from binaryseq.sequential.core import (
 )
 from binaryseq.sequential.results import SequentialResults
 from binaryseq.series import Gaps, LinkName
+from binaryseq.tables import caller_scope
 from binaryseq.weights import LastTrial
 
 _LAST_TRIAL = LastTrial()

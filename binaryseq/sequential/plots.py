@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import listing, show
-from binaryseq.frames import as_times, from_numbers, is_number, time_kind
 from binaryseq.report import (
     Axes,
     Figure,
@@ -25,6 +24,7 @@ from binaryseq.report import (
 )
 from binaryseq.sequential.core import GIVEN_DATES, SequentialParts, Spec
 from binaryseq.sequential.curves import NEAR, Curves
+from binaryseq.tables import as_times, from_numbers, is_number, time_kind
 
 # A longer sequence is drawn as running means, over such a share of its trials.
 STEPS, SMOOTHING = 200, 1 / 30

@@ -11,7 +11,6 @@ lazy from statsmodels.stats.multitest import multipletests
 
 from binaryseq.basics import CHUNK, Array, check_option, entropy, listing, run
 from binaryseq.exact import chosen_key, exchanges
-from binaryseq.frames import constant_within, group_codes, key_columns, members_of
 from binaryseq.inference.fitting import Constraint
 from binaryseq.inference.testing import (
     FLOOR,
@@ -31,6 +30,7 @@ from binaryseq.sequential.core import (
     UnitSlopes,
     estimable,
 )
+from binaryseq.tables import constant_within, group_codes, key_columns, members_of
 
 type Adjustment = Literal["holm", "bh", "fdr_bh", None]
 

@@ -6,7 +6,11 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, listing, show
-from binaryseq.frames import (
+from binaryseq.series.layout import Gaps
+from binaryseq.series.responses import Coding, as_series, centred, learn_coding, read_source
+from binaryseq.series.spec import SeriesSpec
+from binaryseq.series.trials import Trials
+from binaryseq.tables import (
     Expression,
     as_frame,
     column,
@@ -17,10 +21,6 @@ from binaryseq.frames import (
     rows_of,
     sides,
 )
-from binaryseq.series.layout import Gaps
-from binaryseq.series.responses import Coding, as_series, centred, learn_coding, read_source
-from binaryseq.series.spec import SeriesSpec
-from binaryseq.series.trials import Trials
 from binaryseq.weights import WeightScheme, check_size, read_weights
 
 # Begins the name of an ``of=`` that was an array, which is data and so is kept with the data.

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, SizeLimitError, check_option, show
-from binaryseq.frames import order_values
+from binaryseq.tables import order_values
 
 type Gaps = Literal["ignore", "missing"]
 

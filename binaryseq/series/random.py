@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, counted, listing
-from binaryseq.frames import Bar, Design, Formula, column, constant_within, group_codes, rebuilt
 from binaryseq.series.layout import scatter
 from binaryseq.series.trials import Level, Trials
+from binaryseq.tables import Bar, Design, Formula, column, constant_within, group_codes, rebuilt
 from binaryseq.weights import family
 
 # A slope's covariate is centred if its mean is so many SDs from 0. Otherwise the slope's

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array
-from binaryseq.frames import constant_within, members_of
 from binaryseq.inference import require_rows
 from binaryseq.inference.fitting import totals
 from binaryseq.series.layout import Layout
 from binaryseq.series.trials import Level, Trials
+from binaryseq.tables import constant_within, members_of
 
 
 class Resized(NamedTuple):

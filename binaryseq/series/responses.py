@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, listing, show
-from binaryseq.frames import as_numbers, column, levels, match, whole_labels, without_marks
+from binaryseq.tables import as_numbers, column, levels, match, whole_labels, without_marks
 
 # The labels that mean 0 and 1. One is None if the data never show it.
 Coding = tuple[Any, Any]

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array
-from binaryseq.frames import Design, column_names, rebuilt, restore_scope, scope_state
 from binaryseq.inference.fitting import Block, Finding, Parameters
 from binaryseq.series.layout import Gaps
 from binaryseq.series.predictor import Predictor
 from binaryseq.series.responses import Coding
 from binaryseq.series.trials import Trials
+from binaryseq.tables import Design, column_names, rebuilt, restore_scope, scope_state
 from binaryseq.weights import WeightScheme, described, family, restore_scheme, scheme_state
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array
-from binaryseq.frames import column, group_codes, index_state, key_columns, rebuilt, restore_index
 from binaryseq.series.layout import Gaps, Layout, arrange, scatter
 from binaryseq.series.predictor import Predictor
 from binaryseq.series.terms import Covariates, History
+from binaryseq.tables import column, group_codes, index_state, key_columns, rebuilt, restore_index
 from binaryseq.weights import Binder, WeightScheme
 
 

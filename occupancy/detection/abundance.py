@@ -13,7 +13,7 @@ from scipy import sparse, special
 
 from binaryseq.basics import Array
 from binaryseq.inference.fitting import Constraint, Fit
-from binaryseq.latent import (
+from binaryseq.likelihood.latent import (
     Batch,
     EachSequence,
     Logits,

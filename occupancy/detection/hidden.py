@@ -9,7 +9,7 @@ from scipy import special
 
 from binaryseq.basics import Array
 from binaryseq.inference.fitting import Block, Constraint, Fit, null_space
-from binaryseq.latent import (
+from binaryseq.likelihood.latent import (
     Batch,
     Latent,
     Logits,

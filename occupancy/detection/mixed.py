@@ -8,8 +8,8 @@ import numpy as np
 
 from binaryseq.basics import Array
 from binaryseq.inference.fitting import Fit
-from binaryseq.latent import TRIALS, Batch, Logits, Own
-from binaryseq.mixed import Effects, RandomEffects, Shifted
+from binaryseq.likelihood.latent import TRIALS, Batch, Logits, Own
+from binaryseq.likelihood.mixed import Effects, RandomEffects, Shifted
 from binaryseq.series import Predictor
 from occupancy.detection.hidden import Detections, Hidden
 

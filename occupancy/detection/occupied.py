@@ -15,7 +15,7 @@ from scipy import special
 
 from binaryseq.basics import Array
 from binaryseq.inference.fitting import CROWD, Block, Constraint, Fit, null_space
-from binaryseq.latent import Batch, Latent, Logits, Marginal, Own, repeated
+from binaryseq.likelihood.latent import Batch, Latent, Logits, Marginal, Own, repeated
 from binaryseq.series import Covariates, Layout, Logit, Predictor, Process, Restated, curvature
 from occupancy.detection import starts
 from occupancy.detection.hidden import (

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from binaryseq.basics import Array, listing
-from binaryseq.latent import state_responses
+from binaryseq.likelihood.latent import state_responses
 from binaryseq.series import Trials
 from binaryseq.weights import (
     REACH,

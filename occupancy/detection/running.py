@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from binaryseq.basics import Array, SizeLimitError
-from binaryseq.latent import (
+from binaryseq.likelihood.latent import (
     STATE_LIMIT,
     Cells,
     Chain,

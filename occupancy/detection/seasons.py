@@ -15,9 +15,8 @@ import numpy as np
 from scipy import special
 
 from binaryseq.basics import Array
-from binaryseq.frames import constant_within
 from binaryseq.inference.fitting import Block, Constraint, Fit, null_space
-from binaryseq.latent import (
+from binaryseq.likelihood.latent import (
     FAR,
     TRIALS,
     Batch,
@@ -32,6 +31,7 @@ from binaryseq.latent import (
     series_likelihood,
 )
 from binaryseq.series import Layout, Predictor, Process, Restated, curvature
+from binaryseq.tables import constant_within
 from occupancy.detection import starts
 from occupancy.detection.hidden import (
     Detections,

@@ -11,7 +11,7 @@ from scipy import special
 
 from binaryseq.basics import Array
 from binaryseq.inference.fitting import Constraint, Fit, newton
-from binaryseq.latent import FAR, TRIALS, Batch
+from binaryseq.likelihood.latent import FAR, TRIALS, Batch
 from binaryseq.series import Predictor
 from occupancy.detection.hidden import site_and_visit_logits
 

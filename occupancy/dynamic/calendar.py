@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, SizeLimitError, listing, show
-from binaryseq.frames import as_days, as_times, levels, order_values, time_kind
+from binaryseq.tables import as_days, as_times, levels, order_values, time_kind
 from occupancy.survey import wraps_around
 
 SEASON_LIMIT = 500

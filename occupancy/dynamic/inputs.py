@@ -12,7 +12,9 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, SizeLimitError, listing, show
-from binaryseq.frames import (
+from binaryseq.likelihood.latent import TRIALS
+from binaryseq.series import Level, Trials
+from binaryseq.tables import (
     Design,
     Formula,
     as_frame,
@@ -26,8 +28,6 @@ from binaryseq.frames import (
     split_bars,
     time_kind,
 )
-from binaryseq.latent import TRIALS
-from binaryseq.series import Level, Trials
 from occupancy.detection import CHANGES
 from occupancy.dynamic.calendar import all_seasons
 from occupancy.regression.core import (

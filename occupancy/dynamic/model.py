@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from binaryseq.frames import caller_scope
 from binaryseq.series import Gaps, LinkName
+from binaryseq.tables import caller_scope
 from occupancy.detection import Start
 from occupancy.dynamic import inputs
 from occupancy.dynamic.parts import DynamicParts

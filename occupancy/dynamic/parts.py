@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, MissingDataWarning, check_option, counted, listing
-from binaryseq.frames import as_frame, constant_within
 from binaryseq.inference import Prediction
 from binaryseq.inference.fitting import Estimate, Finding, Observations, label_keys
-from binaryseq.latent import EachSequence, Latent
+from binaryseq.likelihood.latent import EachSequence, Latent
 from binaryseq.series import LINKS, LOGIT, Grouping, Level, Predictor, Resized
+from binaryseq.tables import as_frame, constant_within
 from occupancy.detection import CHANGES, Mixed, Seasons, site_predictor
 from occupancy.dynamic.inputs import (
     DynamicData,

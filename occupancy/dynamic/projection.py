@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from binaryseq.basics import Array
-from binaryseq.latent import SiteLogits
+from binaryseq.likelihood.latent import SiteLogits
 from occupancy.detection import Seasons
 from occupancy.dynamic.inputs import DynamicData, DynamicSpec
 from occupancy.regression.core import Departures, Known, lambda_root

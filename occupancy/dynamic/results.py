@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, check_option
-from binaryseq.frames import Design, column, group_codes, quoted, sides
 from binaryseq.inference import Boundary
 from binaryseq.inference.testing import Coefficients
-from binaryseq.latent import TRIALS
+from binaryseq.likelihood.latent import TRIALS
 from binaryseq.report import (
     Axes,
     Figure,
@@ -23,6 +22,7 @@ from binaryseq.report import (
     literal,
     tick,
 )
+from binaryseq.tables import Design, column, group_codes, quoted, sides
 from occupancy.checks import Subject
 from occupancy.dynamic.parts import DynamicParts
 from occupancy.regression import Means, OccupancyResults

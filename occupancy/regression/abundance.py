@@ -6,11 +6,11 @@ from typing import Any, Literal
 import numpy as np
 
 from binaryseq.basics import check_option
-from binaryseq.frames import as_frame, caller_scope
 from binaryseq.inference import Prediction
 from binaryseq.inference.fitting import Estimate
-from binaryseq.latent import TRIALS, EachSequence, Latent
+from binaryseq.likelihood.latent import TRIALS, EachSequence, Latent
 from binaryseq.series import LINKS, LOGIT, LinkName, Predictor
+from binaryseq.tables import as_frame, caller_scope
 from occupancy.detection import Abundance, Hidden
 from occupancy.regression.core import (
     UNKNOWN,

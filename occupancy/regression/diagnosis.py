@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from binaryseq.basics import Array, SizeLimitError
-from binaryseq.frames import quoted, sides
 from binaryseq.inference import (
     LEVEL,
     Arguments,
@@ -22,7 +21,8 @@ from binaryseq.inference import (
 )
 from binaryseq.inference.fitting import Constraint, Observations
 from binaryseq.inference.testing import Fitted
-from binaryseq.latent import TRIALS
+from binaryseq.likelihood.latent import TRIALS
+from binaryseq.tables import quoted, sides
 from binaryseq.weights import LastTrial
 from occupancy.checks import clumping, heterogeneity
 from occupancy.detection import levels_of

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, Criterion
-from binaryseq.frames import quoted
 from binaryseq.inference import (
     Boundary,
     Candidates,
@@ -23,6 +22,7 @@ from binaryseq.inference import (
 )
 from binaryseq.inference.fitting import Estimate
 from binaryseq.inference.testing import Ends, Request, from_tails, t_cutoff, t_tail
+from binaryseq.tables import quoted
 from occupancy.common import Groups
 
 

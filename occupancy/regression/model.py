@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array
-from binaryseq.frames import caller_scope
 from binaryseq.inference import Model, as_asked
 from binaryseq.inference.fitting import Estimate
 from binaryseq.series import Gaps, LinkName
+from binaryseq.tables import caller_scope
 from occupancy.detection import Start
 from occupancy.regression.core import (
     Known,

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import listing, show
-from binaryseq.frames import as_days, as_numbers, from_numbers
 from binaryseq.inference import Prediction
 from binaryseq.report import (
     Axes,
@@ -23,6 +22,7 @@ from binaryseq.report import (
     settings,
     stated_values,
 )
+from binaryseq.tables import as_days, as_numbers, from_numbers
 from occupancy.regression.core import RegressionParts
 
 QUANTITIES = {

@@ -10,12 +10,12 @@ import pandas as pd
 
 from binaryseq.basics import Array, Seed, check_count, listing, run, simulations
 from binaryseq.effects import GroupResults
-from binaryseq.frames import as_frame, group_codes, key_columns, sides
 from binaryseq.inference import SUPREMUM, Boundary, Departures, Prediction, Study, as_asked
 from binaryseq.inference.fitting import Estimate, Setting
 from binaryseq.inference.testing import Coefficients, HypothesisTest, Request
-from binaryseq.latent import TRIALS
+from binaryseq.likelihood.latent import TRIALS
 from binaryseq.report import Axes, Figure, Summary, Table
+from binaryseq.tables import as_frame, group_codes, key_columns, sides
 from occupancy.checks import Fits, SiteCounts, Subject, Visits
 from occupancy.common import OccupancyResultsBase
 from occupancy.detection import Detections

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import AmbiguousDataWarning, Array, check_option, counted, listing, warn
-from binaryseq.frames import require_complete, unified
+from binaryseq.tables import require_complete, unified
 from occupancy.survey.datapackage import OPTIONAL, REQUIRED, Package
 from occupancy.survey.effort import Align, Calendar
 from occupancy.survey.records import (

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, counted, listing, show
-from binaryseq.frames import is_number, refuse_totals
+from binaryseq.tables import is_number, refuse_totals
 
 NO_VISIT = frozenset({"", "na", "nan", "n/a", "-", "."})
 CODES = (77, 88, 97, 98, 99, 255, 777, 888, 998, 999, 8888, 9998, 9999, 99999, 999999)

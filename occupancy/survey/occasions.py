@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array
-from binaryseq.frames import is_number
+from binaryseq.tables import is_number
 
 
 def visit_numbers(frame: pd.DataFrame) -> Array | None:

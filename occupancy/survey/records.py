@@ -17,7 +17,7 @@ from binaryseq.basics import (
     show,
     warn,
 )
-from binaryseq.frames import as_frame, column, group_codes, match, unified
+from binaryseq.tables import as_frame, column, group_codes, match, unified
 from occupancy.survey.effort import Align, Calendar, Occasions, Periods
 from occupancy.survey.species import recorded_species
 from occupancy.survey.timestamps import (

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, listing, show
-from binaryseq.frames import column
+from binaryseq.tables import column
 
 _SCIENTIFIC = re.compile(r"species([\s._]?name)?|(scientific|latin)[\s._]?name|taxon")
 _COMMON = re.compile(r"(common|vernacular)[\s._]?name")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array
-from binaryseq.frames import described_cell, in_zone, parse_dates, utc_offset
+from binaryseq.tables import described_cell, in_zone, parse_dates, utc_offset
 
 HOUR, DAY = 3_600_000, 86_400_000
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import check_count, listing, show
-from binaryseq.frames import as_frame, column, key_columns, refuse_totals, unified, without_marks
+from binaryseq.tables import as_frame, column, key_columns, refuse_totals, unified, without_marks
 from occupancy.survey.detections import (
     LARGEST,
     NO_VISIT,

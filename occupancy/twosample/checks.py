@@ -9,12 +9,12 @@ import patsy
 from scipy import special
 
 from binaryseq.basics import Array, unavailable
-from binaryseq.frames import quoted
 from binaryseq.inference import Check, Conclusion, Departures
 from binaryseq.inference.fitting import Constraint, Observations
 from binaryseq.inference.testing import Fitted
-from binaryseq.latent import EachSequence, SeriesLikelihood
+from binaryseq.likelihood.latent import EachSequence, SeriesLikelihood
 from binaryseq.series import Trials, scatter
+from binaryseq.tables import quoted
 from occupancy.checks import Fits, Subject
 from occupancy.detection import Detections, Hidden, Occupied, site_predictor
 from occupancy.regression import Occupancy, OccupancyDepartures

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, SizeLimitError, listing, show
-from binaryseq.frames import (
+from binaryseq.inference.fitting import Block, Parameters
+from binaryseq.series import arrange
+from binaryseq.tables import (
     Formula,
     as_frame,
     categorised,
@@ -30,8 +32,6 @@ from binaryseq.frames import (
     scope_state,
     whole_labels,
 )
-from binaryseq.inference.fitting import Block, Parameters
-from binaryseq.series import arrange
 from occupancy.checks import Visits
 from occupancy.survey import (
     as_detections,

@@ -7,8 +7,8 @@ import pandas as pd
 from scipy import special
 
 from binaryseq.basics import Array
-from binaryseq.frames import caller_scope
 from binaryseq.inference import Model
+from binaryseq.tables import caller_scope
 from occupancy.twosample import inputs
 from occupancy.twosample.parts import TwoSampleParts
 from occupancy.twosample.policy import TwoSamplePolicy

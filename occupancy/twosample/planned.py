@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, check_count
-from binaryseq.frames import members_of
 from binaryseq.inference import Study, require_rows
 from binaryseq.inference.testing import Fitted
 from binaryseq.series import evenly
+from binaryseq.tables import members_of
 from occupancy.common import Persistence
 from occupancy.twosample.inputs import from_sites
 from occupancy.twosample.parts import TwoSampleParts

@@ -19,11 +19,11 @@ from binaryseq.basics import (
     run,
     simulations,
 )
-from binaryseq.frames import as_frame, completed, left_side, match
 from binaryseq.inference import Boundary, Departures, Prediction, Study, as_asked, from_probability
 from binaryseq.inference.fitting import Estimate
 from binaryseq.inference.testing import Coefficients, HypothesisTest, Request
 from binaryseq.report import Axes, Figure, Summary, Table, canvas, level_ticks, literal
+from binaryseq.tables import as_frame, completed, left_side, match
 from occupancy.checks import SiteCounts, Subject, Visits
 from occupancy.common import OccupancyResultsBase
 from occupancy.twosample.checks import subject, two_sample_departures

@@ -172,7 +172,7 @@ def test_heterogeneity_with_weights_is_the_running_model_averaged_over_offsets()
 
 
 def test_the_pieces_of_a_large_survey_add_up(monkeypatch):
-    monkeypatch.setattr("binaryseq.mixed.quadrature.BLOCK", 4000)
+    monkeypatch.setattr("binaryseq.likelihood.mixed.quadrature.BLOCK", 4000)
     data = draw(plots=600, regions=60, sd_psi=1.0, missing=0.3).dropna()
     for name in ("psi and cameras", "cameras, running"):
         params = point(whole := MODELS[name](data))

@@ -13,9 +13,11 @@ from tests.project.models import KINDS, build, frame
 
 # Each folder imports only from those before it.
 FOLDERS = [
-    *(f"binaryseq.{name}" for name in ("basics", "frames", "report")),
+    *(f"binaryseq.{name}" for name in ("basics", "tables", "report")),
     *(f"binaryseq.inference{name}" for name in (".fitting", ".testing", ".power", "")),
-    *(f"binaryseq.{name}" for name in ("weights", "series", "latent", "mixed", "effects", "exact")),
+    *(f"binaryseq.{name}" for name in ("weights", "series")),
+    *(f"binaryseq.likelihood{name}" for name in ("", ".latent", ".mixed")),
+    *(f"binaryseq.{name}" for name in ("effects", "exact")),
     *(f"binaryseq.sequential{name}" for name in (".core", "")),
     "binaryseq",
     *(f"occupancy{name}" for name in (".survey", ".detection", ".checks", ".common", "")),
@@ -75,7 +77,8 @@ def test_likelihoods_know_only_arrays():
     numeric = [
         m
         for m in TREES
-        if folder(m) in ("binaryseq.latent", "binaryseq.mixed", "occupancy.detection")
+        if folder(m)
+        in ("binaryseq.likelihood.latent", "binaryseq.likelihood.mixed", "occupancy.detection")
     ]
     for module in [*numeric, "occupancy.twosample.totals", "occupancy.twosample.pairs"]:
         assert not {"pandas", "patsy"} & set(imports(module)), module

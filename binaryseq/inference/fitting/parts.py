@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Alternative, Array, DataRemovedError, InfeasibleError, listing
-from binaryseq.frames import constant_of
 from binaryseq.inference.fitting.constraints import Constraint, null_space, parse
 from binaryseq.inference.fitting.estimate import Estimate, Setting
 from binaryseq.inference.fitting.likelihood import Likelihood
 from binaryseq.inference.fitting.parameters import Parameters
 from binaryseq.inference.fitting.scaling import Scaling
 from binaryseq.inference.fitting.units import Independent, Observations
+from binaryseq.tables import constant_of
 
 Finding = tuple[type[Warning] | None, str]
 

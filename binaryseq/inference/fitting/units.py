@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, listing, show
-from binaryseq.frames import constant_within, group_codes, key_columns, rebuilt
 from binaryseq.inference.fitting.likelihood import totals
+from binaryseq.tables import constant_within, group_codes, key_columns, rebuilt
 
 # The fewest values of a key whose variation says enough, as units or as a crossed key.
 MIN_UNITS = 5

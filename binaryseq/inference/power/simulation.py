@@ -19,11 +19,11 @@ from binaryseq.basics import (
     check_count,
     listing,
 )
-from binaryseq.frames import constant_of
 from binaryseq.inference.fitting import Parts
 from binaryseq.inference.power.rates import Power, simulated_rates
 from binaryseq.inference.testing import Fitted, Policy, Procedure, Request
 from binaryseq.report import Axes, Figure, canvas, literal
+from binaryseq.tables import constant_of
 
 # Trials or visits in one planned study, and the sizes in one curve.
 ROW_LIMIT, CURVE_LIMIT = 1_000_000, 100

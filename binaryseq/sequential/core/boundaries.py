@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from binaryseq.basics import Array, BoundaryWarning, SeparationWarning
 from binaryseq.effects import boundary_notes
 from binaryseq.inference.fitting import Finding
-from binaryseq.latent import LAPSE_LIMIT
-from binaryseq.mixed import RHO, SIGMA_LIMIT
+from binaryseq.likelihood.latent import LAPSE_LIMIT
+from binaryseq.likelihood.mixed import RHO, SIGMA_LIMIT
 from binaryseq.sequential.core.spec import Spec
 
 

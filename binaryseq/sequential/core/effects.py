@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 from binaryseq.basics import Array
 from binaryseq.effects import FittedEffects, about, with_interval
 from binaryseq.inference.fitting import Estimate
-from binaryseq.mixed import Normal, Posterior, learnt, learnt_intercept, with_slopes
+from binaryseq.likelihood.mixed import Normal, Posterior, learnt, learnt_intercept, with_slopes
 from binaryseq.sequential.core.parts import SequentialParts
 from binaryseq.sequential.core.spec import Spec
 from binaryseq.series import LINKS, Trials

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from binaryseq.frames import Bar, column, sides
+from binaryseq.tables import Bar, column, sides
 from binaryseq.weights import family
 
 

@@ -9,21 +9,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, SizeLimitError, check_option, counted
-from binaryseq.frames import (
-    Bar,
-    Design,
-    Formula,
-    as_frame,
-    column,
-    covariate_matrix,
-    missing_rows,
-    needs_intercept,
-    placed_rows,
-    rows_of,
-    split_bars,
-    time_kind,
-)
-from binaryseq.latent import Lapse
+from binaryseq.likelihood.latent import Lapse
 from binaryseq.sequential.core.formulas import (
     dependence_keys,
     implied_groups,
@@ -46,6 +32,20 @@ from binaryseq.series import (
     refuse_repeated_history,
     scatter,
     schemes_of,
+)
+from binaryseq.tables import (
+    Bar,
+    Design,
+    Formula,
+    as_frame,
+    column,
+    covariate_matrix,
+    missing_rows,
+    needs_intercept,
+    placed_rows,
+    rows_of,
+    split_bars,
+    time_kind,
 )
 from binaryseq.weights import Binder, WeightScheme, read_weights, span_of
 

@@ -14,11 +14,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from binaryseq.basics import Array
-from binaryseq.frames import constant_within
 from binaryseq.inference.fitting import Scaling
-from binaryseq.latent import TRIALS, Batch, Missed, count_within
-from binaryseq.mixed import RandomEffects, working_cells
+from binaryseq.likelihood.latent import TRIALS, Batch, Missed, count_within
+from binaryseq.likelihood.mixed import RandomEffects, working_cells
 from binaryseq.series import Layout, Trials
+from binaryseq.tables import constant_within
 from binaryseq.weights import WeightScheme, span_of
 
 # The most missed responses that are summed over at once, and the same for a memory that fades.

@@ -33,7 +33,7 @@ from binaryseq.inference.fitting import (
     label_keys,
 )
 from binaryseq.inference.testing import HypothesisTest, Request
-from binaryseq.latent import (
+from binaryseq.likelihood.latent import (
     Latent,
     Missed,
     MissedByTrial,
@@ -41,7 +41,7 @@ from binaryseq.latent import (
     count_within,
     series_likelihood,
 )
-from binaryseq.mixed import RHO, SIGMA_LIMIT, SPREAD_LIMIT, RandomEffects, rescaled
+from binaryseq.likelihood.mixed import RHO, SIGMA_LIMIT, SPREAD_LIMIT, RandomEffects, rescaled
 from binaryseq.sequential.core.boundaries import boundaries
 from binaryseq.sequential.core.panels import PanelEffects
 from binaryseq.sequential.core.spec import Spec

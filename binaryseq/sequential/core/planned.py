@@ -9,7 +9,7 @@ import pandas as pd
 from binaryseq.basics import Array, check_count
 from binaryseq.inference import CrossedEffects, Study
 from binaryseq.inference.testing import Fitted
-from binaryseq.mixed import SINGULAR
+from binaryseq.likelihood.mixed import SINGULAR
 from binaryseq.sequential.core.parts import SequentialParts
 from binaryseq.sequential.core.spec import UnitSlopes
 from binaryseq.sequential.core.varying import with_default_slopes

@@ -9,8 +9,8 @@ from binaryseq.basics import Array, check_option, show
 from binaryseq.effects import FittedEffects, uncertainty
 from binaryseq.inference import Prediction
 from binaryseq.inference.fitting import Estimate
-from binaryseq.latent import TRIALS, Missed, observed_logits, series_likelihood
-from binaryseq.mixed import Normal
+from binaryseq.likelihood.latent import TRIALS, Missed, observed_logits, series_likelihood
+from binaryseq.likelihood.mixed import Normal
 from binaryseq.sequential.core.effects import shifts
 from binaryseq.sequential.core.spec import Spec
 from binaryseq.series import LINKS, Trials

@@ -10,10 +10,17 @@ import pandas as pd
 
 from binaryseq.basics import Array
 from binaryseq.effects import Effect, variance_blocks
-from binaryseq.frames import group_codes
 from binaryseq.inference.fitting import Block, Parameters
-from binaryseq.latent import TRIALS, EachTrial, Lapse, Lapses, Missed, count_within, lapse_block
-from binaryseq.mixed import SIGMA_LIMIT, Covariance, Effects, drift_blocks
+from binaryseq.likelihood.latent import (
+    TRIALS,
+    EachTrial,
+    Lapse,
+    Lapses,
+    Missed,
+    count_within,
+    lapse_block,
+)
+from binaryseq.likelihood.mixed import SIGMA_LIMIT, Covariance, Effects, drift_blocks
 from binaryseq.sequential.core.panels import MissedRule, StartTerm, imputed, start_columns
 from binaryseq.series import (
     LINKS,
@@ -26,6 +33,7 @@ from binaryseq.series import (
     Trials,
     with_terms,
 )
+from binaryseq.tables import group_codes
 
 
 class First(Covariates):

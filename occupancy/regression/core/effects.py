@@ -7,7 +7,7 @@ import numpy as np
 
 from binaryseq.basics import Array
 from binaryseq.effects import FittedEffects
-from binaryseq.mixed import Normal
+from binaryseq.likelihood.mixed import Normal
 from binaryseq.series import Level
 from occupancy.regression.core.inputs import Spec
 from occupancy.regression.core.random import Groups

@@ -18,7 +18,7 @@ from binaryseq.basics import (
 from binaryseq.effects import boundary_notes
 from binaryseq.inference import Prediction
 from binaryseq.inference.fitting import Estimate, Finding, Parameters, Scaling
-from binaryseq.mixed import SIGMA_LIMIT
+from binaryseq.likelihood.mixed import SIGMA_LIMIT
 from binaryseq.series import edge_notes
 from occupancy.regression.core.inputs import Data, Spec
 

@@ -10,18 +10,9 @@ import pandas as pd
 
 from binaryseq.basics import Array, SizeLimitError
 from binaryseq.effects import Effect, variance_blocks
-from binaryseq.frames import (
-    Design,
-    column,
-    index_state,
-    missing_rows,
-    rebuilt,
-    restore_index,
-    split_bars,
-)
 from binaryseq.inference.fitting import Block, Parameters
-from binaryseq.latent import TRIALS
-from binaryseq.mixed import SIGMA_LIMIT, Covariance
+from binaryseq.likelihood.latent import TRIALS
+from binaryseq.likelihood.mixed import SIGMA_LIMIT, Covariance
 from binaryseq.series import (
     LINKS,
     Level,
@@ -31,6 +22,15 @@ from binaryseq.series import (
     Trials,
     new_response,
     new_trials,
+)
+from binaryseq.tables import (
+    Design,
+    column,
+    index_state,
+    missing_rows,
+    rebuilt,
+    restore_index,
+    split_bars,
 )
 from occupancy.detection import Past
 from occupancy.regression.core.random import Groups, Table, Terms, learn_terms

@@ -9,7 +9,6 @@ import pandas as pd
 
 from binaryseq.basics import Array, check_option
 from binaryseq.effects import FittedEffects, between_df, variance_design
-from binaryseq.frames import as_frame
 from binaryseq.inference import Prediction
 from binaryseq.inference.fitting import (
     Constraint,
@@ -23,8 +22,9 @@ from binaryseq.inference.fitting import (
     Scaling,
     label_keys,
 )
-from binaryseq.latent import TRIALS, EachSequence, Latent, series_likelihood
+from binaryseq.likelihood.latent import TRIALS, EachSequence, Latent, series_likelihood
 from binaryseq.series import LINKS, Grouping, Predictor, Resized, adaptive_covariate
+from binaryseq.tables import as_frame
 from occupancy.detection import (
     Detections,
     Hidden,

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array
-from binaryseq.frames import constant_within
-from binaryseq.latent import TRIALS
-from binaryseq.mixed import SIGMA_LIMIT, SPREAD_LIMIT, Effects, connected, rescaled
+from binaryseq.likelihood.latent import TRIALS
+from binaryseq.likelihood.mixed import SIGMA_LIMIT, SPREAD_LIMIT, Effects, connected, rescaled
 from binaryseq.series import Grouping, Level, Resized, copied_groups, same_groups, scatter
+from binaryseq.tables import constant_within
 from occupancy.regression.core.inputs import Data, Spec
 from occupancy.regression.core.random import Groups
 from occupancy.regression.core.table import complete

@@ -8,7 +8,6 @@ from typing import cast
 import numpy as np
 
 from binaryseq.basics import CHUNK, Array, check_count
-from binaryseq.frames import constant_within
 from binaryseq.inference import CrossedEffects, Study
 from binaryseq.inference.fitting import (
     Estimate,
@@ -19,6 +18,7 @@ from binaryseq.inference.fitting import (
 )
 from binaryseq.inference.testing import Fitted
 from binaryseq.series import resized, scatter
+from binaryseq.tables import constant_within
 from occupancy.common import Persistence
 from occupancy.detection import emptied
 from occupancy.regression.core.parts import RegressionParts

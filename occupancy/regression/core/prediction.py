@@ -12,7 +12,7 @@ from binaryseq.basics import Array
 from binaryseq.effects import uncertainty
 from binaryseq.inference import Link, Prediction
 from binaryseq.inference.fitting import Estimate
-from binaryseq.latent import TRIALS, Batch, series_likelihood
+from binaryseq.likelihood.latent import TRIALS, Batch, series_likelihood
 from binaryseq.series import LINKS, Trials
 from occupancy.detection import at_occupied_sites
 from occupancy.regression.core.effects import Departures, Known

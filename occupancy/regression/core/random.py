@@ -9,10 +9,10 @@ import pandas as pd
 
 from binaryseq.basics import Array, listing
 from binaryseq.effects import Effect
-from binaryseq.frames import Bar, Formula, group_codes, missing_rows
-from binaryseq.latent import TRIALS
-from binaryseq.mixed import Covariance
+from binaryseq.likelihood.latent import TRIALS
+from binaryseq.likelihood.mixed import Covariance
 from binaryseq.series import Level, RandomTerm, in_levels
+from binaryseq.tables import Bar, Formula, group_codes, missing_rows
 
 
 class Table(NamedTuple):

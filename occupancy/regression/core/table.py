@@ -9,7 +9,17 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, check_option, counted, listing, show
-from binaryseq.frames import (
+from binaryseq.series import (
+    Gaps,
+    LinkName,
+    SeriesSpec,
+    Trials,
+    read_sources,
+    refuse_repeated_history,
+    scatter,
+    schemes_of,
+)
+from binaryseq.tables import (
     Design,
     Formula,
     as_frame,
@@ -22,16 +32,6 @@ from binaryseq.frames import (
     rows_of,
     unified,
     without_marks,
-)
-from binaryseq.series import (
-    Gaps,
-    LinkName,
-    SeriesSpec,
-    Trials,
-    read_sources,
-    refuse_repeated_history,
-    scatter,
-    schemes_of,
 )
 from occupancy.detection import Start, read_past
 from occupancy.survey import as_detections, counts_note, read_visits, unvisited_note, visit_numbers

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array
-from binaryseq.frames import Bar, Design, Formula
-from binaryseq.latent import TRIALS
+from binaryseq.likelihood.latent import TRIALS
 from binaryseq.series import Gaps, RandomTerm, Trials, scatter
+from binaryseq.tables import Bar, Design, Formula
 from binaryseq.weights import LastTrial
 from occupancy.detection import read_past
 from occupancy.regression.core.parts import RegressionParts

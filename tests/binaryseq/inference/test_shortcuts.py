@@ -10,7 +10,7 @@ from statsmodels.tools.numdiff import approx_fprime
 from binaryseq import Cumulative, Exponential, SequentialLogit
 from binaryseq.inference.fitting import likelihood
 from binaryseq.inference.testing import Request, fitted, profiles, stopping
-from binaryseq.mixed import search
+from binaryseq.likelihood.mixed import search
 from occupancy import Occupancy, datasets
 from tests.data import trials
 from tests.occupancy.surveys import survey

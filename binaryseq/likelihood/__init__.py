@@ -1,0 +1,1 @@
+"""The engine: state models in `latent`, and the random effects around any of them in `mixed`."""
