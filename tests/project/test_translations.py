@@ -70,7 +70,8 @@ def lme4(tmp_path_factory):
     data["condition"] = np.where(data["session"] % 2, "hard", "easy")
 
     def fit(right):
-        return SequentialLogit.from_formula(f"response {right}", data, groups="subject").fit()
+        model = SequentialLogit.from_formula(f"response {right}", data, groups="subject")
+        return model.fit(nodes=1)
 
     names = {"fit": fit, "compare": compare, "res": fit("~ stimulus + (1 + b | subject)")}
     names["small"] = fit("~ stimulus + (1 | subject)")
@@ -106,7 +107,6 @@ OCCUPANCY = {
     "": (np.asarray, 0.002),
 }
 SEQUENCES = {
-    r"~.*\(1 \| subject\)": (lambda res: res.llf, 0.05),  # ours is by quadrature
     "~": (lambda res: res.llf, 0.002),
     "fixef": (lambda params: params[:3], 0.002),
     "vcov": (lambda table: table.iloc[:3, :3], 0.0005),

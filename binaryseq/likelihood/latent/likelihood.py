@@ -357,7 +357,8 @@ class SeriesLikelihood[LatentT: Latent](Likelihood):
         return joined(self.latent.derivatives(part)[:3] for part in self.logits(params, rows))
 
     def residuals(self, params: Array) -> Array:
-        return np.concatenate([self.latent.derivatives(part)[3] for part in self.logits(params)])
+        bare = (part.bare() for part in self.logits(params))
+        return np.concatenate([self.latent.derivatives(part)[3] for part in bare])
 
     def contributions(self, params: Array) -> tuple[Array, Array]:
         blocks = map(self.latent.integrate, self.logits(params))
