@@ -14,6 +14,7 @@ from binaryseq import (
     Exponential,
     LastTrial,
     Parameter,
+    SeparationWarning,
     SequentialLogit,
     WeightScheme,
 )
@@ -144,3 +145,12 @@ def test_the_summary_of_two_decays():
     # Either row's null is the model with one decay.
     assert table.loc["fast", "pvalue"] == pytest.approx(table.loc["slow", "pvalue"], rel=1e-3)
     assert table.loc["fast", "pvalue"] < 0.05
+
+
+def test_decays_that_merge_are_not_blamed_on_perfect_prediction():
+    options = {"groups": "subject", "intercepts": "common", "weights": TWO}
+    model = SequentialLogit.from_formula("y ~ 1", two_scales(1, b=(1.0, 0.0)), **options)
+    with pytest.warns(SeparationWarning, match="two schemes have merged"):
+        res = model.fit()
+    assert res.params[["fast", "slow"]].tolist() == [np.inf, -np.inf]
+    assert 0.1 < res.predict().min() < res.predict().max() < 0.9

@@ -272,6 +272,13 @@ class SequentialParts(Parts[Spec, Trials]):
                 f"the estimate of {listing(names[np.isinf(values)])} is infinite and the "
                 f"log-likelihood is a supremum. Score, LR and exact tests still hold.{cure}"
             )
+            opposed = {-np.inf, np.inf} <= set(values[self.parameters["dependence"]])
+            if opposed and np.isnan(values[self.parameters["tuning"]]).any():
+                message = (
+                    f"The estimates of {listing(names[np.isinf(values)])} are infinite. Most "
+                    "likely two schemes have merged, as the data show only one time scale: fit "
+                    "one of them, or fix their parameters."
+                )
             findings.append((SeparationWarning, message))
         if unknown.any():
             message = f"The likelihood is flat in {listing(names[unknown])}, which has no estimate."

@@ -289,7 +289,10 @@ def test_shrunken_estimates():
     ).all()
 
 
-@pytest.mark.parametrize("name", ["slopes", "nested", "decay", "drift, slopes, lapses", *EXACT])
+LONG = [pytest.param(name, marks=pytest.mark.slow) for name in ("decay", "drift, slopes, lapses")]
+
+
+@pytest.mark.parametrize("name", ["slopes", "nested", *LONG, *EXACT])
 def test_simulations_have_a_mean_score_of_zero(name):
     model = build(name, DATA)
     params = point(model)
