@@ -289,10 +289,13 @@ def test_shrunken_estimates():
     ).all()
 
 
-LONG = [pytest.param(name, marks=pytest.mark.slow) for name in ("decay", "drift, slopes, lapses")]
+def slow(*names):
+    return [pytest.param(name, marks=pytest.mark.slow) for name in names]
 
 
-@pytest.mark.parametrize("name", ["slopes", "nested", *LONG, *EXACT])
+@pytest.mark.parametrize(
+    "name", ["slopes", *slow("nested", "decay", "drift, slopes, lapses"), *EXACT]
+)
 def test_simulations_have_a_mean_score_of_zero(name):
     model = build(name, DATA)
     params = point(model)
@@ -304,7 +307,7 @@ def test_simulations_have_a_mean_score_of_zero(name):
     assert res.simulate(3, rng=0).shape == (len(DATA), 3)
 
 
-@pytest.mark.parametrize("name", ["nested", "drift, slopes, lapses", "running"])
+@pytest.mark.parametrize("name", ["nested", *slow("drift, slopes, lapses"), "running"])
 def test_saving(name):
     res, file = build(name).fit(), BytesIO()
     new = pd.concat([RAGGED[:60], RAGGED[:60].assign(subject=lambda d: d["subject"] + 50)])
