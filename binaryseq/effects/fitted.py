@@ -84,11 +84,7 @@ class FittedEffects:
         `levels` are the rows' groups for some terms, and `z` has a column for every effect. Errors
         of crossed groups are taken as independent.
         """
-        n = z.shape[1]
-        found, known = (
-            Normal(np.zeros(n), np.zeros(n), np.zeros((n, k))),
-            np.zeros(z.shape, dtype=bool),
-        )
+        found, known = Normal.zero(z.shape[1], k), np.zeros(z.shape, dtype=bool)
         for term in sorted(levels, reverse=True):
             (labels, codes), path, members = levels[term], self.paths[term], self.members[term]
             same = labels is self.labels[term]

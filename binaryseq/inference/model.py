@@ -302,15 +302,15 @@ class Model[PartsT: Parts[Any, Any], ResultsT: GenericLikelihoodModelResults](
             check_count("nodes", nodes)
             if nodes > NODE_LIMIT:
                 raise SizeLimitError(f"nodes is limited to {NODE_LIMIT}; got {nodes:,}")
-            asked: dict[str, Any] = {
-                "cov_type": cov_type,
-                "cov_kwds": cov_kwds,
-                "penalty": penalty,
-                "scale": scale,
-            }
-            model = self.from_parts(self.parts.with_nodes(int(nodes)))
-            return model.fit(
-                start_params, constraints=constraints, maxiter=maxiter, disp=disp, **asked
+            return self.from_parts(self.parts.with_nodes(int(nodes))).fit(
+                start_params,
+                constraints=constraints,
+                cov_type=cov_type,
+                cov_kwds=cov_kwds,
+                penalty=penalty,
+                scale=scale,
+                maxiter=maxiter,
+                disp=disp,
             )
         self.parts.check_fittable()
         units, clusters = self._units(cov_type, dict(cov_kwds or {}))

@@ -35,7 +35,7 @@ def adaptive_covariate(spec: SeriesSpec, trials: Trials) -> str:
             if source == spec.response:
                 return name
     layout, used = trials.layout, trials.used
-    count, position = layout.sums(used), np.arange(layout.total) - layout.starts[layout.owner]
+    count, position = layout.sums(used), layout.trial_number
     varies = np.abs(layout.sums(trials.x * used)) < count / 2
     rows = _sample(used & varies[layout.owner])
     sharing = np.bincount(position, used)

@@ -53,6 +53,11 @@ class Layout:
         """The sequence of each position."""
         return np.repeat(np.arange(len(self.lengths)), self.lengths)
 
+    @property
+    def trial_number(self) -> Array:
+        """Each trial's number within its sequence, from 0."""
+        return np.arange(self.total) - self.starts[self.owner]
+
     @cached_property
     def linked(self) -> Array:
         """1 at each position whose sequence goes on, and 0 at the last of each."""

@@ -59,7 +59,7 @@ def _sources(trials: Trials, places: Array, layout: Layout, cycled: bool) -> Arr
     likelihood, and then goes through those in it again and again.
     """
     old, owner = trials.layout, places[layout.owner]
-    number = np.arange(layout.total) - layout.starts[layout.owner]
+    number = layout.trial_number
     if not cycled:
         return old.starts[owner] + number
     before = np.cumsum(trials.used) - trials.used

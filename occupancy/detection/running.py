@@ -71,7 +71,7 @@ class Unseen(Latent):
         count = np.cumsum(missed) - missed
         count -= count[first]
         longer, place = Layout(layout.lengths + past.lead), visit + past.lead * (owner + 1)
-        bit = (np.arange(longer.total) - longer.starts[longer.owner] - past.lead) % depth
+        bit = (longer.trial_number - past.lead) % depth
         bit[place] = np.where(missed, count % depth, -1)
 
         terms = zip(past.spans, _histories(predictor), strict=True)
@@ -207,7 +207,7 @@ class _Widened(History):
         """Give what a fading memory holds beyond the filled places, (..., fillings, visits)."""
         layout = self.layout
         whole, near = (lagged(*opening)[..., -layout.longest :] for opening in self._openings)
-        return (whole - near).take(np.arange(layout.total) - layout.starts[layout.owner], axis=-1)
+        return (whole - near).take(layout.trial_number, axis=-1)
 
     def _widen(self, lagged: Callable[[History, Array], Array], x: Array) -> Array:
         unseen, source = self.unseen, self.source

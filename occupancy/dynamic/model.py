@@ -80,17 +80,19 @@ class DynamicOccupancy(VisitModel[DynamicParts, DynamicResults]):
         eval_env: Any = None,
     ) -> None:
         formulas = formula, colonization, extinction, detection
-        options: dict[str, Any] = {
-            "links": (link, detection_link),
-            "offsets": (offset, detection_offset),
-        }
-        history: dict[str, Any] = {
-            "weights": weights,
-            "dependence": dependence,
-            "start": start,
-            "gaps": gaps,
-        }
-        scope = caller_scope(eval_env)
-        found = inputs.read(formulas, data, site, season, scope, order=order, **options, **history)
+        found = inputs.read(
+            formulas,
+            data,
+            site,
+            season,
+            caller_scope(eval_env),
+            order=order,
+            weights=weights,
+            dependence=dependence,
+            start=start,
+            gaps=gaps,
+            links=(link, detection_link),
+            offsets=(offset, detection_offset),
+        )
         super().__init__(DynamicParts(*found))
         self.parts.check()

@@ -30,7 +30,7 @@ def _draws(spec: DynamicSpec, data: DynamicData, block: str, rng: np.random.Gene
     return found
 
 
-def _worlds(
+def _predictor_draws(
     spec: DynamicSpec, data: DynamicData, block: str, known: Known, params: Array
 ) -> tuple[list[tuple[Array, Array]] | Iterator[tuple[Array, Array]], Array]:
     """Give a predictor with its (k, rows) gradient at each draw, and the errors of known effects.
@@ -77,14 +77,14 @@ def projection(
     params: Array,
 ) -> tuple[Array, Array, Array | None]:
     """Give (seasons, sites) logits, their gradient, and their variance from the known effects."""
-    found = {block: _worlds(spec, data, block, known, params) for block in entries}
-    count = 1 if all(isinstance(worlds, list) for worlds, _ in found.values()) else DRAWS
-    draws = (worlds * count if isinstance(worlds, list) else worlds for worlds, _ in found.values())
+    found = {block: _predictor_draws(spec, data, block, known, params) for block in entries}
+    count = 1 if all(isinstance(drawn, list) for drawn, _ in found.values()) else DRAWS
+    draws = (drawn * count if isinstance(drawn, list) else drawn for drawn, _ in found.values())
     totals: list[Array | float] = [0.0, 0.0, 0.0]
-    for world in zip(*draws, strict=True):
+    for draw in zip(*draws, strict=True):
         sites = {
             block: SiteLogits(np.vstack([gradient, found[block][1]])[:, rows], eta[None, rows])
-            for (block, rows), (eta, gradient) in zip(entries.items(), world, strict=True)
+            for (block, rows), (eta, gradient) in zip(entries.items(), draw, strict=True)
         }
         (logit,), (slope,) = seasons.projected(sites)
         p, q = special.expit(logit), special.expit(-logit)

@@ -22,7 +22,7 @@ def _mixed(bits: Array) -> Array:
 
 def _places(layout: Layout) -> Array:
     numbers = _mixed(np.arange(1, layout.longest + 1, dtype=np.uint64))
-    return numbers[np.arange(layout.total) - layout.starts[layout.owner]]
+    return numbers[layout.trial_number]
 
 
 def signatures(layout: Layout, rows: Iterable[Array | float]) -> Array:

@@ -32,15 +32,15 @@ QUADRATURE_AXES = 3
 # The posterior SD whose rule is well within the error of Laplace's approximation for the others.
 BESIDE_LAPLACE = 0.7
 
-type Level = Sequence[Effects]  # the terms of one grouping
+type GroupingTerms = Sequence[Effects]  # the terms of one grouping
 
 
-def _axes(level: Level) -> int:
+def _axes(level: GroupingTerms) -> int:
     return sum(term.axes for term in level)
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class IntegrationRule:
     """`components` has the connected component of each of the `predictor`'s trials."""
 
     predictor: Predictor
@@ -58,7 +58,7 @@ class Design:
             return shorter.integrator(base, terms) if len(found.terms) < len(terms) else found
         return found
 
-    def _chosen(self, base: Latent, levels: Sequence[Level]) -> Latent:
+    def _chosen(self, base: Latent, levels: Sequence[GroupingTerms]) -> Latent:
         """`levels` come innermost first."""
         for level in levels:
             if (inside := self._inside(base, level)) is not None:
@@ -78,10 +78,6 @@ class Design:
         found = self._laplace(base, others, inner)
         return found if found.structure.affordable else self._laplace(base, levels, None)
 
-    @staticmethod
-    def _all(levels: Sequence[Level]) -> tuple[Effects, ...]:
-        return tuple(term for level in levels for term in level)
-
     def _of_units(self, base: Latent) -> Array:
         """Give the component of each unit."""
         layout = self.predictor.layout
@@ -89,7 +85,7 @@ class Design:
             self.components, base.unit_of_entries(layout)[TRIALS][: layout.total]
         )[0]
 
-    def _takes_quadrature(self, base: Latent, level: Level, even_if_large: int = 0) -> bool:
+    def _takes_quadrature(self, base: Latent, level: GroupingTerms, even_if_large: int = 0) -> bool:
         """Whether its groups hold whole units, and are small or have at most so many effects."""
         if any(group_of_units(term, base, self.predictor.layout) is None for term in level):
             return False
@@ -105,16 +101,16 @@ class Design:
         small = len(self._of_units(base)) / groups < max(SMALL_GROUPS, SMALL_SHARE * groups)
         return _axes(level) <= (QUADRATURE_AXES if small else even_if_large)
 
-    def _quadrature(self, base: Latent, level: Level) -> Quadrature:
+    def _quadrature(self, base: Latent, level: GroupingTerms) -> Quadrature:
         return Quadrature(base, self.predictor, tuple(level), self.accuracy)
 
-    def _outermost(self, base: Latent, level: Level) -> Quadrature:
+    def _outermost(self, base: Latent, level: GroupingTerms) -> Quadrature:
         """Number the groups as the components that they are."""
         units, owners = self._of_units(base), base.unit_of_entries(self.predictor.layout)
         terms = [replace(t, codes=units[owners[t.predictor][: len(t.codes)]]) for t in level]
         return self._quadrature(base, terms)
 
-    def _inside(self, base: Latent, level: Level) -> Latent | None:
+    def _inside(self, base: Latent, level: GroupingTerms) -> Latent | None:
         """Put a quadrature inside the state, if the level is of trials with a group a sequence."""
         (term, *others), owner = level, self.predictor.layout.owner
         if others or term.predictor != TRIALS or term.axes > QUADRATURE_AXES:
@@ -123,7 +119,10 @@ class Design:
             return None
         return base.with_trials(lambda own: self._quadrature(own, [replace(term, codes=owner)]))
 
-    def _laplace(self, base: Latent, levels: Sequence[Level], inner: Quadrature | None) -> Laplace:
-        terms, groups = self._all(levels), None if inner is None else inner.members.codes
+    def _laplace(
+        self, base: Latent, levels: Sequence[GroupingTerms], inner: Quadrature | None
+    ) -> Laplace:
+        terms = tuple(term for level in levels for term in level)
+        groups = None if inner is None else inner.members.codes
         places = self.predictor.layout, terms, self._of_units(base), groups
         return Laplace(base, terms, inner, Structure(base, *places, self.drift))

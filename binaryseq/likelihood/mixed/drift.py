@@ -101,7 +101,7 @@ class Tridiagonal:
         return -self._factor[1] * self._diagonal[1:]
 
 
-def wandering(layout: Layout, rho: float, size: int, rng: np.random.Generator) -> Array:
+def simulate_ar1(layout: Layout, rho: float, size: int, rng: np.random.Generator) -> Array:
     """Draw (size, trials) paths of variance 1, each of which starts in its steady state."""
     steps = np.sqrt(1 - rho**2) * rng.normal(size=(size, layout.total))
     steps[:, layout.starts] /= np.sqrt(1 - rho**2)

@@ -21,9 +21,9 @@ from binaryseq.likelihood.latent import (
 )
 from binaryseq.likelihood.mixed import search
 from binaryseq.likelihood.mixed.chart import Chart
-from binaryseq.likelihood.mixed.choice import Design
+from binaryseq.likelihood.mixed.choice import IntegrationRule
 from binaryseq.likelihood.mixed.covariance import SINGULAR, Covariance
-from binaryseq.likelihood.mixed.drift import drift_blocks, wandering
+from binaryseq.likelihood.mixed.drift import drift_blocks, simulate_ar1
 from binaryseq.likelihood.mixed.laplace import Laplace
 from binaryseq.likelihood.mixed.layer import Layer, block_sizes
 from binaryseq.likelihood.mixed.loadings import Loadings
@@ -86,8 +86,8 @@ class RandomEffects(Layer):
     def integrator(self) -> Latent:
         """The latent part that integrates the effects out, as a function of their loadings."""
         accuracy = Accuracy(self.nodes, self.widest)
-        design = Design(self.predictor, self.units, self.drift, accuracy)
-        return self.given or design.integrator(self.base, self.all_terms)
+        rule = IntegrationRule(self.predictor, self.units, self.drift, accuracy)
+        return self.given or rule.integrator(self.base, self.all_terms)
 
     def check(self) -> None:
         """Refuse a design that is past the size limits."""
@@ -263,7 +263,7 @@ class RandomEffects(Layer):
             shifts[term.predictor] = shifts.get(term.predictor, 0.0) + effects.sum(axis=1)
         shift = shifts.pop(TRIALS)
         if self.drift:
-            path = wandering(predictor.layout, own["rho"][0], size, rng)
+            path = simulate_ar1(predictor.layout, own["rho"][0], size, rng)
             shift = shift + own["drift"] * process.orientation * path
         process = replace(process, shift=shift, slopes=slopes, site_shifts=shifts)
         return self.base.simulate(process, own, size, rng)

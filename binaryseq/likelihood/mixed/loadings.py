@@ -39,7 +39,7 @@ class Loadings:
             for n, p in self.patterns.items()
         }
 
-    def chained(self, inner: dict[str, int], outer: dict[str, int]) -> Chain:
+    def chained(self, inner: dict[str, int], outer: dict[str, int]) -> ChainRule:
         """Relate scores in the `inner` blocks, which have the terms', to those in the `outer` ones.
 
         Both give each block's size, and open with the design's.
@@ -51,8 +51,7 @@ class Loadings:
             }
             for sizes in (inner, outer)
         )
-        root, first, second = self.root
-        jacobian = np.zeros((len(root), sum(inner.values()), sum(outer.values())))
+        jacobian = np.zeros((len(self.root[0]), sum(inner.values()), sum(outer.values())))
         for name in inner.keys() - self.patterns.keys():
             jacobian[:, source[name], target[name]] = 1.0
         pattern = Pattern(*map(np.concatenate, zip(*self.patterns.values(), strict=True)))
@@ -63,11 +62,11 @@ class Loadings:
         once, twice = tuned & (pattern.second < 0), tuned & (pattern.second >= 0)
         jacobian[:, rows[plain, None], own] = first[..., plain].mT
         jacobian[:, rows[once], pattern.first[once]] = value[:, once]
-        return Chain(jacobian, rows, own, pattern, (plain, once, twice), (value, first, second))
+        return ChainRule(jacobian, rows, own, pattern, (plain, once, twice), (value, first, second))
 
 
 @dataclass(frozen=True, eq=False)
-class Chain:
+class ChainRule:
     """`rows` are the loadings among the inner scores, and `own` the SDs and correlations.
 
     `orders` mark the loadings of the columns themselves, and of their two derivatives.

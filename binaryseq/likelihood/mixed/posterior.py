@@ -27,6 +27,11 @@ class Normal(NamedTuple):
     covariance: Array
     slope: Array
 
+    @classmethod
+    def zero(cls, n: int, k: int) -> Normal:
+        """Give n effects that are exactly 0, whatever the k parameters."""
+        return cls(np.zeros(n), np.zeros(n), np.zeros((n, k)))
+
 
 class Posterior:
     """Effects have their conditional modes under Laplace's approximation, and else their means.
@@ -137,8 +142,8 @@ class Posterior:
         """Give what the effects add to each predictor."""
         found, logits = dict[str, Array](), self.logits
         terms = on_columns(self.terms, self._base, logits.predictor.layout)
+        fixed = logits.predictor.at(logits.tuning[0])
         for term, effects in zip(terms, self.effects, strict=True):
-            fixed = logits.predictor.at(logits.tuning[0])
             (z,) = term.columns(fixed, logits.x, logits.tuning)
             shift = (effects.T[:, term.codes] * z).sum(axis=0)
             found[term.predictor] = found.get(term.predictor, 0.0) + shift

@@ -24,7 +24,13 @@ from binaryseq.likelihood.latent import (
     joined,
     over_nodes,
 )
-from binaryseq.likelihood.mixed.integrands import AtNodes, StateGroups, StateNodes, TrialGroups
+from binaryseq.likelihood.mixed.integrands import (
+    AtNodes,
+    StateGroups,
+    StateNodes,
+    TrialGroups,
+    TrialNodes,
+)
 from binaryseq.likelihood.mixed.layer import Layer
 from binaryseq.likelihood.mixed.rules import Accuracy, Nodes, Peak
 from binaryseq.likelihood.mixed.sums import Sums
@@ -212,11 +218,8 @@ class Quadrature(Layer):
         (design,), n = logits.design, logits.y.shape[1]
         found = Moments(np.empty(n), np.empty(n), np.empty((n, len(design) + 1)), [])
         for piece in self.pieces(logits):
-            own = piece.integrand
-            assert isinstance(own, TrialGroups)
-            nodes, inner, _, (weights,) = piece.peak().integral(
-                own.heights, own.loadings, self.accuracy, True
-            )
+            nodes, inner, _, (weights,) = self._integral(piece)
+            assert isinstance(inner, TrialNodes)
             (misses,), (variances,), roots = (
                 inner.response.q,
                 inner.response.weight,

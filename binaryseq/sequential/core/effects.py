@@ -20,8 +20,8 @@ def shifts(
 ) -> Normal:
     """Take known groups' effects from the fit. Learn the others, and any drift, trial by trial."""
     own, levels = spec.parameters.split(params, spec.parameters.blocks), spec.levels(data)
-    z, n = spec.random_design(data, own["tuning"]), len(eta)
-    known, new = Normal(np.zeros(n), np.zeros(n), np.zeros(design.shape)), np.ones(z.shape, bool)
+    z = spec.random_design(data, own["tuning"])
+    known, new = Normal.zero(*design.shape), np.ones(z.shape, bool)
     if fitted:
         known, found_effects = fitted.known(dict(enumerate(levels)), z, len(params))
         new = ~found_effects

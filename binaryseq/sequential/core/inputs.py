@@ -244,7 +244,7 @@ def _with_start_terms(spec: Spec, trials: Trials, frame: pd.DataFrame, order: An
     design, layout = spec.design, trials.layout
     lagged = [design.uses(name) for name in design.lagged] if design else []
     columns = [j for j in range(len(spec.covariates)) if not any(own[j] for own in lagged)]
-    waves = np.arange(layout.total) - layout.starts[layout.owner]
+    waves = layout.trial_number
     if order is not None:
         codes = pd.factorize(column(frame, order, "order"))[0]
         waves = scatter(codes, trials.position, layout.total)

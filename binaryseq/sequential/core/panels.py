@@ -86,7 +86,7 @@ def imputed(values: Array, layout: Layout, known: Array, wanted: Array) -> Array
     """
     if not wanted.any():
         return values
-    waves = np.arange(layout.total) - layout.starts[layout.owner]
+    waves = layout.trial_number
     sizes = [(codes, np.maximum(np.bincount(codes, known), 1)) for codes in (layout.owner, waves)]
     fitted = np.zeros(values.shape)
     for row, fit in zip(values, fitted, strict=True):

@@ -36,8 +36,7 @@ def logits(
     check_option("effects", effects, Effects)
     eta, design = spec.logits(data, spec.parameters, params)
     if missed:
-        none = Normal(np.zeros(len(eta)), np.zeros(len(eta)), np.zeros(design.shape))
-        eta, _, design = _averaged(spec, data, missed, params, none)
+        eta, _, design = _averaged(spec, data, missed, params, Normal.zero(*design.shape))
     if effects == "typical" or not params[spec.parameters.positions("sigma", "drift")].any():
         return Normal(eta, np.zeros(len(eta)), design), design
     # The effects are uncertain themselves, and move when the parameters do.

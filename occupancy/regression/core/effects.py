@@ -47,7 +47,7 @@ class Departures(NamedTuple):
             j: Level(groups[j].labels, groups[j].codes) for j in places if len(groups[j].labels)
         }
         if spec.averaged or not (levels and (fitted := known.at(params))):
-            return cls(Normal(np.zeros(n), np.zeros(n), np.zeros((n, len(params)))), z)
+            return cls(Normal.zero(n, len(params)), z)
         found, taken = fitted.known(levels, z, len(params))
         return cls(found, z * ~taken)
 
