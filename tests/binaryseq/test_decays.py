@@ -154,3 +154,20 @@ def test_decays_that_merge_are_not_blamed_on_perfect_prediction():
         res = model.fit()
     assert res.params[["fast", "slow"]].tolist() == [np.inf, -np.inf]
     assert 0.1 < res.predict().min() < res.predict().max() < 0.9
+
+
+def test_an_estimated_decay_leaves_the_test_of_a_random_slopes_mean_its_power():
+    """Far from the estimate, the p-value used to rise again, and the interval had no end."""
+    rng, y = np.random.default_rng(0), np.zeros((6, 600))
+    b, history = rng.normal(-0.4, 0.4, 6), np.zeros(6)
+    for trial in range(600):
+        y[:, trial] = rng.logistic(size=6) < b * history
+        history = y[:, trial] - 0.5
+    data = {"y": y.ravel(), "who": np.arange(6).repeat(600)}
+    free = SequentialLogit.from_formula("y ~ (0 + b | who)", data, weights=Exponential()).fit()
+    fixed = SequentialLogit.from_formula(
+        "y ~ (0 + b | who)", data, weights=Exponential(free.params["decay"])
+    ).fit()
+    pvalues = [free.score_test(f"b = {value}").pvalue for value in (0.5, 1.5, 4)]
+    assert pvalues == sorted(pvalues, reverse=True)
+    assert_allclose(free.t_test("b").conf_int(), fixed.t_test("b").conf_int(), atol=0.05)

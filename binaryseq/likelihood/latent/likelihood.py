@@ -133,6 +133,11 @@ class Latent(ABC):
         """See `Likelihood.climb`."""
         return Likelihood.climb(likelihood, constraint, starts)
 
+    @property
+    def scout(self) -> Latent:
+        """A quicker approximation, which is good enough to find starts and to rank them."""
+        return self
+
     def mixed_starts(self, likelihood: Batch, plain: Array, thorough: bool) -> list[Array]:
         """Propose starts for the model with random effects. `plain` is the fit without them."""
         usual = np.abs(plain).max(axis=1, keepdims=True) < FAR

@@ -39,11 +39,8 @@ class Tuned[LatentT: Latent](SeriesLikelihood[LatentT]):
     def _rest(self) -> Array:
         return self.parameters.others("tuning")
 
-    def _at(
-        self, values: Array, rows: slice = slice(None), enough: float = 0.0
-    ) -> SeriesLikelihood[LatentT]:
-        predictor = self.predictor.at(values)
-        return SeriesLikelihood(predictor, self.latent, self.x[rows], self.units, enough)
+    def _at(self, values: Array, rows: slice = slice(None)) -> SeriesLikelihood[LatentT]:
+        return SeriesLikelihood(self.predictor.at(values), self.latent, self.x[rows], self.units)
 
     def fixed(self, params: Array) -> Iterator[tuple[SeriesLikelihood[LatentT], Array]]:
         for row, point in enumerate(params):
@@ -71,6 +68,9 @@ class Tuned[LatentT: Latent](SeriesLikelihood[LatentT]):
         return joined(parts)
 
     def linear_information(self, fit: Fit) -> Array:
+        # Random slopes take up what a null leaves of b, so their curvature cancels the predictor's.
+        if self.latent.tuned(self.predictor):
+            return -fit.hessian
         return -np.concatenate([self.latent.derivatives(p)[2] for p in self.logits(fit.params)])
 
     def undetermined(self, params: Array, flat: Array, free: Array) -> Array:
@@ -96,7 +96,8 @@ class Tuned[LatentT: Latent](SeriesLikelihood[LatentT]):
 
         points, values = np.empty((len(settings), self.size, self.k)), []
         for point, setting in zip(points, settings, strict=True):
-            fit = self._at(setting, enough=ON_GRID).maximize(
+            rough = self.predictor.at(setting), self.latent.scout, self.x, self.units, ON_GRID
+            fit = SeriesLikelihood(*rough).maximize(
                 plain, None if start is None else start[..., rest]
             )
             point[:, rest], point[:, own] = fit.params, setting
@@ -104,6 +105,8 @@ class Tuned[LatentT: Latent](SeriesLikelihood[LatentT]):
         n_starts = STARTS ** len(grids) if start is None else 1
         best = np.argsort(-np.array(values), axis=0, kind="stable")[:n_starts]
         starts = [points[choice, np.arange(self.size)] for choice in best]
+        if len(starts) > 1 and self.latent.scout is not self.latent:
+            starts = [self.under(self.latent.scout, ON_GRID).climb(constraint, starts).params]
         return self.canonical(self.climb(constraint, starts))
 
     def _grid(self, axes: Sequence[Sequence[float]]) -> Array:

@@ -29,8 +29,6 @@ from binaryseq.tables import constant_within
 SMALL_GROUPS, SMALL_SHARE = 50, 0.5
 # The most effects of a group that quadrature takes.
 QUADRATURE_AXES = 3
-# The posterior SD whose rule is well within the error of Laplace's approximation for the others.
-BESIDE_LAPLACE = 0.7
 
 type GroupingTerms = Sequence[Effects]  # the terms of one grouping
 
@@ -53,8 +51,8 @@ class IntegrationRule:
             return self._laplace(base, [terms], None)
         levels = [[t for t in terms if t.level == n] for n in sorted({t.level for t in terms})]
         found = self._chosen(base, sorted(levels, key=lambda level: -level[0].count))
-        if isinstance(found, Laplace) and self.accuracy.widest > BESIDE_LAPLACE:
-            shorter = replace(self, accuracy=self.accuracy._replace(widest=BESIDE_LAPLACE))
+        if isinstance(found, Laplace) and not self.accuracy.beside_laplace:
+            shorter = replace(self, accuracy=self.accuracy._replace(beside_laplace=True))
             return shorter.integrator(base, terms) if len(found.terms) < len(terms) else found
         return found
 

@@ -55,6 +55,7 @@ class RandomEffects(Layer):
     drift: bool = False
     nodes: int = 0
     widest: float = np.inf  # see `Accuracy`
+    only_modes: bool = False  # whether a fit is wanted only as a start, and needs no Hessian
     given: Latent | None = None  # an `integrator` to use in place of the usual one
 
     @cached_property
@@ -213,12 +214,18 @@ class RandomEffects(Layer):
         return found
 
     @cached_property
-    def _scout(self) -> Self | None:
-        quick = self.approximate or self.one_intercept
-        return None if quick else replace(self, nodes=0, widest=SCOUTING / len(self.limits) ** 2)
+    def scout(self) -> Self:
+        """Take short rules, or Laplace's approximation for them where no state can mislead it."""
+        if self.only_modes or self.one_intercept:
+            return self
+        if not self.approximate:
+            widest = SCOUTING / len(self.limits) ** 2
+            return replace(self, nodes=0, widest=widest, only_modes=True)
+        return replace(self, nodes=self.nodes if self.site_predictors else 1, only_modes=True)
 
     def search(self, likelihood: Batch, constraint: Constraint, start: Array | None) -> Fit:
-        return search.maximum(likelihood, constraint, start, self._scout)
+        quicker = self.scout.nodes != self.nodes or self.scout.widest < self.widest
+        return search.maximum(likelihood, constraint, start, self.scout if quicker else None)
 
     def climb(self, likelihood: Batch, constraint: Constraint, starts: list[Array]) -> Fit:
         chart, integrator = Chart(likelihood, self.covariance, constraint), self.integrator
@@ -229,7 +236,8 @@ class RandomEffects(Layer):
             exact = guide = replace(integrator, memory=[])
             if integrator.inner is not None and integrator.base is self.base:
                 guide = replace(cast("Laplace", self.by_laplace.integrator), memory=[])
-            ways = replace(exact, hessians=False), guide, exact
+            quick = replace(exact, hessians=False)
+            ways = quick, guide, quick if self.only_modes else exact
             parts = (replace(self, given=own) for own in ways)
             design = None if likelihood.predictor.estimated else likelihood.design
             return tuple(likelihood.under(part, likelihood.enough, design) for part in parts)

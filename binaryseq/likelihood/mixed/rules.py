@@ -24,6 +24,8 @@ SIGMA_LIMIT = 12.0
 WIDTHS = np.array([0.0, 0.15, 0.27, 0.45, 0.7, 1.1, 1.8, 3.5])
 COUNTS = np.array([3, 5, 7, 11, 17, 29, 55, 121, 241])
 STRETCH = 3.5
+# Beside Laplace's approximation, the rule for half the SD, or for this one, is well within its error.
+BESIDE_LAPLACE = 0.7
 # The most nodes of a product of rules.
 NODE_LIMIT = 1000
 # A rule whose outermost node holds more of a posterior than this is too short for it.
@@ -59,8 +61,10 @@ class Accuracy(NamedTuple):
 
     least: int = 0
     widest: float = np.inf
+    beside_laplace: bool = False
 
     def counts(self, widths: Array) -> tuple[int, ...]:
+        widths = np.minimum(widths / 2, BESIDE_LAPLACE) if self.beside_laplace else widths
         ranks = np.searchsorted(WIDTHS, np.minimum(widths, self.widest))
         while math.prod(COUNTS[ranks]) > NODE_LIMIT:
             ranks[ranks.argmax()] -= 1

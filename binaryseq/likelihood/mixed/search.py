@@ -36,8 +36,7 @@ def maximum(
         starts = [np.where(parameters.even, np.maximum(hint, OPEN), hint)]
     else:
         starts = _proposed(likelihood, constraint, edge)
-    thorough = hint is None and likelihood.size == 1
-    if thorough and scout is not None:
+    if hint is None and likelihood.size == 1 and scout is not None:
         starts = _modes(likelihood, scout, constraint, starts)
     fit = likelihood.climb(constraint, starts)
     for again in _restarts(likelihood, constraint, fit) if hint is None else ():
