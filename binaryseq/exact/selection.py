@@ -12,7 +12,7 @@ from binaryseq.exact.conditional import (
 )
 from binaryseq.inference.testing import Request
 from binaryseq.series import History, Predictor, SeriesSpec, Trials
-from binaryseq.weights import Binder, Cumulative, LastTrial
+from binaryseq.weights import Cumulative, LastTrial
 
 
 def exchanges(data: Predictor) -> Arrangements | str:
@@ -39,7 +39,7 @@ def prepare(data: Predictor, term: History, request: Request) -> Conditional:
     places = np.flatnonzero(data.used)
     broken = (np.diff(places) > 1) & (np.diff(layout.owner[places]) == 0)
     plain = len(options.sizes) == sequences and not broken.any() and not data.x[~data.used].any()
-    if plain and term.source is None:
+    if plain and term.source is None and term.context is None:
         if _acts_like(term, LastTrial()):
             return runs_statistic(options, request)
         if sequences == 1 and request.alternative == "greater" and _acts_like(term, Cumulative()):
@@ -77,4 +77,4 @@ def chosen_key(spec: SeriesSpec, key: str | None) -> str:
 
 def chosen_term(spec: SeriesSpec, data: Trials, key: str | None) -> History:
     key = chosen_key(spec, key)
-    return History(Binder(spec.schemes[key]), data.layout, data.sources.get(key))
+    return data.history(key, spec.schemes[key])

@@ -51,7 +51,8 @@ class Residuals:
     @cached_property
     def _fixed(self) -> Predictor:
         """The predictor in working coordinates, with its weights as estimated."""
-        return self.parts.likelihood.predictor.at(self.params[self.parts.parameters["tuning"]])
+        likelihood, point = self.parts.likelihood, self.parts.scaling.inward @ self.params
+        return likelihood.predictor.at(point[likelihood.parameters["tuning"]])
 
     def _own(self, column: Array, weight: Array, others: Array) -> Array:
         """Take out what a sequence's intercept, and a unit's slopes on `others`, explain."""

@@ -34,8 +34,8 @@ from binaryseq.inference.testing import (
 )
 from binaryseq.sequential.core import SequentialParts, SequentialPolicy
 from binaryseq.sequential.model import SequentialLogit
-from binaryseq.series import History, Process
-from binaryseq.weights import Binder, Cumulative, LastTrial, read_weights
+from binaryseq.series import Process
+from binaryseq.weights import Cumulative, LastTrial, columns_of, read_weights
 
 type Test = Literal["score", "lr", "wald", "exact", "runs", "wilcoxon", "balance"]
 
@@ -117,8 +117,11 @@ def power(
     if n * sequences > TRIAL_LIMIT:
         raise SizeLimitError(f"power is limited to {TRIAL_LIMIT:,} trials; got {n * sequences:,}")
     schemes = list(read_weights(weights).values())
-    if len(schemes) > 1 or schemes[0].of is not None:
-        raise ValueError("power needs one scheme of the response; for others, use a fit's power()")
+    if len(schemes) > 1 or schemes[0].of is not None or columns_of(schemes[0]):
+        raise ValueError(
+            "power needs one scheme of the response that reads no column; for others, use a fit's "
+            "power()"
+        )
     if unset := schemes[0].estimated:
         example = ", ".join(f"{name}={parameter.typical:g}" for name, parameter in unset.items())
         raise ValueError(
@@ -177,7 +180,7 @@ def _decide(design: SequentialParts, ones: Array, test: Test, request: Request) 
         statistics = np.concatenate([plan.statistic(ones[rows] - 0.5) for rows in chunks])
         return rejects(plan.pvalue(statistics), request.alpha)
     scheme = {"runs": LastTrial(), "wilcoxon": Cumulative()}.get(test, *spec.schemes.values())
-    term, rejected = History(Binder(scheme), layout), np.zeros(len(ones), dtype=bool)
+    term, rejected = data.history("b", scheme), np.zeros(len(ones), dtype=bool)
     # Data sets share a null distribution if they have the same numbers of ones.
     keys = np.concatenate([layout.sums(ones[rows]) for rows in chunks])
     testable = (keys % layout.lengths > 0).any(axis=1)

@@ -442,8 +442,10 @@ class SequentialResults(Results["SequentialLogit"], GroupResults):
     def kernel(self, lags: int = 10, alpha: float = 0.05) -> pd.DataFrame:
         """Give the log odds ratio of a 1 against a 0 at each lag, summed over the schemes.
 
-        The weights are those at the end of the longest sequence. Intervals are obtained as in
-        `conf_int`, or by the delta method where a scheme has estimated parameters.
+        The weights are those at the end of the longest sequence. Those of ``weight(now, then)`` or
+        ``time=`` are averaged over the trials, and with ``same=`` lags count the trials that share
+        the value. Intervals are obtained as in `conf_int`, or by the delta method where a scheme
+        has estimated parameters.
 
         Parameters
         ----------
@@ -458,7 +460,7 @@ class SequentialResults(Results["SequentialLogit"], GroupResults):
             ``history``, ``lag``, ``effect``, ``lower`` and ``upper``.
         """
         check_count("lags", lags)
-        return lag_effects(self.model.parts.spec, self._coefficients, lags, alpha)
+        return lag_effects(self.model.parts, self._coefficients, lags, alpha)
 
     def plot_kernel(self, lags: int = 10, alpha: float = 0.05, ax: Axes | None = None) -> Figure:
         """Draw `kernel`, at the lags that the weights reach.

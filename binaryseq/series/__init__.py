@@ -1,6 +1,7 @@
 """Binary series in arrays, their grouping, and the predictor of their responses."""
 
 from binaryseq.series.exogeneity import adaptive_covariate, refuse_repeated_history
+from binaryseq.series.experiment import refuse_present_outcomes, with_columns
 from binaryseq.series.grouping import Grouping, Runs
 from binaryseq.series.inputs import (
     labelled,
@@ -11,6 +12,7 @@ from binaryseq.series.inputs import (
     schemes_of,
 )
 from binaryseq.series.layout import Gaps, Layout, arrange, scatter
+from binaryseq.series.leakage import given_away
 from binaryseq.series.link import (
     ABSENT,
     BLOCK,

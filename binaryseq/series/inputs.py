@@ -1,11 +1,13 @@
 """Reading binary series: bare ones, their schemes' columns, and new data for a fitted model."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, listing, show
+from binaryseq.series.experiment import read_columns
 from binaryseq.series.layout import Gaps
 from binaryseq.series.responses import Coding, as_series, centred, learn_coding, read_source
 from binaryseq.series.spec import SeriesSpec
@@ -21,16 +23,16 @@ from binaryseq.tables import (
     rows_of,
     sides,
 )
-from binaryseq.weights import WeightScheme, check_size, read_weights
-
-# Begins the name of an ``of=`` that was an array, which is data and so is kept with the data.
-GIVEN = "<array"
+from binaryseq.weights import GIVEN, Timed, WeightScheme, check_size, columns_of, read_weights
 
 
 def schemes_of(weights: Any, keep: Array, index: pd.Index) -> dict[str, WeightScheme]:
-    """Read the weights, and keep some rows of any ``of=`` that is an array."""
+    """Read the weights, and keep some rows of any column that they were given as an array."""
     schemes = {} if weights is None else read_weights(weights)
-    return {key: scheme.at(of=rows_of(scheme.of, keep, index)) for key, scheme in schemes.items()}
+    for key, scheme in schemes.items():
+        names = ["of", "same", *(["time"] if isinstance(scheme, Timed) else [])]
+        schemes[key] = scheme.at(**{n: rows_of(getattr(scheme, n), keep, index) for n in names})
+    return schemes
 
 
 def labelled(y: Any, *others: Any) -> pd.Series:
@@ -104,6 +106,7 @@ def new_trials(
     keep, _ = placed_rows(frame, x == 0, **keys)
     x, groups, order, frame = (rows_of(p, keep, frame.index) for p in (x, *keys.values(), frame))
     trials = Trials.of(frame, x, groups, order, spec.gaps)
+    trials = replace(trials, columns=_new_columns(spec, frame, trials))
     given = spec.given(trials)[trials.position]
     if spec.design is None:
         matrix, offset = matrix[keep], np.zeros(len(frame))
@@ -114,6 +117,16 @@ def new_trials(
     )
     trials = trials.including(matrix, offset, factors, {k: v[keep] for k, v in sources.items()})
     return spec.typical(trials) if typical else spec.completed(trials, frame)
+
+
+def _new_columns(spec: SeriesSpec, frame: pd.DataFrame, trials: Trials) -> dict[str, Array]:
+    """Read those of the schemes. Where no response is given, no weight matters."""
+    names = [name for scheme in spec.schemes.values() for name in columns_of(scheme)]
+    if any(str(name).startswith(GIVEN) for name in names):
+        raise ValueError("to predict for new data, give time= and same= as names of columns")
+    if not (trials.x.any() or spec.source_codings):
+        frame = frame.assign(**{name: 0.0 for name in names if name not in frame})
+    return read_columns(spec.schemes, frame, trials)
 
 
 def _has_columns(frame: pd.DataFrame, names: Any) -> bool:

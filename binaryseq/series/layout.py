@@ -147,7 +147,7 @@ def _counted_places(elapsed: Array, order: pd.Series) -> Array:
     return np.round(elapsed).astype(np.int64)
 
 
-def scatter(values: Array, position: Array, total: int, fill: float = 0.0) -> Array:
+def scatter(values: Array, position: Array, total: int, fill: float | str = 0.0) -> Array:
     """Move row values to their flat positions, along the first axis."""
     flat = np.full((total, *values.shape[1:]), fill, dtype=values.dtype)
     flat[position] = values

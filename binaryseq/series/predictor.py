@@ -202,13 +202,17 @@ class Predictor:
         """Give working coordinates, in which the first term's columns are orthonormal."""
         columns = self.regressors() if self.used.all() else self.regressors()[:, self.used]
         linear = Scaling.of(columns.T, self.terms[0].width, trim)
-        return linear + Scaling.identity(len(self.estimated))
+        # Tuning parameters lie within 1 of 0. A power of 2 keeps their bounds exact.
+        sizes = np.array([max(abs(p.lower), abs(p.upper)) for p in self.estimated])
+        return linear + Scaling.diagonal(2.0 ** -np.ceil(np.log2(sizes)))
 
     def scaled(self, outward: Array | None = None) -> Predictor:
         """Move to working coordinates, or stay in the user's; unused trials get zero columns."""
-        outward = np.eye(self.width) if outward is None else outward
-        rows = ((term, outward[where]) for term, where, _ in self.places)
-        terms = (term.scaled(own[:, own.any(axis=0)], self.used) for term, own in rows)
+        outward = np.eye(self.parameters.size) if outward is None else outward
+        terms = []
+        for term, where, tuning in self.places:
+            term = term.scaled(outward[where][:, outward[where].any(axis=0)], self.used)
+            terms.append(term.in_units(outward[tuning].sum(axis=1)))
         return replace(self, terms=tuple(terms))
 
     def select(self, trials: Array | slice, layout: Layout) -> Predictor:

@@ -111,6 +111,7 @@ def resized(
     copies = given[trials.own_level.codes], old, copy[sequence][layout.owner]
     arrays["levels"] = tuple(copied_groups(level.codes, *copies) for level in trials.levels)
     arrays["sources"] = {key: values[old] for key, values in trials.sources.items()}
+    arrays["columns"] = trials.context.rearranged(old, layout, trials.context.clocks).columns
     rows = pd.RangeIndex(layout.total), np.arange(layout.total)
     return Resized(
         Trials(*rows, layout.lengths, labels, sequence, **arrays), source, copy, given, old

@@ -63,10 +63,12 @@ class Process:
         """Make centred responses. Those of a longer `layout` are all present."""
         present = self.predictor.x != 0 if layout is None else np.ones(layout.total, dtype=bool)
         own = ((j, part) for j, part in enumerate(self.feedback) if part)
-        feedback = [Feedback(part.weights, part.slope + self.slopes.get(j, 0.0)) for j, part in own]
+        feedback = [Feedback(part.history, part.slope + self.slopes.get(j, 0.0)) for j, part in own]
         feedback = [part for part in feedback if part.slope.any()]
         if not feedback:
             return ((cut < 0) - 0.5) * present
+        if any(part.history.context for part in feedback):
+            return _iterated(feedback, cut, present)
         x = np.empty(cut.shape)
         for part in (layout or self.predictor.layout).rectangles:
             part.of(x)[:] = _generate(part, feedback, cut, present)
@@ -93,6 +95,22 @@ class Process:
         return self.respond(cut)
 
 
+def _iterated(own: list[Feedback], cut: Array, present: Array) -> Array:
+    """Answer all trials at once from the last pass's histories, until no response changes.
+
+    Histories look only back, so each pass settles at least one more trial of every sequence, and
+    the end is what trial-by-trial simulation gives. A change soon dies out, so few passes are made.
+    """
+    x, live = ((cut < 0) - 0.5) * present, np.arange(len(cut))
+    while len(live):
+        last = x[live]
+        slopes = (slope[live] if slope.ndim == 2 else slope for _, slope in own)
+        effect = sum(b * part.history.lagged(last) for b, part in zip(slopes, own, strict=True))
+        x[live] = new = ((effect > cut[live]) - 0.5) * present
+        live = live[(new != last).any(axis=1)]
+    return x
+
+
 def _generate(part: Rectangle, own: list[Feedback], cut: Array, present: Array) -> Array:
     size, n = len(cut), part.length
 
@@ -108,7 +126,7 @@ def _generate(part: Rectangle, own: list[Feedback], cut: Array, present: Array) 
     slopes = [
         by_time(np.broadcast_to(slope, (*slope.shape[:-1], len(present)))) for _, slope in own
     ]
-    steps = [weights(n).step for weights, _ in own]
+    steps = [history.weights(n).step for history, _ in own]
     x = np.zeros(cuts.shape)
     sums = [np.zeros(cuts.shape[1]) for _ in own]
     for i in range(n):

@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from binaryseq.basics import Array
+from binaryseq.series.context import Context
+from binaryseq.series.filters import Filter, filter_of
 from binaryseq.series.layout import Layout
-from binaryseq.weights import Binder, Parameter, delayed, expansion
+from binaryseq.weights import Binder, Parameter
 
 
 class Feedback(NamedTuple):
     """How a term follows simulated responses: one slope, or each trial's, on a history."""
 
-    weights: Binder
+    history: History
     slope: Array
 
 
@@ -74,6 +76,10 @@ class Term(ABC):
         """Set those parameters. NaN leaves one free."""
         return self
 
+    def in_units(self, units: Array) -> Term:
+        """Give the term whose parameters are those divided by these `units`."""
+        return self
+
     def expansion(self, x: Array, values: Array) -> Array:
         """Stack `columns` on their m first and m * m second derivatives, at (size, m) values."""
         raise NotImplementedError
@@ -118,6 +124,7 @@ class History(Term):
     # (width, trials or 1): the history is multiplied by each row, and by `used`.
     factors: Array = field(default_factory=lambda: np.ones((1, 1)))
     used: Array | bool = True
+    context: Context | None = None  # for a scheme that `reads_context`
 
     block = "dependence"
 
@@ -125,23 +132,20 @@ class History(Term):
     def width(self) -> int:
         return len(self.factors)
 
+    @cached_property
+    def _filter(self) -> Filter:
+        return filter_of(self.weights, self.layout, self.context)
+
     def lagged(self, x: Array) -> Array:
         """Give S[i - 1] at each trial i, for a batch of centred responses."""
-        x = x if self.source is None else self.source[None]
-        result = np.empty(x.shape)
-        for part in self.layout.rectangles:
-            target = part.of(result)
-            target[..., 0] = 0.0
-            target[..., 1:] = self.weights(part.length).history(part.of(x))[..., :-1]
-        return result
+        return self._filter.lagged(x if self.source is None else self.source[None])
 
     def lagged_expansion(self, x: Array, values: Array) -> Array:
         """Give the same with its derivatives, as `expansion` stacks them."""
-        x, parts = x if self.source is None else self.source[None], []
-        for part in self.layout.rectangles:
-            found = delayed(expansion(self.weights.scheme, values, part.of(x)), 1)
-            parts.append(found.reshape(*found.shape[:-2], -1))
-        return np.concatenate(parts, axis=-1)
+        x, units = x if self.source is None else self.source[None], [*self.weights.units.values()]
+        found = self._filter.expansion(x, values * units)
+        chain = np.r_[1.0, units, np.outer(units, units).ravel()]
+        return found * chain.reshape(-1, *[1] * (found.ndim - 1))
 
     def _spread(self, lagged: Array) -> Array:
         lagged = lagged[..., None, :]
@@ -157,20 +161,32 @@ class History(Term):
         return replace(self, factors=outward.T @ self.factors, used=True if used.all() else used)
 
     def select(self, trials: Array | slice, layout: Layout) -> History:
-        parts = (_some(part, trials) for part in (self.source, self.factors, self.used))
-        return History(self.weights, layout, *parts)
+        source, factors, used = (_some(p, trials) for p in (self.source, self.factors, self.used))
+        context = self.context and self.context.select(trials, layout)
+        return History(self.weights, layout, source, factors, used, context)
 
     def strata(self) -> list[Array] | None:
         return []  # without dependence the term is not there
 
     def traits(self) -> list[Array | float]:
-        return [*self.factors, 0.0 if self.source is None else self.source]
+        columns = map(self.context.codes, self.context.columns) if self.context else ()
+        return [*self.factors, 0.0 if self.source is None else self.source, *columns]
 
     def feedback(self, coefs: Array) -> Feedback | None:
-        return Feedback(self.weights, coefs @ self.factors) if self.source is None else None
+        return Feedback(self, coefs @ self.factors) if self.source is None else None
 
     def check(self) -> None:
-        self.at(np.array([p.typical for p in self.estimated.values()])).weights(self.layout.longest)
+        typical = self.at(np.array([p.typical for p in self.estimated.values()]))
+        if self.context:
+            typical.lagged(np.zeros((1, self.layout.total)))
+        else:
+            typical.weights(self.layout.longest)
+
+    def of_longest(self, x: Array) -> Array:
+        """Give the history of (size, trials) responses in the longest sequence."""
+        if self.context is None:
+            return self.weights(self.layout.longest).history(x)
+        return self.select(slice(-x.shape[1], None), Layout(self.layout.lengths[-1:])).lagged(x)
 
     def memory(self) -> float:
         """Give ``2 sum(rho**2) - 1`` over all lags, for random responses.
@@ -187,7 +203,7 @@ class History(Term):
         probe = np.random.default_rng(0).integers(2, size=(draws, n)) - 0.5
         ends = {tuple(p.grid[end] for p in self.estimated.values()) for end in (0, -1)}
         for values in ends if self.source is None else ():
-            history = self.at(np.array(values)).weights(n).history(probe)
+            history = self.at(np.array(values)).of_longest(probe)
             half = (np.abs(np.fft.rfft(history)) ** 2).mean(axis=0)
             if (power := np.r_[half, half[1 : (n + 1) // 2]]).any():
                 ratio = (power**2).mean() / power.mean() ** 2 / (1 + 1 / draws)
@@ -196,12 +212,16 @@ class History(Term):
 
     @cached_property
     def estimated(self) -> dict[str, Parameter]:
-        return self.weights.scheme.estimated
+        return self.weights.estimated
 
     def at(self, values: Array) -> History:
         pairs = zip(self.estimated, values.tolist(), strict=True)
         named = {name: value for name, value in pairs if not math.isnan(value)}
-        return replace(self, weights=Binder(self.weights.scheme.at(**named))) if named else self
+        return replace(self, weights=self.weights.at(named)) if named else self
+
+    def in_units(self, units: Array) -> History:
+        named = dict(zip(self.estimated, units.tolist(), strict=True))
+        return replace(self, weights=Binder(self.weights.scheme, named)) if named else self
 
     def expansion(self, x: Array, values: Array) -> Array:
         return self._spread(self.lagged_expansion(x, values))

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array
+from binaryseq.series.context import Context
 from binaryseq.series.layout import Gaps, Layout, arrange, scatter
 from binaryseq.series.predictor import Predictor
 from binaryseq.series.terms import Covariates, History
 from binaryseq.tables import column, group_codes, index_state, key_columns, rebuilt, restore_index
-from binaryseq.weights import Binder, WeightScheme
+from binaryseq.weights import Binder, WeightScheme, reads_context
 
 
 class Level(NamedTuple):
@@ -42,6 +43,8 @@ class Trials:
     # The groupings of any random terms, outermost first, and their effects' (D, trials) factors.
     levels: tuple[Level, ...] = ()
     slopes: Array | None = None
+    # Those that the schemes read, by name.
+    columns: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -120,6 +123,7 @@ class Trials:
         }
         arrays = {n: getattr(self, n)[..., kept] for n in ("x", "known", "covariates", "offset")}
         sources = {key: values[kept] for key, values in self.sources.items()}
+        arrays["columns"] = {name: values[kept] for name, values in self.columns.items()}
         return Trials(lengths=layout.lengths, sources=sources, **rows, **labels, **arrays)
 
     def require_neighbours(self, gaps: Gaps) -> None:
@@ -174,12 +178,20 @@ class Trials:
         values = self.x[self.used]
         return bool(values.min() == values.max())
 
+    @cached_property
+    def context(self) -> Context:
+        return Context(self.layout, self.columns)
+
+    def history(self, key: str, scheme: WeightScheme) -> History:
+        """Give the term of one scheme, before any `factors`."""
+        context = self.context if reads_context(scheme) else None
+        return History(Binder(scheme), self.layout, self.sources.get(key), context=context)
+
     def predictor(self, schemes: Mapping[str, WeightScheme]) -> Predictor:
         factors = np.ones((1, 1)) if self.factors is None else self.factors
-        layout, source = self.layout, self.sources.get
-        histories = (History(Binder(s), layout, source(key), factors) for key, s in schemes.items())
+        histories = (replace(self.history(*pair), factors=factors) for pair in schemes.items())
         terms = Covariates(self.covariates, self.offset), *histories
-        return Predictor(layout, terms, self.x, self.used)
+        return Predictor(self.layout, terms, self.x, self.used)
 
     def exog(self, predictor: Predictor) -> Array:
         """Give the regressors in the order of the input rows."""

@@ -1,13 +1,18 @@
 """Weight schemes: their interface, and the built-in ones."""
 
 from binaryseq.weights.binding import (
+    GIVEN,
     Binder,
     Bound,
     check_size,
+    columns_of,
     described,
+    differenced,
     expansion,
     family,
+    is_pairwise,
     read_weights,
+    reads_context,
     restore_scheme,
     scheme_state,
 )
@@ -19,10 +24,18 @@ from binaryseq.weights.builtin import (
     Lags,
     LastTrial,
     Streak,
+    Timed,
     WeightFunction,
     WeightMatrix,
     Window,
     delayed,
 )
-from binaryseq.weights.reach import REACH, span_of
-from binaryseq.weights.scheme import Parameter, WeightScheme
+from binaryseq.weights.reach import FORGOTTEN, REACH, SPAN, span_of
+from binaryseq.weights.scheme import (
+    Parameter,
+    TrialColumns,
+    WeightScheme,
+    apply_matrix,
+    at_typical,
+    pair_weights,
+)

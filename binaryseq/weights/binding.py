@@ -11,12 +11,40 @@ from scipy import sparse
 
 from binaryseq.basics import Array, SizeLimitError
 from binaryseq.weights import builtin
-from binaryseq.weights.builtin import Exponential, Lag, Lags, WeightFunction, WeightMatrix
-from binaryseq.weights.scheme import WeightScheme, apply_matrix, checked_matrix
+from binaryseq.weights.builtin import Exponential, Lag, Lags, Timed, WeightFunction, WeightMatrix
+from binaryseq.weights.scheme import Parameter, WeightScheme, apply_matrix, checked_matrix
 
 DENSE_LIMIT = 5_000
 # Up to so many values in a data set, a filter for each costs more in calls than in arithmetic.
 SHORT = 2_000
+# Begins the name of a column that was an array, which is data and so is kept with the data.
+GIVEN = "<array"
+
+
+def _depth(scheme: WeightScheme, name: str) -> int:
+    """Count the classes that come before the one which defines a method."""
+    return next(i for i, kind in enumerate(type(scheme).__mro__) if name in vars(kind))
+
+
+def is_pairwise(scheme: WeightScheme) -> bool:
+    """Whether `WeightScheme.weight` defines it. In one class, `matrix` or `history` wins."""
+    if isinstance(scheme, Timed) and scheme.time is not None:
+        return True
+    return _depth(scheme, "weight") < min(_depth(scheme, "matrix"), _depth(scheme, "history"))
+
+
+def reads_context(scheme: WeightScheme) -> bool:
+    """Whether it must be applied to each sequence with that sequence's own columns."""
+    return scheme.same is not None or is_pairwise(scheme)
+
+
+def columns_of(scheme: WeightScheme) -> list[str]:
+    """Name the columns that it reads, apart from that of ``of=``."""
+    names = list(scheme.same or ())
+    if isinstance(scheme, Timed) and scheme.time is not None:
+        names.append(scheme.time)
+    own = scheme.columns if is_pairwise(scheme) else ()
+    return [*names, *([own] if isinstance(own, str) else own)]
 
 
 class Bound:
@@ -29,10 +57,7 @@ class Bound:
     def __init__(self, scheme: WeightScheme, n: int) -> None:
         self.scheme, self.n = scheme, n
         order = type(scheme).__mro__
-        depth = {
-            name: next(i for i, kind in enumerate(order) if name in vars(kind))
-            for name in ("matrix", "history", "step", "derivatives")
-        }
+        depth = {n: _depth(scheme, n) for n in ("matrix", "history", "step", "derivatives")}
         defined = min(depth["matrix"], depth["history"])
         self.analytic = depth["derivatives"] <= defined
         self.history: Callable[[Array], Array] = scheme.history
@@ -93,15 +118,31 @@ class Bound:
 
 
 class Binder:
-    """A scheme, with its `Bound` for each length that has been asked for."""
+    """A scheme, with its `Bound` for each length that has been asked for.
 
-    def __init__(self, scheme: WeightScheme) -> None:
+    It takes and gives its estimated parameters divided by their `units`.
+    """
+
+    def __init__(self, scheme: WeightScheme, units: Mapping[str, float] | None = None) -> None:
         self.scheme, self._bound = scheme, dict[int, Bound]()
+        self.units = {name: (units or {}).get(name, 1.0) for name in scheme.estimated}
 
     def __call__(self, n: int) -> Bound:
         if n not in self._bound:
             self._bound[n] = Bound(self.scheme, n)
         return self._bound[n]
+
+    @property
+    def estimated(self) -> dict[str, Parameter]:
+        pairs = zip(self.scheme.estimated.items(), self.units.values(), strict=True)
+        return {
+            name: Parameter(p.lower / unit, p.upper / unit, [value / unit for value in p.grid])
+            for (name, p), unit in pairs
+        }
+
+    def at(self, values: Mapping[str, float]) -> Binder:
+        own = {name: value * self.units[name] for name, value in values.items()}
+        return Binder(self.scheme.at(**own), self.units)
 
 
 class _Decays(Exponential):
@@ -138,27 +179,33 @@ def _stacked(history: Array, first: Array, second: Array) -> Array:
     return np.concatenate([history[None], first, *second])
 
 
+def _at(scheme: WeightScheme, point: Array) -> WeightScheme:
+    return scheme.at(**dict(zip(scheme.estimated, point.tolist(), strict=True)))
+
+
 def _expanded(scheme: WeightScheme, point: Array, x: Array) -> Array:
-    n, ranges = x.shape[-1], scheme.estimated
-
-    def bound_at(values: Array) -> Bound:
-        return Bound(scheme.at(**dict(zip(ranges, values.tolist(), strict=True))), n)
-
-    bound = bound_at(point)
-    flat = x.reshape(-1, n)
+    n = x.shape[-1]
+    bound, flat = Bound(_at(scheme, point), n), x.reshape(-1, n)
     if bound.analytic and (exact := bound.scheme.derivatives(flat)) is not None:
         return _stacked(bound.history(flat), *exact).reshape(-1, *x.shape)
+    return differenced(scheme, point, lambda own: Bound(own, n).history(x))
 
-    # Central differences about a point moved, if need be, so that no step leaves the range.
+
+def differenced(
+    scheme: WeightScheme, point: Array, history: Callable[[WeightScheme], Array]
+) -> Array:
+    """Give the `expansion` of a `history` at one point, by central differences."""
+    ranges = scheme.estimated
+    # The centre is moved, if need be, so that no step leaves the range.
     lower, upper = np.array([(p.lower, p.upper) for p in ranges.values()]).T
     width = 2e-5 * (upper - lower)
     centre = np.clip(point, lower + 2 * width, upper - 2 * width)
 
     def at(shift: Array) -> Array:
-        return bound_at(centre + shift * width).history(x)
+        return history(_at(scheme, centre + shift * width))
 
     unit, middle = np.eye(len(point)), at(np.zeros(len(point)))
-    first, second = np.empty((len(point), *x.shape)), np.empty((len(point),) * 2 + x.shape)
+    first, second = (np.empty((len(point),) * order + middle.shape) for order in (1, 2))
     for j, axis in enumerate(unit):
         up, down = at(axis), at(-axis)
         first[j] = (up - down) / (2 * width[j])
@@ -167,7 +214,8 @@ def _expanded(scheme: WeightScheme, point: Array, x: Array) -> Array:
         both, apart = unit[j] + unit[m], unit[j] - unit[m]
         mixed = at(both) + at(-both) - at(apart) - at(-apart)
         second[j, m] = second[m, j] = mixed / (4 * width[j] * width[m])
-    return _stacked(bound.history(x), first + np.tensordot(point - centre, second, 1), second)
+    value = middle if (point == centre).all() else history(_at(scheme, point))
+    return _stacked(value, first + np.tensordot(point - centre, second, 1), second)
 
 
 def read_weights(weights: Any) -> dict[str, WeightScheme]:
@@ -178,7 +226,9 @@ def read_weights(weights: Any) -> dict[str, WeightScheme]:
     schemes: dict[str, WeightScheme] = {}
     for name, given in named.items():
         if isinstance(given, Lags):
-            schemes |= {f"{name}[{k}]": Lag(k, of=given.of) for k in range(1, given.k + 1)}
+            schemes |= {
+                f"{name}[{k}]": Lag(**vars(given) | {"k": k}) for k in range(1, given.k + 1)
+            }
         else:
             schemes[name] = _as_scheme(given)
     return schemes
@@ -215,14 +265,16 @@ def _as_scheme(scheme: Any) -> WeightScheme:
 
 def check_size(scheme: WeightScheme, longest: int) -> None:
     """Refuse a given matrix that was made for other data."""
-    if isinstance(scheme, WeightMatrix):
+    if isinstance(scheme, WeightMatrix) and scheme.same is None:
         checked_matrix(scheme.weights, longest, "WeightMatrix")
 
 
 def scheme_state(scheme: WeightScheme, longest: int) -> dict[str, Any]:
     """Save a built-in scheme by name. A function is saved as its matrix, since code is not data."""
     if isinstance(scheme, WeightFunction):
-        scheme = WeightMatrix(sparse.csr_array(scheme.matrix(longest)), of=scheme.of)
+        scheme = WeightMatrix(
+            sparse.csr_array(scheme.matrix(longest)), of=scheme.of, same=scheme.same
+        )
     if type(scheme).__module__ != builtin.__name__:
         return {"custom": scheme}
     settings = dict(vars(scheme))
@@ -237,4 +289,5 @@ def restore_scheme(state: dict[str, Any]) -> WeightScheme:
     settings = dict(state["settings"])
     if isinstance(parts := settings.get("weights"), tuple):
         settings["weights"] = sparse.csr_array(parts, shape=(len(parts[2]) - 1,) * 2)
-    return getattr(builtin, state["name"])(**settings)
+    private = {name: settings.pop(name) for name in list(settings) if name.startswith("_")}
+    return getattr(builtin, state["name"])(**settings).at(**private)

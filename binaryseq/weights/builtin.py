@@ -7,9 +7,13 @@ import numpy as np
 lazy from scipy.signal import lfilter
 
 from binaryseq.basics import Array, SizeLimitError, check_count, listing
-from binaryseq.weights.scheme import Parameter, WeightScheme, checked_matrix
+from binaryseq.weights.scheme import Parameter, WeightScheme, checked_matrix, settings_of
 
 LAG_LIMIT = 100
+# A time that is this much over a whole number counts as that number.
+ROUNDING = 1e-6
+# Over a usual step in time. At 0 no response would have any weight.
+LEAST_DECAY = 0.05
 
 
 def delayed(x: Array, steps: int) -> Array:
@@ -22,8 +26,36 @@ def delayed(x: Array, steps: int) -> Array:
 class _Plain(WeightScheme):
     """A scheme with nothing to set."""
 
-    def __init__(self, *, of: Any = None) -> None:
-        super().__init__(of=of)
+    def __init__(self, *, of: Any = None, same: Any = None, time: None = None) -> None:
+        _refuse_time(self, time)
+        super().__init__(of=of, same=same)
+
+
+def _refuse_time(scheme: WeightScheme, time: Any) -> None:
+    if time is not None:
+        raise ValueError(
+            f"{type(scheme).__name__} counts trials, however far apart they are; time= is for "
+            "Exponential, Window, Lag, Lags and Kernel"
+        )
+
+
+class Timed(WeightScheme):
+    """A scheme whose lags can be measured by a column `time`, and which then takes `weight`."""
+
+    time: Any = None
+
+    def __init__(self, *, of: Any = None, same: Any = None, time: Any = None) -> None:
+        super().__init__(of=of, same=same)
+        self.time = time
+
+    @property
+    def horizon(self) -> float:
+        """The time after which a response has no weight."""
+        return np.inf
+
+    def _lags(self, now: Any, then: Any) -> Array:
+        """Round the elapsed time up to whole units, of which the least is 1."""
+        return np.maximum(np.ceil(now[self.time] - then[self.time] - ROUNDING), 1)
 
 
 class Cumulative(_Plain):
@@ -31,8 +63,10 @@ class Cumulative(_Plain):
 
     Parameters
     ----------
-    of : str or array_like, optional
+    of, same : str or array_like, optional
         As for `WeightScheme`.
+    time : None
+        Refused, since this scheme counts trials.
 
     Examples
     --------
@@ -52,8 +86,10 @@ class LastTrial(_Plain):
 
     Parameters
     ----------
-    of : str or array_like, optional
+    of, same : str or array_like, optional
         As for `WeightScheme`.
+    time : None
+        Refused, since this scheme counts trials.
 
     Examples
     --------
@@ -69,13 +105,17 @@ class LastTrial(_Plain):
         return x[i]
 
 
-class _Span(WeightScheme):
+class _Span(Timed):
     """A scheme that looks `k` trials back."""
 
-    def __init__(self, k: int, *, of: Any = None) -> None:
+    def __init__(self, k: int, *, of: Any = None, same: Any = None, time: Any = None) -> None:
         check_count("k", k)
         self.k = int(k)
-        super().__init__(of=of)
+        super().__init__(of=of, same=same, time=time)
+
+    @property
+    def horizon(self) -> float:
+        return self.k
 
 
 class Lag(_Span):
@@ -85,8 +125,10 @@ class Lag(_Span):
     ----------
     k : int
         How many trials back.
-    of : str or array_like, optional
+    of, same : str or array_like, optional
         As for `WeightScheme`.
+    time : str or array_like, optional
+        A column of times. The responses from over k - 1 to k of its units ago then count.
 
     Examples
     --------
@@ -96,6 +138,9 @@ class Lag(_Span):
 
     def history(self, x: Array) -> Array:
         return delayed(x, self.k - 1)
+
+    def weight(self, now: Any, then: Any) -> Array:
+        return self._lags(now, then) == self.k
 
     def step(self, x: Array, i: int, previous: Array) -> Array:
         return x[i + 1 - self.k] if i + 1 >= self.k else previous
@@ -108,8 +153,10 @@ class Window(_Span):
     ----------
     k : int
         How many.
-    of : str or array_like, optional
+    of, same : str or array_like, optional
         As for `WeightScheme`.
+    time : str or array_like, optional
+        A column of times. The responses of the last `k` of its units then count.
 
     Examples
     --------
@@ -120,6 +167,9 @@ class Window(_Span):
     def history(self, x: Array) -> Array:
         total = np.cumsum(x, axis=-1)
         return total - delayed(total, self.k)
+
+    def weight(self, now: Any, then: Any) -> Array:
+        return self._lags(now, then) <= self.k
 
     def step(self, x: Array, i: int, previous: Array) -> Array:
         return previous + (x[i] - x[i - self.k] if i >= self.k else x[i])
@@ -134,14 +184,20 @@ class Streak(_Span):
     ----------
     k : int
         The length of a streak.
-    of : str or array_like, optional
+    of, same : str or array_like, optional
         As for `WeightScheme`.
+    time : None
+        Refused, since this scheme counts trials.
 
     Examples
     --------
     >>> Streak(2).history(np.array([0.5, 0.5, -0.5, -0.5]))
     array([ 0. ,  0.5,  0. , -0.5])
     """
+
+    def __init__(self, k: int, *, of: Any = None, same: Any = None, time: None = None) -> None:
+        _refuse_time(self, time)
+        super().__init__(k, of=of, same=same)
 
     def matrix(self, n: int) -> Any:
         raise TypeError("Streak is not linear in the responses, so it has no weight matrix")
@@ -156,15 +212,17 @@ class Streak(_Span):
         return np.where(np.abs(balance) == self.k, np.sign(balance) / 2, 0.0)
 
 
-class Exponential(WeightScheme):
+class Exponential(Timed):
     """A response m trials before the last has weight ``decay ** m``.
 
     Parameters
     ----------
     decay : float, optional
         0 is `LastTrial` and 1 is `Cumulative`. Without one, it is estimated.
-    of : str or array_like, optional
+    of, same : str or array_like, optional
         As for `WeightScheme`.
+    time : str or array_like, optional
+        A column of times. The weight is then ``decay ** elapsed``, in its units.
 
     Examples
     --------
@@ -176,11 +234,27 @@ class Exponential(WeightScheme):
         "decay": Parameter(0.0, 1.0, (0.0, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 1.0))
     }
 
-    def __init__(self, decay: float | None = None, *, of: Any = None) -> None:
+    # The usual step of `time`, once the data are read.
+    _step = 1.0
+
+    def __init__(
+        self, decay: float | None = None, *, of: Any = None, same: Any = None, time: Any = None
+    ) -> None:
         if decay is not None and not 0 <= decay <= 1:
             raise ValueError(f"decay must be between 0 and 1; got {decay!r}")
         self.decay = None if decay is None else float(decay)
-        super().__init__(of=of)
+        super().__init__(of=of, same=same, time=time)
+
+    @property
+    def estimated(self) -> dict[str, Parameter]:
+        """With `time`, the grid is that of the decay over a usual step, and stops short of 0."""
+        if self.time is None or self.decay is not None:
+            return super().estimated
+        grid = np.maximum(self.parameters["decay"].grid, LEAST_DECAY) ** (1 / self._step)
+        return {"decay": Parameter(grid[0], 1.0, grid.tolist())}
+
+    def weight(self, now: Any, then: Any) -> Array:
+        return self.decay ** (now[self.time] - then[self.time])
 
     def history(self, x: Array) -> Array:
         if self.decay is None:
@@ -195,15 +269,17 @@ class Exponential(WeightScheme):
         return first[None], self.history(2 * delayed(first, 1))[None, None]
 
 
-class Kernel(WeightScheme):
+class Kernel(Timed):
     """Given weights for the last response, the one before it, and so on.
 
     Parameters
     ----------
     weights : array_like
         The most recent first.
-    of : str or array_like, optional
+    of, same : str or array_like, optional
         As for `WeightScheme`.
+    time : str or array_like, optional
+        A column of times. Each weight is then that of one of its units, as for `Lag`.
 
     Examples
     --------
@@ -211,11 +287,25 @@ class Kernel(WeightScheme):
     array([ 1. ,  1.5, -0.5])
     """
 
-    def __init__(self, weights: Sequence[float] | Array, *, of: Any = None) -> None:
+    def __init__(
+        self,
+        weights: Sequence[float] | Array,
+        *,
+        of: Any = None,
+        same: Any = None,
+        time: Any = None,
+    ) -> None:
         self.weights = np.array(weights, dtype=float)
         if self.weights.ndim != 1 or not self.weights.any() or not np.isfinite(self.weights).all():
             raise ValueError("a Kernel needs a list of finite weights that are not all 0")
-        super().__init__(of=of)
+        super().__init__(of=of, same=same, time=time)
+
+    @property
+    def horizon(self) -> float:
+        return len(self.weights)
+
+    def weight(self, now: Any, then: Any) -> Array:
+        return np.r_[self.weights, 0.0].take(self._lags(now, then).astype(int) - 1, mode="clip")
 
     def history(self, x: Array) -> Array:
         total = np.zeros(x.shape)
@@ -228,8 +318,8 @@ class Kernel(WeightScheme):
         return used[::-1] @ x[i + 1 - len(used) : i + 1]
 
     def __repr__(self) -> str:
-        source = f", of={self.of!r}" if isinstance(self.of, str) else ""
-        return f"Kernel([{listing(self.weights.round(4), 5)}]{source})"
+        settings = [f"[{listing(self.weights.round(4), 5)}]", *settings_of(self)]
+        return f"Kernel({', '.join(settings)})"
 
 
 class WeightMatrix(WeightScheme):
@@ -239,7 +329,7 @@ class WeightMatrix(WeightScheme):
     ----------
     weights : array_like or sparse matrix
         Lower-triangular. Shorter sequences use its leading rows and columns.
-    of : str or array_like, optional
+    of, same : str or array_like, optional
         As for `WeightScheme`.
 
     Examples
@@ -250,9 +340,9 @@ class WeightMatrix(WeightScheme):
 
     sparse = True  # the matrix already exists, so there is nothing to refuse
 
-    def __init__(self, weights: Any, *, of: Any = None) -> None:
+    def __init__(self, weights: Any, *, of: Any = None, same: Any = None) -> None:
         self.weights = checked_matrix(weights, None, "WeightMatrix").copy()
-        super().__init__(of=of)
+        super().__init__(of=of, same=same)
 
     def matrix(self, n: int) -> Any:
         return self.weights[:n, :n]
@@ -265,13 +355,15 @@ class WeightFunction(WeightScheme):
     ----------
     function : callable
         Gives the weight of response j in S[i].
-    of : str or array_like, optional
+    of, same : str or array_like, optional
         As for `WeightScheme`.
     """
 
-    def __init__(self, function: Callable[[int, int], float], *, of: Any = None) -> None:
+    def __init__(
+        self, function: Callable[[int, int], float], *, of: Any = None, same: Any = None
+    ) -> None:
         self.function = function
-        super().__init__(of=of)
+        super().__init__(of=of, same=same)
 
     def matrix(self, n: int) -> Array:
         weights = np.zeros((n, n))
@@ -290,8 +382,10 @@ class Lags:
     ----------
     k : int
         How many.
-    of : str or array_like, optional
+    of, same : str or array_like, optional
         As for `WeightScheme`.
+    time : str or array_like, optional
+        As for `Lag`.
 
     Examples
     --------
@@ -300,14 +394,14 @@ class Lags:
     ['Intercept', 'b[1]', 'b[2]']
     """
 
-    def __init__(self, k: int, *, of: Any = None) -> None:
+    def __init__(self, k: int, *, of: Any = None, same: Any = None, time: Any = None) -> None:
         check_count("k", k)
         if k > LAG_LIMIT:
             raise SizeLimitError(
                 f"Lags is limited to {LAG_LIMIT} parameters; got {k:,}. Window, Exponential and "
                 "Kernel reach further with one"
             )
-        self.k, self.of = int(k), of
+        self.k, self.of, self.same, self.time = int(k), of, same, time
 
     def __repr__(self) -> str:
-        return repr(Lag(self.k, of=self.of)).replace("Lag", "Lags", 1)
+        return repr(Lag(**vars(self))).replace("Lag", "Lags", 1)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from binaryseq.weights.binding import Bound
+from binaryseq.weights.binding import Bound, columns_of
 from binaryseq.weights.builtin import WeightFunction, WeightMatrix
-from binaryseq.weights.scheme import WeightScheme
+from binaryseq.weights.scheme import WeightScheme, at_typical
 
 # A memory that ends within this many trials is followed to its end, and any other as far as REACH.
 SPAN, REACH = 32, 200
@@ -14,9 +14,9 @@ FORGOTTEN = 0.2
 
 def span_of(scheme: WeightScheme) -> int | None:
     """Find it by trying the scheme: 0 if its memory fades, and None if it has no steady state."""
-    if isinstance(scheme, WeightMatrix | WeightFunction):
+    if isinstance(scheme, WeightMatrix | WeightFunction) or columns_of(scheme):
         return None
-    typical = scheme.at(**{n: p.typical for n, p in scheme.estimated.items()})
+    typical = at_typical(scheme)
     probe = np.random.default_rng(0).integers(2, size=(8, 2 * REACH + 1)) - 0.5
     probe[:3], probe[2, -REACH:] = [[0.5], [-0.5], [0.5]], -0.5
     try:

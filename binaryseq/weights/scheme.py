@@ -43,16 +43,18 @@ class Parameter:
 
 
 class WeightScheme:
-    """The base of all schemes. A custom one needs only `matrix`.
+    """The base of all schemes. A custom one needs only `weight`, `matrix` or `history`.
 
-    With responses coded +1/2 and -1/2, and 0 where missing, the sum formed after trial i is
-    ``S[i] = sum(W[i, j] * x[j] for j <= i)``. It predicts trial i + 1.
+    With responses coded +1/2 and -1/2, and 0 where missing, the history of a trial is the sum of
+    the earlier responses in its sequence, each times its weight.
 
     Parameters
     ----------
     of : str or array_like, optional
         Take the history of this column instead of the response. A column with two values is
         coded +1/2 and -1/2, like a response; any other numeric column is used as it is.
+    same : str, list of str or array_like, optional
+        Apply the scheme among the trials of a sequence that share this column's value.
     **values : float
         Sets some of its `parameters`, which are then not estimated.
 
@@ -60,26 +62,32 @@ class WeightScheme:
     ----------
     parameters : dict of Parameter
         Attributes to estimate. One that is missing or None on the instance is estimated; the
-        library sets it on a copy before calling `matrix` or `history`.
+        library sets it on a copy before it asks for weights.
+    columns : tuple of str
+        The columns of the data that `weight` reads.
+    reach : int, optional
+        `weight` is 0 further back than so many trials, which makes time and memory linear.
     sparse : bool
         Set it to True if `matrix` returns a sparse matrix, to lift the limit on dense ones.
 
     Examples
     --------
-    >>> import numpy as np
     >>> from binaryseq import SequentialLogit, WeightScheme
     >>> class RunningMean(WeightScheme):
-    ...     def matrix(self, n):
-    ...         return np.tri(n) / np.arange(1, n + 1)[:, None]
+    ...     def weight(self, now, then):
+    ...         return 1 / now.position
     >>> SequentialLogit("0010011011101111", weights=RunningMean()).fit().params.index.tolist()
     ['Intercept', 'b']
     """
 
     parameters: ClassVar[Mapping[str, Parameter]] = {}
     sparse: bool = False
+    columns: Sequence[str] = ()
+    reach: int | None = None
     of: Any = None
+    same: Any = None
 
-    def __init__(self, *, of: Any = None, **values: float) -> None:
+    def __init__(self, *, of: Any = None, same: Any = None, **values: float) -> None:
         for name, value in values.items():
             if (declared := self.parameters.get(name)) is None:
                 raise TypeError(
@@ -90,10 +98,31 @@ class WeightScheme:
                 raise ValueError(
                     f"{name} must be from {declared.lower:g} to {declared.upper:g}; got {value!r}"
                 )
-        vars(self).update(values, of=of)
+        vars(self).update(values, of=of, same=same)
+
+    def weight(self, now: Any, then: Any) -> Any:
+        """Give the weight of an earlier trial's response in the history of a later one.
+
+        Parameters
+        ----------
+        now, then : TrialColumns
+            The trial that is predicted, and the earlier one. Each has the `columns` as attributes,
+            and ``position``, which counts a sequence's trials from 0. They are arrays, with an
+            entry for each pair of trials.
+
+        Returns
+        -------
+        ndarray
+            The weight of each pair.
+        """
+        raise TypeError(
+            f"{type(self).__name__} must define weight(now, then), matrix(n) or history(x)"
+        )
 
     def matrix(self, n: int) -> Any:
-        """Give the weights.
+        """Give weights that depend on the trials' order alone.
+
+        Row i has those of ``S[i] = sum(W[i, j] * x[j] for j <= i)``, which predicts trial i + 1.
 
         Parameters
         ----------
@@ -105,9 +134,14 @@ class WeightScheme:
         ndarray or sparse matrix
             Lower-triangular, n by n, and 0-based.
         """
-        if type(self).history is WeightScheme.history:
-            raise TypeError(f"{type(self).__name__} must define matrix(n) or history(x)")
-        return self.history(np.eye(n)).T
+        if type(self).history is not WeightScheme.history:
+            return self.history(np.eye(n)).T
+        if self.columns:
+            raise TypeError(f"{self!r} reads columns of the data, so it has no matrix of its own")
+        weights, (i, j) = np.zeros((n, n)), np.tril_indices(n)
+        now, then = (TrialColumns({"position": np.arange(n + 1)}, own) for own in (i + 1, j))
+        weights[i, j] = pair_weights(self, now, then) * (i - j < (self.reach or n))
+        return weights
 
     def history(self, x: Array) -> Array:
         """Give S. Override it for a fast or non-linear scheme.
@@ -177,12 +211,61 @@ class WeightScheme:
         return scheme
 
     def __repr__(self) -> str:
-        settings = [
-            f"{name}={value:g}" if isinstance(value, float) else f"{name}={value!r}"
-            for name, value in vars(self).items()
-            if isinstance(value, int | float | str) and not name.startswith("_")
-        ]
-        return f"{type(self).__name__}({', '.join(settings)})"
+        return f"{type(self).__name__}({', '.join(settings_of(self))})"
+
+
+def at_typical(scheme: WeightScheme) -> WeightScheme:
+    """Set each parameter that is to be estimated to the middle of its grid."""
+    return scheme.at(**{name: parameter.typical for name, parameter in scheme.estimated.items()})
+
+
+def settings_of(scheme: WeightScheme) -> list[str]:
+    """Write the attributes that are numbers or names, as keywords."""
+    own = vars(scheme).copy()
+    if isinstance(same := own.get("same"), tuple):
+        own["same"] = same[0] if len(same) == 1 else list(same)
+    return [
+        f"{name}={value:g}" if isinstance(value, float) else f"{name}={value!r}"
+        for name, value in own.items()
+        if not name.startswith("_")
+        and (isinstance(value, int | float | str) or (name == "same" and isinstance(same, tuple)))
+    ]
+
+
+class TrialColumns:
+    """What `WeightScheme.weight` knows of some trials: each column, as an attribute or item."""
+
+    def __init__(self, columns: Mapping[str, Array], trials: Array) -> None:
+        self.__columns, self.trial_indexes, self.columns_read = columns, trials, dict[str, Array]()
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self.columns_read:
+            if name not in self.__columns:
+                raise AttributeError(
+                    f"weight() reads {name!r}, so the scheme's columns must name it"
+                )
+            self.columns_read[name] = self.__columns[name][self.trial_indexes]
+            self.columns_read[name].flags.writeable = False
+        return self.columns_read[name]
+
+    def __getattr__(self, name: str) -> Array:
+        if name.startswith("_"):  # as copying and pickling ask for
+            raise AttributeError(name)
+        return self[name]
+
+
+def pair_weights(scheme: WeightScheme, now: TrialColumns, then: TrialColumns) -> Array:
+    """Call `WeightScheme.weight`, and check what it gives."""
+    weights = np.asarray(scheme.weight(now, then), dtype=float)
+    if weights.shape not in ((), now.trial_indexes.shape):
+        raise ValueError(f"{scheme!r}: weight(now, then) must give one number for each pair")
+    if not np.isfinite(weights).all():
+        pair = int(np.argmin(np.isfinite(weights)))
+        raise ValueError(
+            f"{scheme!r}: weight(now, then) gave {weights.ravel()[pair]} at the positions "
+            f"{now.position[pair]} and {then.position[pair]}"
+        )
+    return weights if weights.ndim else np.full(len(now.trial_indexes), weights)
 
 
 def apply_matrix(weights: Any, x: Array) -> Array:

@@ -5,21 +5,26 @@ Older ones are filled in from the state. That is exact for a scheme that looks b
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
 from binaryseq.basics import Array, listing
 from binaryseq.likelihood.latent import state_responses
-from binaryseq.series import Trials
+from binaryseq.series import History, Trials
 from binaryseq.weights import (
+    FORGOTTEN,
     REACH,
+    SPAN,
+    Binder,
     Bound,
     Kernel,
     WeightFunction,
     WeightMatrix,
     WeightScheme,
+    at_typical,
+    columns_of,
     span_of,
 )
 
@@ -38,6 +43,7 @@ class Past:
     depth: int  # unseen visits in the state
     spans: list[int | None]  # how far back each looks: 0 if it fades, and None if it starts afresh
     levels: list[float]  # the usual value of the column whose history it takes
+    clocks: dict[str, float] = field(default_factory=dict)  # see `Context.clocks`
 
     @property
     def lead(self) -> int:
@@ -63,7 +69,7 @@ def read_past(
     if start == "fresh" or not schemes:
         return None, schemes
     steady = {key: _as_kernel(scheme, visits.layout.longest) for key, scheme in schemes.items()}
-    spans = {key: span_of(scheme) for key, scheme in steady.items()}
+    spans = {key: _span(scheme, visits) for key, scheme in steady.items()}
     own = [key for key in schemes if key not in visits.sources]
     if restless := [schemes[key] for key in own if spans[key] is None]:
         if start is None:
@@ -81,11 +87,25 @@ def read_past(
         )
     depth = max([1, *(_depth(steady[key], spans[key]) for key in own)])
     levels = [_level(visits, key) for key in schemes]
-    return Past(depth, list(spans.values()), levels), steady
+    return Past(depth, list(spans.values()), levels, visits.context.clocks), steady
+
+
+def _span(scheme: WeightScheme, visits: Trials) -> int | None:
+    """A scheme that reads columns is followed for SPAN visits, if the older half counts little."""
+    if not columns_of(scheme):
+        return span_of(scheme)
+    context = visits.context.extended_back(SPAN, visits.context.clocks)
+    layout, number = context.layout, context.layout.trial_number
+    probe = np.array([number < SPAN, (number >= SPAN // 2) & (number < SPAN)]) / 2
+    history = History(Binder(at_typical(scheme)), layout, context=context).lagged(probe)
+    whole, recent = history[:, layout.starts + SPAN]
+    return SPAN if np.abs(whole - recent).sum() <= FORGOTTEN * np.abs(whole).sum() else None
 
 
 def _depth(scheme: WeightScheme, span: int | None) -> int:
-    return min(span, DEPTH["ends"]) if span else DEPTH["estimated" if scheme.estimated else "fades"]
+    if span and not columns_of(scheme):
+        return min(span, DEPTH["ends"])
+    return DEPTH["estimated" if scheme.estimated else "fades"]
 
 
 def _level(visits: Trials, key: str) -> float:
@@ -98,7 +118,7 @@ def _level(visits: Trials, key: str) -> float:
 
 def _as_kernel(scheme: WeightScheme, n: int) -> WeightScheme:
     """Restate given weights by lag, if that is all they depend on, to reach before visit 1."""
-    if not isinstance(scheme, WeightMatrix | WeightFunction):
+    if not isinstance(scheme, WeightMatrix | WeightFunction) or scheme.same is not None:
         return scheme
     if isinstance(scheme, WeightFunction):
         with suppress(ValueError, LookupError):  # written for the length of these data alone

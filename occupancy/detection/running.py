@@ -107,12 +107,18 @@ class Unseen(Latent):
                 t.layout,
                 t.source,
                 _factors(t, predictor, owners),
+                context=t.context,
                 unseen=self,
                 span=span,
                 level=level,
             )
             for t, span, level in pasts
         ]
+
+    def longer(self, term: History) -> History:
+        """Give a term's history over the sites with their earlier visits."""
+        context = term.context and term.context.extended_back(self.past.lead, self.past.clocks)
+        return History(term.weights, self.layout, context=context)
 
     def expand(self, predictor: Predictor) -> Predictor:
         every = np.ones(self.fixed.values.shape[1], dtype=bool)
@@ -165,7 +171,10 @@ class Unseen(Latent):
         cuts = -np.inf * self.past.results[filling[:, self.layout.owner], self.bit]
         cuts[:, self.place] = cut
         owners = self.layout.owner
-        longer = (replace(t, factors=_factors(t, predictor, owners)) for t in _histories(predictor))
+        longer = (
+            replace(self.longer(t), source=t.source, factors=_factors(t, predictor, owners))
+            for t in _histories(predictor)
+        )
         process = replace(process, predictor=replace(predictor, terms=(self.fixed, *longer)))
         return process.respond(cuts, self.layout)[:, self.place] * (predictor.x != 0)
 
@@ -180,6 +189,10 @@ class _Widened(History):
 
     def _on(self, layout: Layout) -> History:
         return History(self.weights, layout)
+
+    @cached_property
+    def _longer(self) -> History:
+        return self.unseen.longer(self)
 
     def _filled(self, x: Array) -> Array:
         """Write the column out with its unseen values, (size, fillings, places)."""
@@ -212,9 +225,11 @@ class _Widened(History):
     def _widen(self, lagged: Callable[[History, Array], Array], x: Array) -> Array:
         unseen, source = self.unseen, self.source
         if self.span is None and source is not None:
-            values = lagged(self._on(self.layout), source[None, None])
+            values = lagged(
+                History(self.weights, self.layout, context=self.context), source[None, None]
+            )
         else:
-            values = lagged(self._on(unseen.layout), self._filled(x)).take(unseen.place, axis=-1)
+            values = lagged(self._longer, self._filled(x)).take(unseen.place, axis=-1)
             if not self.span:
                 values += self.distant(lagged)
         cells = unseen.fillings * (source is None) * self.layout.total + unseen.cells.trial

@@ -171,7 +171,7 @@ class Short(WeightScheme):
         (lambda: WeightMatrix(np.eye(8) * np.nan), ValueError, "missing or infinite"),
         (Peeking, ValueError, "looks ahead"),
         (Short, ValueError, "size must be 8 x 8"),
-        (WeightScheme, TypeError, "must define matrix"),
+        (WeightScheme, TypeError, "must define weight"),
         (lambda: Cumulative, TypeError, "must be an instance"),
         (lambda: "last", TypeError, "must be a scheme"),
         (lambda: Lag(0), ValueError, "1 or more"),

@@ -114,7 +114,7 @@ class Missed(Latent):
             if not (isinstance(term, History) and isinstance(taken, History)):
                 return taken
             given = term.weights, term.layout, term.source, taken.factors, taken.used
-            return _HistoryByState(*given, missed=self)
+            return _HistoryByState(*given, term.context, missed=self)
 
         used = np.r_[self.used & ~self._in_doubt, np.ones(self.fillings.size, dtype=bool)]
         return replace(predictor, terms=tuple(map(widened, predictor.terms)), used=used)

@@ -24,7 +24,7 @@ SIGMA_LIMIT = 12.0
 WIDTHS = np.array([0.0, 0.15, 0.27, 0.45, 0.7, 1.1, 1.8, 3.5])
 COUNTS = np.array([3, 5, 7, 11, 17, 29, 55, 121, 241])
 STRETCH = 3.5
-# Beside Laplace's approximation, the rule for half the SD, or for this one, is well within its error.
+# The rule for half the SD, or for this one, is well within the error of Laplace's approximation.
 BESIDE_LAPLACE = 0.7
 # The most nodes of a product of rules.
 NODE_LIMIT = 1000

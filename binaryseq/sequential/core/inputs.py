@@ -15,23 +15,24 @@ from binaryseq.sequential.core.formulas import (
     implied_groups,
     without_dependence,
 )
-from binaryseq.sequential.core.leakage import refuse_outcomes
 from binaryseq.sequential.core.panels import MissedRule, estimable, start_terms
 from binaryseq.sequential.core.spec import Spec
 from binaryseq.series import (
     Gaps,
-    History,
     LinkName,
     RandomTerm,
     Trials,
     centred,
+    given_away,
     labelled,
     learn_coding,
     on_trials,
     read_sources,
+    refuse_present_outcomes,
     refuse_repeated_history,
     scatter,
     schemes_of,
+    with_columns,
 )
 from binaryseq.tables import (
     Bar,
@@ -47,7 +48,7 @@ from binaryseq.tables import (
     split_bars,
     time_kind,
 )
-from binaryseq.weights import Binder, WeightScheme, read_weights, span_of
+from binaryseq.weights import WeightScheme, read_weights, span_of
 
 type Intercepts = Literal["random", "common"]
 type Opening = Literal["fresh", "running"]
@@ -151,6 +152,7 @@ def _read(
     trials = Trials.of(frame, x, options.groups, options.order, options.gaps)
     trials.require_neighbours(options.gaps)
     sources, codings = read_sources(schemes, frame, response.name, x, trials.layout.longest)
+    trials = replace(trials, columns=with_columns(schemes, frame, trials, response.name))
 
     used, n, varying = x != 0, len(frame), None
     if options.dependence is not None:
@@ -220,7 +222,13 @@ def _factors(varying: Formula, used: Array, matrix: Array, x: Array) -> tuple[De
     for name, values in varying.variables.items():  # an interaction can hide one
         if any(part.subject == name for part in varying.expressions):
             columns = {name: pd.factorize(values[used])[0]} | columns
-    refuse_outcomes(columns, matrix[used], x[used] > 0)
+    if name := given_away(columns, matrix[used], x[used] > 0):
+        raise ValueError(
+            f"dependence: {name!r} follows from the response and the covariates of the same "
+            "trial, so it gives that response away and b would be wrong. The terms of "
+            "dependence= are taken at the current trial; for the previous trial's outcome, write "
+            f"lag({name})"
+        )
     return design, factors
 
 
@@ -230,7 +238,7 @@ def _lead(trials: Trials, schemes: dict[str, WeightScheme], formulas: Sequence[F
     A memory without an end gets as many as it lasts, up to a quarter of a usual sequence.
     """
     most = int(np.median(trials.layout.sums(trials.x != 0))) // 4
-    memories = (History(Binder(scheme), trials.layout).memory for scheme in schemes.values())
+    memories = (trials.history(*pair).memory for pair in schemes.items())
     spans = zip(map(span_of, schemes.values()), memories, strict=True)
     lags = (k for formula in formulas for _, k in formula.lagged.values())
     return max([1, *lags, *(span or min(round(memory()), most) for span, memory in spans)])
@@ -261,6 +269,7 @@ def _with_start_terms(spec: Spec, trials: Trials, frame: pd.DataFrame, order: An
 def _check(spec: Spec, trials: Trials, options: Options) -> None:
     """Refuse the combinations that no data could fit."""
     refuse_repeated_history(spec, trials)
+    refuse_present_outcomes(spec.schemes, trials)
     if len(spec.effects) > EFFECT_LIMIT:
         raise SizeLimitError(
             f"a model is limited to {EFFECT_LIMIT} random effects; got {len(spec.effects)}"

@@ -218,10 +218,15 @@ def _long_run(
         [visits.offset[places] + shift, visits.covariates[:, places], factors[:, places]]
     )
     known = visits.known[places] & ~np.isnan(columns).any(axis=0)
-    rows, kind = np.unique(np.nan_to_num(columns), axis=1, return_inverse=True)
-    offset, covariates, factors = np.split(rows.T, [1, 1 + len(visits.covariates)], axis=1)
-    n, kind = rows.shape[1], kind.ravel()
+    columns, codes = np.nan_to_num(columns), [visits.context.codes(n) for n in visits.columns]
+    traits = np.vstack([columns, *(own[places] for own in codes)])
+    _, first, kind = np.unique(traits, axis=1, return_index=True, return_inverse=True)
+    offset, covariates, factors = np.split(
+        columns.T[first], [1, 1 + len(visits.covariates)], axis=1
+    )
+    n, kind = len(first), kind.ravel()
     alone = Trials.of(pd.DataFrame(index=range(n)), np.zeros(n), np.arange(n))
+    alone = replace(alone, columns={n: v[places[first]] for n, v in visits.columns.items()})
     sources = dict.fromkeys(visits.sources, np.zeros(n))
     alone = alone.including(covariates, offset[:, 0], factors if factors.size else None, sources)
     hit, miss = (if_occupied(spec, params, replace(alone, x=np.full(n, x))) for x in (0.5, -0.5))

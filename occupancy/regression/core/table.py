@@ -1,7 +1,7 @@
 """The user's table of visits, as every model with covariates reads it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,9 +15,11 @@ from binaryseq.series import (
     SeriesSpec,
     Trials,
     read_sources,
+    refuse_present_outcomes,
     refuse_repeated_history,
     scatter,
     schemes_of,
+    with_columns,
 )
 from binaryseq.tables import (
     Design,
@@ -188,7 +190,8 @@ class VisitTable:
             raise ValueError("the formulas for occupancy and detection each need a term, such as 1")
         given = series["schemes"], frame, series["response"], x, visits.layout.longest
         sources, series["source_codings"] = read_sources(*given)
-        factors = None
+        columns = with_columns(series["schemes"], frame, visits, series["response"])
+        visits, factors = replace(visits, columns=columns), None
         if self.dependence is not None:
             series["dependence"], factors = site_factors(self.dependence, visits, used)
         visits = visits.including(
@@ -208,6 +211,7 @@ class VisitTable:
         lost = (x != 0) & ~used
         detection = SeriesSpec.of(visits, frame, *self.keys, **series)
         refuse_repeated_history(detection, visits)
+        refuse_present_outcomes(detection.schemes, visits)
         about = self.about | {
             "detection": detection,
             "nobs": int(kept.sum()),

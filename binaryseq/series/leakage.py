@@ -1,4 +1,4 @@
-"""The guard against a ``dependence=`` term that gives away the response it helps to predict."""
+"""Finding a column that gives away the response which it helps to predict."""
 
 from collections.abc import Iterator
 
@@ -14,17 +14,13 @@ CLASSES = 20
 ODDS = 1e5
 
 
-def refuse_outcomes(columns: dict[str, Array], covariates: Array, ones: Array) -> None:
-    """Refuse a column, such as "correct", that the response and the covariates determine."""
-    for cells in _partitions(covariates):
+def given_away(columns: dict[str, Array], covariates: Array, ones: Array) -> str:
+    """Name any column, such as "correct", that the response and the covariates determine."""
+    for cells in _partitions(covariates) if columns else ():
         for name, values in columns.items():
             if _determined(values, cells, ones):
-                raise ValueError(
-                    f"dependence: {name!r} follows from the response and the covariates of the "
-                    "same trial, so it gives that response away and b would be wrong. The terms "
-                    "of dependence= are taken at the current trial; for the previous trial's "
-                    f"outcome, write lag({name})"
-                )
+                return name
+    return ""
 
 
 def _partitions(covariates: Array) -> Iterator[Array]:
