@@ -97,7 +97,11 @@ def _occupancy_terms(
 
 
 def _sequence_effects(spec: dict[str, Any], known: dict[Any, Any]) -> None:
-    """Terms were nested, and all but a single intercept took Laplace's approximation."""
+    """Terms were nested, and all but a single intercept took Laplace's approximation.
+
+    Only the intercept could drift.
+    """
+    spec["drift"] = ("Intercept",) if spec.get("drift") else ()
     names = [name for term in spec.get("terms", ()) for name, _, _ in term["effects"]]
     if names not in ([], ["Intercept"]):
         spec["nodes"] = 1

@@ -21,7 +21,6 @@ from binaryseq.sequential.covariates import (
     history_columns,
     partners,
 )
-from binaryseq.series import LINKS
 from binaryseq.tables import Variable, as_numbers, from_numbers, match
 
 # A curve is averaged over evenly spaced trials: at most this many, times the parameters.
@@ -149,7 +148,7 @@ def effect_curves(
 
 def _averaged(spec: Spec, estimate: Estimate, eta: Array, design: Array, grid: Array) -> Prediction:
     """Average (grid, trials) logits as probabilities. Their `design` has a last axis more."""
-    lapse, link = spec.parameters["lapse"], LINKS[spec.link]
+    lapse, link = spec.parameters["lapse"], spec.inverse_link
     chance, slope = chance_of(link, eta, rates := estimate.finite[lapse])
     gradient = np.einsum("gt,gtk->gk", slope, design) / design.shape[1]
     for j, score in enumerate(response_at(link, eta, np.ones(1), np.ones(1), rates).rate_scores):

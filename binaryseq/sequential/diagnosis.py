@@ -108,6 +108,7 @@ class SequentialDepartures(Departures):
             assert self.units is not None
             return with_slopes(self._parts, self.units, self._keys)
         spec, data = replace(self._parts.spec, **self.arguments(failed)), self._parts.data
+        spec = replace(spec, drift=("Intercept",)) if "drift" in failed else spec
         return SequentialParts(spec, data)
 
     def conclusion(self, failed: list[str], alpha: float, n_resamples: int) -> Conclusion:

@@ -10,6 +10,7 @@ from binaryseq.inference.fitting import Estimate
 from binaryseq.inference.testing import HypothesisTest, Request
 from binaryseq.likelihood.latent import Lapse
 from binaryseq.sequential.core import (
+    Drift,
     Effects,
     Intercepts,
     Opening,
@@ -62,14 +63,18 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
     lapse : bool or "asymmetric"
         Estimate a rate of lapses: ``P(1) = lapse + (1 - 2 lapse) expit(logit)``. "asymmetric"
         gives the floor and the ceiling a rate each.
-    drift : bool
-        Let the intercept wander slowly within each sequence, as a latent AR(1).
+    drift : bool or list of str
+        The coefficients that wander slowly within each sequence, each as a latent AR(1). True is
+        the intercept alone.
     start : {"fresh", "running"}
         "running" is for a process that was under way before the first trial, as in a panel. The
         first response is then taken as given, and the random intercept depends on it and on the
         covariates (Wooldridge 2005). Missed responses are summed over.
     link : {"logit", "probit", "cloglog"}
         The function of P(1) that is linear in the terms.
+    guess : float, optional
+        In a forced choice, where 1 is a right answer, the chance of guessing it:
+        ``P(1) = guess + (1 - guess - lapse) expit(logit)``.
 
     See Also
     --------
@@ -103,13 +108,13 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         success: Any = None,
         dependence: str | None = None,
         lapse: Lapse = False,
-        drift: bool = False,
+        drift: Drift = False,
         start: Opening = "fresh",
         link: LinkName = "logit",
+        guess: float | None = None,
     ) -> None:
-        options = Options(
-            weights, groups, intercepts, order, gaps, success, dependence, lapse, drift, start, link
-        )
+        keys, kind = (groups, intercepts, order, gaps), (lapse, drift, start, link, guess)
+        options = Options(weights, *keys, success, dependence, *kind)
         given = from_arrays(y, exog, options, dependence and caller_scope())
         parts = SequentialParts(*given)
         parts.check()
@@ -129,9 +134,10 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         success: Any = None,
         dependence: str | None = None,
         lapse: Lapse = False,
-        drift: bool = False,
+        drift: Drift = False,
         start: Opening = "fresh",
         link: LinkName = "logit",
+        guess: float | None = None,
         eval_env: Any = None,
     ) -> SequentialLogit:
         """Build the model from a formula and a frame.
@@ -146,7 +152,7 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
             A row for each trial, in pandas or polars.
         weights, groups, intercepts, order, gaps, success, dependence : any
             As for the class. They may name columns.
-        lapse, drift, start, link : optional
+        lapse, drift, start, link, guess : optional
             As for the class.
         eval_env : int or EvalEnvironment, optional
             Where to look up names that are not columns; by default in the caller.
@@ -164,9 +170,8 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         >>> model.exog_names
         ['Intercept', 'far', 'b']
         """
-        options = Options(
-            weights, groups, intercepts, order, gaps, success, dependence, lapse, drift, start, link
-        )
+        keys, kind = (groups, intercepts, order, gaps), (lapse, drift, start, link, guess)
+        options = Options(weights, *keys, success, dependence, *kind)
         parts = SequentialParts(*from_formula(formula, data, options, caller_scope(eval_env)))
         parts.check()
         return cls.from_parts(with_default_slopes(parts))

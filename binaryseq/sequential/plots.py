@@ -114,15 +114,25 @@ def plot_sequence(
 
 
 def plot_drift(
-    parts: SequentialParts, path: pd.DataFrame, sequence: Any, alpha: float, ax: Axes | None
+    parts: SequentialParts,
+    paths: Mapping[str, pd.DataFrame],
+    sequence: Any,
+    alpha: float,
+    ax: Axes | None,
 ) -> Figure:
-    figure, ax, rows = _sequence(parts, sequence, ax, **path[["estimate", "ci_lower", "ci_upper"]])
-    rows = rows.dropna(subset="estimate")
-    (line,) = ax.plot(rows["estimate"])
-    band(ax, rows.index, rows["ci_lower"], rows["ci_upper"], line.get_color())
+    for name, path in paths.items():
+        columns = path[["estimate", "ci_lower", "ci_upper"]]
+        figure, ax, rows = _sequence(parts, sequence, ax, **columns)
+        rows = rows.dropna(subset="estimate")
+        (line,) = ax.plot(rows["estimate"], label=literal(name))
+        band(ax, rows.index, rows["ci_lower"], rows["ci_upper"], line.get_color())
+    assert ax is not None
     ax.axhline(0, color="grey", linewidth=0.8)
     scale_ticks(ax, rows.index)
-    ax.set_ylabel(f"intercept, with {100 * (1 - alpha):g}% band")
+    what = "intercept" if list(paths) == ["Intercept"] else "coefficient"
+    ax.set_ylabel(f"{what}, with {100 * (1 - alpha):g}% band")
+    if what == "coefficient":
+        ax.legend()
     return figure
 
 

@@ -40,6 +40,7 @@ from binaryseq.sequential.core import (
     Effects,
     Scale,
     drift_table,
+    drifting,
     lag_effects,
     planned_study,
     predictions,
@@ -173,20 +174,23 @@ class SequentialResults(Results["SequentialLogit"], GroupResults):
             return pd.Series(fitted.paths[-1].mean[:, -1], fitted.labels[-1])
         return super().random_effects
 
-    def drift_path(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Give the drifting intercept at each trial, from all the trials of its sequence.
+    def drift_path(self, alpha: float = 0.05, *, coefficient: str | None = None) -> pd.DataFrame:
+        """Give a drifting coefficient at each trial, from all the trials of its sequence.
 
         Parameters
         ----------
         alpha : float
             One less the level of the pointwise band.
+        coefficient : str, optional
+            By default the first of those that drift.
 
         Returns
         -------
         DataFrame
-            ``estimate``, ``se``, ``ci_lower`` and ``ci_upper``, random intercepts included.
+            ``estimate``, ``se``, ``ci_lower`` and ``ci_upper``, with any random effects on it.
         """
-        return drift_table(self.model.parts, self._estimate, alpha)
+        parts = self.model.parts
+        return drift_table(parts, self._estimate, drifting(parts.spec, coefficient), alpha)
 
     @property
     def median_unbiased(self) -> pd.Series:
@@ -536,7 +540,12 @@ class SequentialResults(Results["SequentialLogit"], GroupResults):
         return plots.plot_effect(parts.spec, find, variable, at, alpha, ax)
 
     def plot_drift(
-        self, sequence: Any = None, *, alpha: float = 0.05, ax: Axes | None = None
+        self,
+        sequence: Any = None,
+        *,
+        coefficient: str | None = None,
+        alpha: float = 0.05,
+        ax: Axes | None = None,
     ) -> Figure:
         """Draw `drift_path` for one sequence.
 
@@ -544,6 +553,8 @@ class SequentialResults(Results["SequentialLogit"], GroupResults):
         ----------
         sequence : label, optional
             By default the first.
+        coefficient : str, optional
+            By default all that drift.
         alpha : float
             One less the level of the band.
         ax : Axes, optional
@@ -554,7 +565,10 @@ class SequentialResults(Results["SequentialLogit"], GroupResults):
         Figure
             That of the axes.
         """
-        return plots.plot_drift(self.model.parts, self.drift_path(alpha), sequence, alpha, ax)
+        spec = self.model.parts.spec
+        names = spec.drift if spec.drift and coefficient is None else [drifting(spec, coefficient)]
+        paths = {name: self.drift_path(alpha, coefficient=name) for name in names}
+        return plots.plot_drift(self.model.parts, paths, sequence, alpha, ax)
 
     @property
     def _label(self) -> str:
@@ -566,7 +580,9 @@ class SequentialResults(Results["SequentialLogit"], GroupResults):
         parts += [f"b {spec.dependence.formula}"] if spec.dependence else []
         parts += ["random intercepts"] * spec.random
         parts += [f"random {key}" for key in spec.unit_slopes.keys] + ["lapses"] * bool(spec.lapse)
-        return ", ".join(parts + ["drift"] * spec.drift + ["running start"] * bool(spec.lead))
+        parts += [] if spec.guess is None else [f"guess {spec.guess:.3g}"]
+        parts += [*spec.parameters.blocks["drift"].names, *(["running start"] if spec.lead else [])]
+        return ", ".join(parts)
 
     @property
     def _model_text(self) -> str:

@@ -60,8 +60,10 @@ def _alone(parts: SequentialParts, sequences: Array) -> SequentialParts:
     """Give the model of some sequences, with one b for each scheme and no random terms."""
     data = parts.data.only(sequences)
     random = data.sequences > 1 and bool(parts.spec.effects)
+    varying = parts.spec.blocks["dependence"].names if parts.spec.dependence else ()
+    drift = tuple(name for name in parts.spec.drift if name not in varying)
     spec = parts.spec.fitting(
-        data, dependence=None, terms=(), unit_slopes=UnitSlopes(), random=random
+        data, dependence=None, terms=(), unit_slopes=UnitSlopes(), random=random, drift=drift
     )
     if not estimable(spec.start_terms, data.sequences):
         spec = replace(spec, start_terms=())

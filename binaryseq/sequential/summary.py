@@ -17,10 +17,11 @@ def describe(
 ) -> Summary:
     fitted, spec = source.fitted, source.fitted.parts.spec
     random = any(effect.name == "Intercept" for effect in spec.effects)
+    intercepts = "random" if random else "common"
     facts = [
         ("Response:", response),
         ("Coding:", f"1 = {show(spec.coding[1])}, 0 = {show(spec.coding[0])}"),
-        ("Intercepts:", ("random" if random else "common") + ", drifting" * spec.drift),
+        ("Intercepts:", f"{intercepts}, drifting" if "Intercept" in spec.drift else intercepts),
         ("Sequences:", f"{spec.sequences:,}"),
         ("Trials:", f"{spec.nobs:,}" + f" (+ {spec.missing:,} missed)" * bool(spec.missing)),
         ("Estimates:", "Firth" if fitted.firth else "ML"),
@@ -79,7 +80,10 @@ def model_text(spec: Spec) -> str:
     parts += [f"a random {key} for each {spec.unit_slopes.name}" for key in spec.unit_slopes.keys]
     parts += [f"the {spec.link} link"] if spec.link != "logit" else []
     parts += ["lapses"] if spec.lapse else []
-    parts += ["an intercept that drifts as an AR(1)"] if spec.drift else []
+    parts += [f"a guess rate of {spec.guess:.3g}"] if spec.guess is not None else []
+    for name in spec.drift:
+        what = "an intercept" if name == "Intercept" else f"a coefficient of {name}"
+        parts.append(f"{what} that drifts as an AR(1)")
     parts += ["each sequence's opening taken as given"] if spec.lead else []
     if spec.has_first and spec.start_terms:
         parts += ["intercepts that depend on the covariates' initial values and later means"]
@@ -127,5 +131,8 @@ def _model_notes(spec: Spec) -> Iterator[str]:
         )
     if spec.start_note:
         yield spec.start_note
+    if spec.guess is not None:
+        ceiling = "1 - lapse" if spec.lapse else "1"
+        yield f"P(1) rises from the guess rate of {spec.guess:.3g} to {ceiling}."
     if spec.drift:
         yield "The drift is an AR(1): 'drift' is its SD, and 'rho' its correlation between trials."

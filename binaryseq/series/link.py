@@ -4,8 +4,8 @@ Throughout, `design` is (size, k, trials), and `eta` and `y` are (size, trials).
 not in the likelihood has y = 0 and eta = `ABSENT`, so it adds nothing to any sum.
 """
 
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -69,10 +69,13 @@ class Restated(NamedTuple):
         return residual * self.slope, variance * self.slope**2 - residual * self.bend
 
 
+@dataclass(frozen=True)
 class Logit:
-    """The logistic link."""
+    """The logistic link. A `guess` is the floor of P(1), which only a `Response` applies."""
 
-    name: LinkName = "logit"
+    guess: float | None = None
+
+    name: ClassVar[LinkName] = "logit"
     # How many times sooner than the logit it comes as near to 1.
     reach = 1.0
 
@@ -147,7 +150,7 @@ class OtherLink(Logit):
 
     @property
     def expected(self) -> OtherLink:
-        return type(self)(observed=False)
+        return replace(self, observed=False)
 
     def trials(self, eta: Array, y: Array) -> tuple[Array, Array, Array]:
         restated = self.logits(eta)

@@ -76,6 +76,12 @@ ROWS = [
     ("Lapses, 10,000 trials", (cases.lapses, 100), None, ""),
     ("Lapses, 100,000 trials", (cases.lapses, 1000), None, "linear"),
     ("Drift, 10,000 trials", (cases.drift, 10_000), None, ""),
+    (
+        "Three drifting weights, 20,000 trials",
+        (cases.learning, 20_000),
+        find_spec("psytrack") and ("PsyTrack", None, cases.psytrack, 20_000),
+        "10 times",
+    ),
     ("Drift, 100,000 trials", (cases.drift, 100_000), None, "12 times that of 10,000"),
     (
         "Exact Wilcoxon, n = 1,000",

@@ -162,6 +162,31 @@ def drift(n):
     return lambda: fitted(SequentialLogit.from_formula("y ~ 1", {"y": y}, drift=True).fit())
 
 
+def _learner(n):
+    """Draw a rat's choices, with a bias and two weights of stimuli that take random walks."""
+    rng = np.random.default_rng(0)
+    weights = np.cumsum(rng.normal(size=(n, 3)) * [2**-6, 2**-7, 2**-6], axis=0) + [0, 0.5, -0.5]
+    x = np.c_[np.ones(n), rng.normal(size=(n, 2))]
+    return pd.DataFrame(
+        {"y": rng.logistic(size=n) < np.vecdot(weights, x), "s1": x[:, 1], "s2": x[:, 2]}
+    )
+
+
+def learning(n):
+    data, options = _learner(n), {"weights": None, "drift": ["Intercept", "s1", "s2"]}
+    return lambda: fitted(SequentialLogit.from_formula("y ~ s1 + s2", data, **options).fit())
+
+
+def psytrack(n):
+    from psytrack import hyperOpt
+
+    data = _learner(n)
+    inputs = {name: data[[name]].to_numpy() for name in ("s1", "s2")}
+    given = {"y": data["y"].to_numpy() + 1, "inputs": inputs}
+    hyper = {"sigInit": 2**4, "sigma": [2**-4] * 3, "sigDay": None}
+    return lambda: hyperOpt(given, dict(hyper), {"bias": 1, "s1": 1, "s2": 1}, ["sigma"])[1]
+
+
 def wilcoxon(n):
     y = coins(n)
     return lambda: binaryseq.wilcoxon_test(y, method="exact").pvalue

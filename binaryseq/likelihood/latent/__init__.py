@@ -8,7 +8,7 @@ from binaryseq.likelihood.latent.chain import (
     state_responses,
     steady_state,
 )
-from binaryseq.likelihood.latent.lapses import LAPSE_LIMIT, Lapse, Lapses, lapse_block, lapse_rates
+from binaryseq.likelihood.latent.lapses import Lapse, Lapses, lapse_block, lapse_rates
 from binaryseq.likelihood.latent.likelihood import (
     FAR,
     TRIALS,
@@ -29,6 +29,7 @@ from binaryseq.likelihood.latent.response import (
     CERTAIN,
     Response,
     SharedShift,
+    asymptotes,
     chance_of,
     observed_logits,
     response_at,

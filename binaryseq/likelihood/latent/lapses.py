@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from scipy import special
 
 from binaryseq.basics import Array
 from binaryseq.inference.fitting import Block, Constraint, Fit
 from binaryseq.likelihood.latent.likelihood import FAR, TRIALS, Batch, Latent, Logits, Own
 from binaryseq.likelihood.latent.marginal import Marginal
 from binaryseq.likelihood.latent.observed import EachTrial
-from binaryseq.likelihood.latent.response import response_at
+from binaryseq.likelihood.latent.response import asymptotes, response_at
 from binaryseq.series import Layout, Predictor, Process, curvature
 
 type Lapse = Literal[False, True, "asymmetric"]
@@ -21,8 +22,9 @@ LAPSE_LIMIT = 0.45
 _NAMES = {False: [], True: ["lapse"], "asymmetric": ["lapse_low", "lapse_high"]}
 
 
-def lapse_block(lapse: Lapse) -> Block:
-    return Block.named(_NAMES[lapse], lower=0.0, upper=LAPSE_LIMIT, start=0.02)
+def lapse_block(lapse: Lapse, guess: float | None) -> Block:
+    limit = LAPSE_LIMIT * min(1.0, 2 * (1 - (guess or 0.0)))
+    return Block.named(_NAMES[lapse], lower=0.0, upper=limit, start=min(0.02, limit / 2))
 
 
 def lapse_rates(own: Own) -> Array:
@@ -32,15 +34,16 @@ def lapse_rates(own: Own) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Lapses(Latent):
-    """Every trial is a unit, which may be a lapse."""
+    """Every trial is a unit, which may be a lapse or a guess. `guess` is that of the link."""
 
     lapse: Lapse
+    guess: float | None = None
 
     effort = 2000
 
     @property
     def blocks(self) -> dict[str, Block]:
-        return {"lapse": lapse_block(self.lapse)}
+        return {"lapse": lapse_block(self.lapse, self.guess)}
 
     def unit_of_entries(self, layout: Layout) -> dict[str, Array]:
         return {TRIALS: np.arange(layout.total)}
@@ -51,10 +54,11 @@ class Lapses(Latent):
     def integrate(self, logits: Logits) -> Iterator[Marginal]:
         predictor, design, rates = logits.predictor, logits.design, lapse_rates(logits.own)
         response = response_at(predictor.link, logits.eta, logits.y, predictor.used, rates)
-        in_rates = np.stack(response.rate_scores, axis=1)
+        in_rates = np.concatenate([design[:, :0], *(s[:, None] for s in response.rate_scores)], 1)
 
         def information(weights: Array) -> tuple[Array, Array]:
-            cross = design @ (np.stack(response.rate_curvatures, 2) * weights[..., None])
+            bends = [(part * weights)[:, None] for part in response.rate_curvatures]
+            cross = design @ np.concatenate([design[:, :0], *bends], axis=1).mT
             own = curvature(design, weights * response.curvature)
             total = np.block([[own, cross], [cross.mT, curvature(in_rates, weights)]])
             return total, weights * response.residual
@@ -72,6 +76,8 @@ class Lapses(Latent):
         if start is not None and np.abs(start).max() < FAR:
             return likelihood.climb(constraint, [start])
         plain = likelihood.nested_fit(EachTrial(), constraint, None, 1e-3)[0]
+        if self.guess:
+            plain[:, : likelihood.predictor.width] = _above_chance(likelihood, plain, self.guess)
         plain[:, likelihood.parameters["lapse"]] = self.blocks["lapse"].start
         return likelihood.climb(constraint, self.mixed_starts(likelihood, plain, thorough=True))
 
@@ -86,5 +92,16 @@ class Lapses(Latent):
     def simulate(self, process: Process, own: Own, size: int, rng: np.random.Generator) -> Array:
         cuts, used = process.cuts(size, rng), process.predictor.used
         draw = 0.5 + (rng.random(cuts.shape) - 0.5) * process.orientation
-        cuts = np.where(used & (draw < own["lapse"][0]), -np.inf, cuts)
-        return process.respond(np.where(used & (draw > 1 - own["lapse"][-1]), np.inf, cuts))
+        low, high = asymptotes(process.predictor.link, own["lapse"])
+        cuts = np.where(used & (draw < low), -np.inf, cuts)
+        return process.respond(np.where(used & (draw > 1 - high), np.inf, cuts))
+
+
+def _above_chance(likelihood: Batch, plain: Array, guess: float) -> Array:
+    """Find coefficients whose curve, on top of the guess, is near that of a fit without one."""
+    link, design = likelihood.predictor.link, likelihood.design
+    eta = np.vecmat(plain[:, : design.shape[1]], design) + likelihood.expanded.offset
+    share = np.clip((special.expit(link.logits(eta).logit) - guess) / (1 - guess), 0.02, 0.98)
+    target, weights = link.predictor(special.logit(share)), share * (1 - share)
+    right = np.matvec(design, weights * (target - likelihood.expanded.offset))
+    return np.matvec(np.linalg.pinv(curvature(design, weights)), right)

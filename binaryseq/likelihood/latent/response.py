@@ -1,10 +1,12 @@
 """A trial's log-likelihood, with lapses: ``P(1) = low + (1 - low - high) F(eta)``.
 
-`rates` are none, one that holds on both sides, or low and high. Each broadcasts with `eta`.
+`rates` are none, one that holds on both sides, or low and high. Each broadcasts with `eta`. If the
+link has a guess, that is low, and any rate is high.
 """
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -18,9 +20,17 @@ CERTAIN = 250.0
 type Rates = Sequence[Array] | Array
 
 
+def asymptotes(link: Logit, rates: Rates) -> tuple[Any, Any]:
+    """Give low and high: how far P(1) stays from 0, and from 1."""
+    high = rates[-1] if len(rates) else 0.0
+    if link.guess is not None:
+        return link.guess, high
+    return rates[0] if len(rates) else 0.0, high
+
+
 def response_at(link: Logit, eta: Array, y: Array, used: Array, rates: Rates = ()) -> Response:
     """Give the `Response` of trials. Those that are not `used` have y = 0 and an absent eta."""
-    if len(rates):
+    if len(rates) or link.guess is not None:
         return Lapsed(link, eta, y, used, rates)
     return Response(eta, y) if link.name == "logit" else Linked(link, eta, y)
 
@@ -174,8 +184,9 @@ class Lapsed(Linked):
 
     def __init__(self, link: Logit, eta: Array, y: Array, used: Array, rates: Rates) -> None:
         super().__init__(link, eta, y)
-        low, high = rates[0], rates[-1]
-        self._used, self._both, self._span = used, len(rates) == 1, 1 - low - high
+        (low, high), self._rates = asymptotes(link, rates), len(rates)
+        self._both = len(rates) == 1 and link.guess is None
+        self._used, self._span = used, 1 - low - high
         self.one, self.zero = low + self._span * self.p, high + self._span * self.q
         self._chance = np.where(y > 0, self.one, self.zero)
         self._signed = (2 * y - 1) * used / self._chance
@@ -188,7 +199,7 @@ class Lapsed(Linked):
     @cached_property
     def rate_slopes(self) -> list[Array]:
         """Those of P(1) in the rates."""
-        return [self.q - self.p] if self._both else [self.q, -self.p]
+        return [self.q - self.p] if self._both else [self.q, -self.p][2 - self._rates :]
 
     @cached_property
     def value(self) -> Array:
@@ -237,11 +248,15 @@ def observed_logits(link: Logit, eta: Array, rates: Array) -> tuple[Array, Array
     response = Lapsed(link, eta, np.ones(1), np.ones(1), rates)
     logit, spread = np.log(response.one / response.zero), response.one * response.zero
     logit[np.isinf(eta) & (np.abs(logit) > 90)] *= np.inf
-    return logit, response.slope / spread, (response.rate_slopes / spread).T
+    return (
+        logit,
+        response.slope / spread,
+        (np.reshape(response.rate_slopes, (-1, len(eta))) / spread).T,
+    )
 
 
 def chance_of(link: Logit, eta: Array, rates: Array) -> tuple[Array, Array]:
     """Give P(1), and its slope in `eta`."""
-    (low, high), restated = rates[[0, -1]] if len(rates) else (0.0, 0.0), link.logits(eta)
+    (low, high), restated = asymptotes(link, rates), link.logits(eta)
     p, span = special.expit(restated.logit), 1 - low - high
     return low + span * p, span * restated.chain(p * (1 - p), 0.0)[0]

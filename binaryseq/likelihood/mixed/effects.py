@@ -23,7 +23,7 @@ from binaryseq.likelihood.mixed import search
 from binaryseq.likelihood.mixed.chart import Chart
 from binaryseq.likelihood.mixed.choice import IntegrationRule
 from binaryseq.likelihood.mixed.covariance import SINGULAR, Covariance
-from binaryseq.likelihood.mixed.drift import drift_blocks, simulate_ar1
+from binaryseq.likelihood.mixed.drift import RHO, simulate_ar1
 from binaryseq.likelihood.mixed.laplace import Laplace
 from binaryseq.likelihood.mixed.layer import Layer, block_sizes
 from binaryseq.likelihood.mixed.loadings import Loadings
@@ -42,7 +42,7 @@ SPREAD_LIMIT = 1000.0
 
 @dataclass(frozen=True, eq=False)
 class RandomEffects(Layer):
-    """The `base` with random `terms`, and with `drift` an intercept that wanders in each sequence.
+    """The `base` with random `terms`, and any coefficients that `drift` in each sequence.
 
     `units` has the connected component of each trial, and `limits` the greatest SD of each effect.
     `nodes` is the least on an axis of a quadrature, or 1 for Laplace's approximation throughout.
@@ -52,7 +52,7 @@ class RandomEffects(Layer):
     terms: tuple[Effects, ...]
     units: Array
     limits: Sequence[float]
-    drift: bool = False
+    drift: Effects | None = None  # with a group for each trial
     nodes: int = 0
     widest: float = np.inf  # see `Accuracy`
     only_modes: bool = False  # whether a fit is wanted only as a start, and needs no Hessian
@@ -61,9 +61,7 @@ class RandomEffects(Layer):
     @cached_property
     def all_terms(self) -> tuple[Effects, ...]:
         """Those and any drift."""
-        n, level = self.predictor.layout.total, 1 + max((t.level for t in self.terms), default=0)
-        drift = Effects(TRIALS, level, np.arange(n), np.ones((1, n)), (1,))
-        return (*self.terms, drift) if self.drift else self.terms
+        return (*self.terms, self.drift) if self.drift else self.terms
 
     @cached_property
     def covariance(self) -> Covariance:
@@ -75,19 +73,19 @@ class RandomEffects(Layer):
 
     @cached_property
     def blocks(self) -> dict[str, Block]:
-        drift, limits = drift_blocks(self.drift), np.array(self.limits)
+        drifting, limits = self.drift.axes if self.drift else 0, np.array(self.limits)
         return {
             "sigma": Block(len(limits), list(-limits), list(limits), start=0.5, even=True),
             "correlation": Block(len(self.covariance.pairs[0]), -1.0, 1.0),
-            "drift": replace(drift["drift"], lower=-SIGMA_LIMIT, start=0.4, even=True),
-            "rho": drift["rho"],
+            "drift": Block(drifting, -SIGMA_LIMIT, SIGMA_LIMIT, start=0.4, even=True),
+            "rho": Block(drifting, *RHO, start=0.98),
         } | self.base.blocks
 
     @cached_property
     def integrator(self) -> Latent:
         """The latent part that integrates the effects out, as a function of their loadings."""
         accuracy = Accuracy(self.nodes, self.widest)
-        rule = IntegrationRule(self.predictor, self.units, self.drift, accuracy)
+        rule = IntegrationRule(self.predictor, self.units, bool(self.drift), accuracy)
         return self.given or rule.integrator(self.base, self.all_terms)
 
     def check(self) -> None:
@@ -169,7 +167,7 @@ class RandomEffects(Layer):
         return self.integrator.moments(self.loadings(logits)[0]) if plain else None
 
     def tuned(self, predictor: Predictor) -> bool:
-        return any(own for term in self.terms for *_, own in term.histories(predictor))
+        return any(own for term in self.all_terms for *_, own in term.histories(predictor))
 
     def select(self, predictor: Predictor, sequences: Array, trials: Array) -> Self:
         base = self.base.select(predictor, sequences, trials)
@@ -177,7 +175,9 @@ class RandomEffects(Layer):
         *terms, units = selected(
             [*self.terms, units], self.base, base, predictor.layout, (sequences, trials)
         )
-        return replace(self, base=base, predictor=predictor, terms=tuple(terms), units=units.codes)
+        drift = self.drift and replace(self.drift.taken(trials), codes=np.arange(len(trials)))
+        kept = replace(self, base=base, predictor=predictor, terms=tuple(terms), drift=drift)
+        return replace(kept, units=units.codes)
 
     def kinds(self, layout: Layout) -> Array | None:
         if self.approximate or not np.array_equal(self.units, layout.owner):
@@ -221,7 +221,8 @@ class RandomEffects(Layer):
         if not self.approximate:
             widest = SCOUTING / len(self.limits) ** 2
             return replace(self, nodes=0, widest=widest, only_modes=True)
-        return replace(self, nodes=self.nodes if self.site_predictors else 1, only_modes=True)
+        plain = cast("Laplace", self.integrator).inner is None or self.site_predictors
+        return replace(self, nodes=self.nodes if plain else 1, only_modes=True)
 
     def search(self, likelihood: Batch, constraint: Constraint, start: Array | None) -> Fit:
         quicker = self.scout.nodes != self.nodes or self.scout.widest < self.widest
@@ -233,9 +234,12 @@ class RandomEffects(Layer):
             return chart.climb(starts)
 
         def remembering() -> tuple[Batch, ...]:
-            exact = guide = replace(integrator, memory=[])
+            exact = replace(integrator, memory=[])
+            guide = replace(exact, guiding=True)
             if integrator.inner is not None and integrator.base is self.base:
-                guide = replace(cast("Laplace", self.by_laplace.integrator), memory=[])
+                guide = replace(
+                    cast("Laplace", self.by_laplace.integrator), memory=[], guiding=True
+                )
             quick = replace(exact, hessians=False)
             ways = quick, guide, quick if self.only_modes else exact
             parts = (replace(self, given=own) for own in ways)
@@ -248,14 +252,19 @@ class RandomEffects(Layer):
         self, process: Process, own: Own, size: int, rng: np.random.Generator
     ) -> Iterator[tuple[Effects, Array]]:
         """Yield each term with its (size, effects, entries) draws."""
-        root = self.covariance.root(own["sigma"][None], own["correlation"][None])[0][0]
-        for term in self.terms:
+        sigma, layout = np.r_[own["sigma"], own["drift"]], process.predictor.layout
+        root = self._with_drift.root(sigma[None], own["correlation"][None])[0][0]
+        for term in self.all_terms:
+            if term is self.drift:
+                u = np.stack([simulate_ar1(layout, rho, size, rng) for rho in own["rho"]], axis=1)
+            else:
+                u = rng.normal(size=(size, term.axes, term.count))
             count = len(term.values)
             # Swapping 0 and 1 mirrors every effect but those on a history.
             signs = [
                 process.orientation if s is None else 1.0 for s in term.schemes or [None] * count
             ]
-            u = rng.normal(size=(size, term.axes, term.count)) * np.array(signs)[:, None]
+            u = u * np.array(signs)[:, None]
             yield term, (root[:count, :count] @ u).take(term.codes, axis=-1) * term.values
             root = root[count:, count:]
 
@@ -270,8 +279,5 @@ class RandomEffects(Layer):
                     effects[:, j] *= history.lagged(predictor.x[None])
             shifts[term.predictor] = shifts.get(term.predictor, 0.0) + effects.sum(axis=1)
         shift = shifts.pop(TRIALS)
-        if self.drift:
-            path = simulate_ar1(predictor.layout, own["rho"][0], size, rng)
-            shift = shift + own["drift"] * process.orientation * path
         process = replace(process, shift=shift, slopes=slopes, site_shifts=shifts)
         return self.base.simulate(process, own, size, rng)

@@ -103,9 +103,9 @@ def _of_effects(mode: Mode, slopes: Slopes, total: Array) -> dict[str, Array]:
         in_axes = ((by_node[:, at] * u[:, codes]).sum(axis=0) for (at, codes, _), u in axes)
         scores |= _of_loadings(point, problem.inner.ordered, problem.inner_loaded, in_axes)
     if isinstance(problem.prior, Autoregression):
-        n = structure.layout.total
+        n = len(structure.sparsity.leading)
         in_rho = problem.prior.slope(mode.precision, point.u[:n], moved[:n])
-        scores["rho"] = structure.by_component[TRIALS](in_rho[None])
+        scores["rho"] = structure.by_component[TRIALS](in_rho)
     return scores
 
 
@@ -124,7 +124,8 @@ def gradient(mode: Mode) -> tuple[Array, dict[str, Array], Array]:
     others = iter(total[structure.length :].reshape(-1, problem.channels.units))
     for name, size in problem.others.items():
         by_unit = (next(others) for _ in range(size))
-        scores[name] = np.array([np.bincount(structure.unit_component, own) for own in by_unit])
+        sums = [np.bincount(structure.unit_component, own) for own in by_unit]
+        scores[name] = np.reshape(sums, (size, structure.sparsity.components))
     left = np.bincount(structure.sparsity.component, mode.point.gradient * slopes.moved)
     return (
         mode.value + left,

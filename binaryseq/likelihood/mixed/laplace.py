@@ -38,7 +38,8 @@ class Laplace(Layer):
     """The units are the connected components of the groupings. Any drift is the last term.
 
     With a `memory`, each search for a mode goes on from the last one. Without `hessians` it
-    leaves those at 0, for a climb that needs only gradients.
+    leaves those at 0, for a climb that needs only gradients. One that is only `guiding` a climb may
+    leave the determinant out of the coefficients' curvature.
     """
 
     terms: tuple[Effects, ...]
@@ -46,6 +47,7 @@ class Laplace(Layer):
     structure: Structure
     memory: list[Mode] | None = None
     hessians: bool = True
+    guiding: bool = False
 
     @cached_property
     def blocks(self) -> dict[str, Block]:
@@ -62,9 +64,9 @@ class Laplace(Layer):
         value, scores, residuals = gradient(mode)
         return value, np.vstack([scores[name] for name in (TRIALS, *self.blocks)]), residuals
 
-    def _moved(self, logits: Logits) -> Iterator[tuple[Logits, float]]:
-        """Move one parameter at a time, and give the step."""
-        for column in logits.design[0]:
+    def _moved(self, logits: Logits, skipped: int) -> Iterator[tuple[Logits, float]]:
+        """Move one parameter at a time, after the first few coefficients, and give the step."""
+        for column in logits.design[0, skipped:]:
             yield logits._replace(eta=logits.eta + STEP * column), STEP
         for name, size in block_sizes(self, logits).items():
             for j in range(size):
@@ -78,11 +80,14 @@ class Laplace(Layer):
     def _hessian(self, logits: Logits, mode: Mode, score: Array, weights: Array) -> Array:
         if not self.hessians or not np.isfinite(mode.value).all():
             return np.zeros((len(score), len(score)))
-        rows = [
-            (self._scores(self.mode(moved, mode, nearby=True))[1] - score) @ weights / step
-            for moved, step in self._moved(logits)
-        ]
-        return (rows + np.transpose(rows)) / 2
+        hessian, alike = np.zeros((len(score), len(score))), (weights == 1).all()
+        if known := logits.design.shape[1] * (self.guiding and alike and mode.closed_form):
+            hessian[:known, :known] = -mode.coefficient_information()
+        for row, (moved, step) in enumerate(self._moved(logits, known), known):
+            change = self._scores(self.mode(moved, mode, nearby=True))[1] - score
+            hessian[row] = change @ weights / step
+        hessian[:known, known:] = hessian[known:, :known].T
+        return (hessian + hessian.T) / 2
 
     def integrate(self, logits: Logits) -> Iterator[Marginal]:
         size = len(logits.eta)

@@ -62,7 +62,7 @@ class Problem:
         self.concave = base.concave and logits.predictor.link.name == "logit"
         self.prior: Autoregression | Independent = Independent()
         if structure.drift:
-            self.prior = Autoregression(structure.layout, float(logits.own["rho"][0, 0]))
+            self.prior = Autoregression(structure.layout, logits.own["rho"][0])
 
     def shifts(self, u: Array) -> dict[str, Array]:
         """Give what the effects add to each predictor."""
@@ -250,6 +250,19 @@ class Mode(NamedTuple):
     exact: Factorised
     precision: Factorised
     value: Array
+
+    @property
+    def closed_form(self) -> bool:
+        """Whether the trials are independent given u, with no quadrature inside."""
+        return isinstance(self.point.conditional, OfTrials) and self.point.nodes is None
+
+    def coefficient_information(self) -> Array:
+        """Give ``X'WX - X'WZ H^-1 Z'WX``, which is minus the Hessian less the determinant's."""
+        problem, conditional = self.point.problem, self.point.conditional
+        assert isinstance(conditional, OfTrials)
+        (design,), (weight,) = problem.logits.design, conditional.response.curvature
+        pulls = np.array([problem.total(problem.z * (weight * x)) for x in design])
+        return (design * weight) @ design.T - pulls @ np.transpose([*map(self.exact.solve, pulls)])
 
     @classmethod
     def of(cls, point: Point, converged: bool) -> Mode:

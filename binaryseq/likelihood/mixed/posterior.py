@@ -9,7 +9,7 @@ import numpy as np
 
 from binaryseq.basics import Array
 from binaryseq.inference.fitting import totals
-from binaryseq.likelihood.latent import TRIALS, Batch, Latent, Logits
+from binaryseq.likelihood.latent import TRIALS, Batch, Latent, Logits, lapse_rates, response_at
 from binaryseq.likelihood.mixed.laplace import Laplace
 from binaryseq.likelihood.mixed.layer import Layer
 from binaryseq.likelihood.mixed.mode import Mode
@@ -180,7 +180,9 @@ def working_cells(
     assert posterior.mode is not None
     logits, shift = posterior.logits, posterior.shifts()[TRIALS]
     problem, precision = posterior.mode.point.problem, posterior.mode.precision
-    _, (residual,), (weight,) = logits.predictor.link.expected.trials(logits.eta + shift, logits.y)
+    link, used, rates = logits.predictor.link, logits.predictor.used, lapse_rates(logits.own)
+    response = response_at(link, logits.eta + shift, logits.y, used, rates)
+    (residual,), (weight,) = response.residual, response.weight
     columns = directions[: logits.design.shape[1]].T @ logits.design[0]
     pulls = (problem.total(problem.channels.collect(problem.z, weight * x)) for x in columns)
     influence = (columns - [problem.shifts(precision.solve(v))[TRIALS] for v in pulls]).T

@@ -93,8 +93,9 @@ def _restarts(likelihood: Batch, constraint: Constraint, fit: Fit) -> Iterator[A
     parameters, covariance = likelihood.parameters, likelihood.latent.covariance
     drift, sigma, correlation = (parameters[name] for name in ("drift", "sigma", "correlation"))
     if not (fit.params[:, drift].all() or constraint.involves(drift)):
-        again = fit.params.copy()  # a fast drift may have been missed
-        again[:, drift], again[:, parameters["rho"]] = parameters.start[drift], RHO[0]
+        again, gone = fit.params.copy(), fit.params[:, drift] == 0  # a fast one may be missed
+        again[:, drift] += parameters.start[drift] * gone
+        again[:, parameters["rho"]][gone] = RHO[0]
         yield again
     (first, second), vanished = covariance.pairs, fit.params[:, sigma] == 0
     if not (both := vanished[:, first] & vanished[:, second]).any():

@@ -1,8 +1,9 @@
 """The sequential model below its public classes: input, parts, policy and prediction."""
 
-from binaryseq.sequential.core.effects import drift_table, own_slopes
+from binaryseq.sequential.core.effects import drift_table, drifting, own_slopes
 from binaryseq.sequential.core.inputs import (
     GIVEN_DATES,
+    Drift,
     Intercepts,
     Opening,
     Options,

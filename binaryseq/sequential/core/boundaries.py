@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from binaryseq.basics import Array, BoundaryWarning, SeparationWarning
 from binaryseq.effects import boundary_notes
 from binaryseq.inference.fitting import Finding
-from binaryseq.likelihood.latent import LAPSE_LIMIT
 from binaryseq.likelihood.mixed import RHO, SIGMA_LIMIT
 from binaryseq.sequential.core.spec import Spec
 
@@ -33,20 +32,21 @@ def boundaries(spec: Spec, params: Array) -> list[Finding]:
     for name, value in each("lapse"):
         if value == 0:
             found.append((None, f"{name} = 0: on its boundary, the easy trials show no lapses."))
-        elif value >= LAPSE_LIMIT:
-            message = (
-                f"{name} stopped at its limit of {LAPSE_LIMIT:g}: the covariates explain little."
-            )
+        elif value >= parameters.blocks["lapse"].upper:
+            message = f"{name} stopped at its limit of {value:g}: the covariates explain little."
             found.append((BoundaryWarning, message))
-    if spec.drift and not own["drift"].any():
-        found.append(
-            (None, "drift = 0: the rate wanders no more than by chance, so rho has no meaning.")
-        )
-    elif spec.drift and own["rho"][0] in RHO:
-        why = (
-            "a slower drift is a random walk"
-            if own["rho"] > RHO[0]
-            else "a faster drift cannot be told from dependence"
-        )
-        found.append((None, f"rho is at its limit of {own['rho'][0]:g}, since {why}."))
+    for coefficient, (drift, sd), (rho, value) in zip(
+        spec.drift, each("drift"), each("rho"), strict=True
+    ):
+        if not sd:
+            what = "the rate" if coefficient == "Intercept" else coefficient
+            note = f"{drift} = 0: {what} wanders no more than by chance, so {rho} has no meaning."
+            found.append((None, note))
+        elif value in RHO:
+            why = (
+                "a slower drift is a random walk"
+                if value > RHO[0]
+                else "a faster drift cannot be told from dependence"
+            )
+            found.append((None, f"{rho} is at its limit of {value:g}, since {why}."))
     return found

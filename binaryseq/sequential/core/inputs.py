@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import Array, SizeLimitError, check_option, counted
+from binaryseq.basics import Array, SizeLimitError, check_option, counted, listing
 from binaryseq.likelihood.latent import Lapse
 from binaryseq.sequential.core.formulas import (
     dependence_keys,
@@ -51,6 +52,7 @@ from binaryseq.tables import (
 from binaryseq.weights import WeightScheme, read_weights, span_of
 
 type Intercepts = Literal["random", "common"]
+type Drift = bool | str | Sequence[str]
 type Opening = Literal["fresh", "running"]
 
 # The most random effects that one trial may have.
@@ -73,9 +75,10 @@ class Options:
     success: Any
     dependence: str | None
     lapse: Lapse
-    drift: bool
+    drift: Drift
     start: Opening
     link: LinkName
+    guess: float | None
 
     def __post_init__(self) -> None:
         if self.intercepts is not None:
@@ -87,8 +90,17 @@ class Options:
                 f"lapse must be True, False or 'asymmetric'; got {self.lapse!r}. To fix its rate, "
                 "pass lapse=True and fit(constraints='lapse = 0.02')"
             )
-        if not isinstance(self.drift, bool | np.bool_):
-            raise ValueError(f"drift must be True or False; got {self.drift!r}")
+        if not isinstance(self.drift, bool | np.bool_ | str | list | tuple):
+            raise ValueError(
+                f"drift must be True, False or the names of coefficients; got {self.drift!r}"
+            )
+        guess = self.guess
+        if guess is not None and not (isinstance(guess, Real) and 0 <= guess < 1):
+            raise ValueError(
+                f"guess must be the chance of a right guess, such as 0.5, or None; got {guess!r}"
+            )
+        if guess is not None and str(self.lapse) == "asymmetric":
+            raise ValueError("guess= fixes the floor, so pass lapse=True for the ceiling's rate")
         if self.weights is None and self.dependence is not None:
             raise ValueError("dependence= says how b varies, but with weights=None there is no b")
 
@@ -195,15 +207,15 @@ def _read(
     terms = [RandomTerm.learn(bar, formula, used, keys) for bar, formula, keys in random]
     about["terms"] = on_trials(terms, frame, trials)
     about.update(response=str(response.name), coding=coding, covariates=names, gaps=options.gaps)
-    about.update(
-        schemes=schemes, source_codings=codings, drift=bool(options.drift), link=options.link
-    )
+    about.update(schemes=schemes, source_codings=codings, link=options.link)
+    about["guess"] = None if options.guess is None else float(options.guess)
     about["lapse"] = "asymmetric" if isinstance(options.lapse, str) else bool(options.lapse)
     about["spans_constant"] = "Intercept" in names or not needs_intercept(matrix[used])
     trials = Spec.of(trials, frame, None, None, **about).completed(trials, frame)
     about["random"] = options.intercepts != "common" and trials.sequences > 1 and not terms
     about["default"] = options.intercepts is None and not terms
     spec = Spec.of(trials, frame, options.groups, options.order, **about)
+    spec = replace(spec, drift=_drifting(spec, options.drift))
     if spec.has_first:
         spec = _with_start_terms(spec, trials, frame, options.order)
     _check(spec, trials, options)
@@ -211,6 +223,22 @@ def _read(
         times = column(frame, options.order, "order")
         frame = frame.assign(**{GIVEN_DATES: times}) if time_kind(times) == "date" else frame
     return spec, trials, frame
+
+
+def _drifting(spec: Spec, drift: Drift) -> tuple[str, ...]:
+    """Name the coefficients that drift. A term of the formula stands for all of its own."""
+    if isinstance(drift, bool | np.bool_):
+        return ("Intercept",) if drift else ()
+    blocks = spec.blocks["covariates"], spec.blocks["dependence"]
+    known = [("Intercept", "Intercept")]
+    known += [pair for block in blocks for pair in zip(block.names, block.terms, strict=True)]
+    wanted = [drift] if isinstance(drift, str) else list(drift)
+    if unknown := [name for name in wanted if not any(name in pair for pair in known)]:
+        raise ValueError(
+            f"drift: {listing(unknown)} is not among the coefficients, which are "
+            f"{listing(dict(known), 20)}"
+        )
+    return tuple(dict.fromkeys(pair[0] for name in wanted for pair in known if name in pair))
 
 
 def _factors(varying: Formula, used: Array, matrix: Array, x: Array) -> tuple[Design, Array]:
@@ -270,13 +298,11 @@ def _check(spec: Spec, trials: Trials, options: Options) -> None:
     """Refuse the combinations that no data could fit."""
     refuse_repeated_history(spec, trials)
     refuse_present_outcomes(spec.schemes, trials)
-    if len(spec.effects) > EFFECT_LIMIT:
+    if (count := len(spec.effects) + len(spec.drift)) > EFFECT_LIMIT:
         raise SizeLimitError(
-            f"a model is limited to {EFFECT_LIMIT} random effects; got {len(spec.effects)}"
+            f"a model is limited to {EFFECT_LIMIT} random effects, drifts included; got {count}"
         )
-    if spec.wide and len(trials.x) > (
-        most := WIDE_LIMIT // (len(spec.effects) + spec.drift + bool(spec.lapse))
-    ):
+    if spec.wide and len(trials.x) > (most := WIDE_LIMIT // (count + spec.bounded)):
         raise SizeLimitError(
             f"with these random terms, drift or lapses, a model is limited to {most:,} trials; got "
             f"{len(trials.x):,}"

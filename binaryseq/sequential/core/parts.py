@@ -46,6 +46,7 @@ from binaryseq.sequential.core.boundaries import boundaries
 from binaryseq.sequential.core.panels import PanelEffects
 from binaryseq.sequential.core.spec import Spec
 from binaryseq.series import (
+    LOGIT,
     Grouping,
     Level,
     Predictor,
@@ -75,7 +76,7 @@ class SequentialParts(Parts[Spec, Trials]):
 
     @cached_property
     def grouping(self) -> Grouping:
-        shares = bool(self.spec.effects) or self.spec.drift
+        shares = bool(self.spec.effects or self.spec.drift)
         return Grouping.by_level(self.data, components(self._levels), shares)
 
     @cached_property
@@ -84,7 +85,7 @@ class SequentialParts(Parts[Spec, Trials]):
 
     @cached_property
     def sizes(self) -> Array:
-        """The root mean square of each random effect's column."""
+        """The root mean square of each random effect's column, and then of each that drifts."""
         z = self.spec.random_design(self.data, self._typical)
         sizes = np.sqrt(np.square(z).mean(axis=1, where=self.data.used))
         return np.where(sizes > 0, sizes, 1.0)
@@ -113,15 +114,18 @@ class SequentialParts(Parts[Spec, Trials]):
         spec, base = self.spec, self._base
         if self.grouping.shared is None:
             return base
-        scaled = rescaled(spec.random_terms(self.data), self.sizes)
+        terms, drift = spec.random_terms(self.data), spec.drift_term(self.data)
+        scaled = rescaled(terms, self.sizes)
+        drift = drift and rescaled([drift], self.sizes[len(spec.effects) :])[0]
         limits = [SIGMA_LIMIT if spec.one_intercept else SPREAD_LIMIT] * len(spec.effects)
         return (PanelEffects if isinstance(base, Missed) else RandomEffects)(
-            base, self.predictor, scaled, self.grouping.units, limits, spec.drift, spec.nodes
+            base, self.predictor, scaled, self.grouping.units, limits, drift, spec.nodes
         )
 
     def scale(self, trim: bool) -> Scaling:
-        sizes = np.ones(Parameters(self.latent.blocks).size)
-        sizes[: len(self.sizes)] = self.sizes
+        parameters = Parameters(self.latent.blocks)
+        sizes = np.ones(parameters.size)
+        sizes[parameters.marked("sigma", "drift")] = self.sizes
         own = Scaling.diagonal(sizes)
         return self.predictor.scaling(trim).reaching(self.predictor.link.reach) + own
 
@@ -225,7 +229,7 @@ class SequentialParts(Parts[Spec, Trials]):
             self._base.check()
         if isinstance(self.latent, RandomEffects):
             self.latent.check()
-        if spec.drift and not self.forgets:
+        if "Intercept" in spec.drift and not self.forgets:
             raise ValueError(
                 f"drift=True cannot be told from the long memory of the weights {spec.weights}: "
                 "both make slow swings. Use weights that last a few trials, such as LastTrial(), "
@@ -264,7 +268,7 @@ class SequentialParts(Parts[Spec, Trials]):
         values = estimate.coefficients(np.eye(len(names)))[0]
         unknown = np.isnan(values) & ~self.scaling.collinear
         if np.isinf(values).any():
-            plain = len(names) == self.predictor.width and spec.link == "logit"
+            plain = len(names) == self.predictor.width and spec.inverse_link == LOGIT
             plain &= not self.unseen.any()
             cure = " fit(penalty='firth') gives finite estimates." * plain
             message = (
@@ -333,15 +337,18 @@ class SequentialParts(Parts[Spec, Trials]):
             yield None, message
 
     def linear(self, other: SequentialParts) -> list[Linear]:
-        if self.spec.link != other.spec.link:
-            raise ValueError("the results are not nested: their links differ; use compare()")
+        if self.spec.inverse_link != other.spec.inverse_link:
+            raise ValueError(
+                "the results are not nested: their links differ, or their guesses; use compare()"
+            )
         self.spec.require_same_tuning(other.spec)
         own = self.predictor.linear(self.parameters.positions(*self.spec.blocks))
         mine, theirs = self._variations(), other._variations()
         keys = sorted({key for keys in (*mine, *theirs) for key in keys})
         design = np.array([[key in keys for keys in mine] for key in keys], dtype=float)
         # A model without drift is one whose drift is 0, at whatever rho.
-        offset = np.array([RHO[0] * (key == "rho" and not self.spec.drift) for key in keys])
+        absent = set(other.parameters.blocks["rho"].names) - set(self.names)
+        offset = np.array([RHO[0] * (key in absent) for key in keys])
         rest = self.parameters.others(*self.spec.blocks)
         return [*own, Linear(rest, design.reshape(len(keys), len(rest)), offset)]
 

@@ -13,7 +13,7 @@ from binaryseq.likelihood.latent import TRIALS, Missed, observed_logits, series_
 from binaryseq.likelihood.mixed import Normal
 from binaryseq.sequential.core.effects import shifts
 from binaryseq.sequential.core.spec import Spec
-from binaryseq.series import LINKS, Trials
+from binaryseq.series import Trials
 
 type Effects = Literal["sequence", "typical"]
 type Scale = Literal["mean", "linear"]
@@ -71,11 +71,11 @@ def predictions(
     (eta, variance, design), plain = logits(spec, data, fitted, effects, params, missed)
     linear = plain.copy()
     linear[:, spec.parameters["tuning"]] = 0.0
-    link = LINKS[spec.link]
+    link = spec.inverse_link
     limit = estimate.linear(linear, link.reach)[0]
     limit[np.isnan(limit) & ~estimate.loose(plain)] = 0.0  # the tuning parameters make up for it
     eta = np.where(data.known, np.where(np.isfinite(limit), eta, limit), np.nan)
-    if spec.lapse and which == "mean":
+    if spec.bounded and which == "mean":
         eta, slope, in_rates = observed_logits(link, eta, params[lapse])
         design, variance = np.nan_to_num(design * slope[:, None]), variance * slope**2
         design[:, lapse] += np.nan_to_num(in_rates)
@@ -85,5 +85,5 @@ def predictions(
     gradient = design[rows] if loose.any() else None
     about = data.index, name, gradient, loose[rows]
     return Prediction(
-        eta[rows], error[rows], *about, df=df[rows], link="logit" if spec.lapse else spec.link
+        eta[rows], error[rows], *about, df=df[rows], link="logit" if spec.bounded else spec.link
     )

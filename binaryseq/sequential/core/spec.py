@@ -27,6 +27,7 @@ from binaryseq.series import (
     Covariates,
     Level,
     LinkName,
+    Logit,
     Predictor,
     RandomTerm,
     SeriesSpec,
@@ -61,7 +62,8 @@ class Spec(SeriesSpec):
     random: bool = False
     terms: Sequence[RandomTerm] = ()
     lapse: Lapse = False
-    drift: bool = False
+    guess: float | None = None
+    drift: tuple[str, ...] = ()  # the coefficients that do
     lead: int = 0  # the responses of each sequence that a running start takes as given
     unit_slopes: UnitSlopes = field(default_factory=UnitSlopes)
     default: bool = False  # whether the user left the random effects to the design
@@ -92,7 +94,16 @@ class Spec(SeriesSpec):
     @property
     def wide(self) -> bool:
         """Whether it goes beyond the plain logit with at most one random intercept."""
-        return bool(self.lapse or self.drift or (self.effects and not self.one_intercept))
+        return bool(self.bounded or self.drift or (self.effects and not self.one_intercept))
+
+    @property
+    def bounded(self) -> bool:
+        """Whether lapses or guesses keep P(1) from 0 or 1."""
+        return bool(self.lapse) or self.guess is not None
+
+    @property
+    def inverse_link(self) -> Logit:
+        return replace(LINKS[self.link], guess=self.guess)
 
     @cached_property
     def covariance(self) -> Covariance:
@@ -120,7 +131,8 @@ class Spec(SeriesSpec):
             blocks["sigma"] = Block.named(
                 [*blocks["sigma"].names[:-1], "sigma"], lower=0.0, upper=limits
             )
-        return Parameters(blocks | drift_blocks(self.drift) | {"lapse": lapse_block(self.lapse)})
+        blocks |= drift_blocks(self.drift)
+        return Parameters(blocks | {"lapse": lapse_block(self.lapse, self.guess)})
 
     def completed(self, trials: Trials, frame: pd.DataFrame) -> Trials:
         given = self.given(trials)[trials.position]
@@ -157,7 +169,7 @@ class Spec(SeriesSpec):
         self, trials: Trials, wanted: Array, kind: type[Missed] = Missed
     ) -> EachTrial | Lapses | Missed:
         """Give the latent part without random effects, for the likelihood of `wanted` trials."""
-        base, rule = Lapses(self.lapse) if self.lapse else EachTrial(), self.missed
+        base, rule = Lapses(self.lapse, self.guess) if self.bounded else EachTrial(), self.missed
         if not (unseen := rule.unseen(trials, self.lead, wanted)).any():
             return base
         unseen |= wanted & (trials.x == 0)  # the last trial of a forecast
@@ -166,7 +178,7 @@ class Spec(SeriesSpec):
         return kind(base, trials.layout, trials.used, unseen, rule.reach, depth)
 
     def predictor(self, trials: Trials) -> Predictor:
-        plain, layout = replace(super().predictor(trials), link=LINKS[self.link]), trials.layout
+        plain, layout = replace(super().predictor(trials), link=self.inverse_link), trials.layout
         if not self.has_first:
             return plain
         opening = self.missed.opening(trials, self.lead)
@@ -201,12 +213,26 @@ class Spec(SeriesSpec):
             found.append(Effects(TRIALS, level, codes, values[own], runs, schemes))
         return found
 
+    def drift_term(self, trials: Trials) -> Effects | None:
+        """Give the drifting coefficients, as effects with a group for each trial."""
+        if not self.drift:
+            return None
+        n, dependence = len(trials.x), self.blocks["dependence"].names
+        factors = np.ones((1, n)) if trials.factors is None else trials.factors
+        columns: dict[str, tuple[Array, int | None]] = {"Intercept": (np.ones(n), None)}
+        for name, row in zip(self.covariates, trials.covariates, strict=True):
+            columns[name] = np.ones(n) if name == "Intercept" else row, None
+        for j, name in enumerate(dependence):
+            columns[name] = factors[j % len(factors)], j // len(factors)
+        values, schemes = zip(*(columns[name] for name in self.drift), strict=True)
+        level = 1 + max((effect.term for effect in self.effects), default=0)
+        return Effects(TRIALS, level, np.arange(n), np.array(values), (1,) * len(values), schemes)
+
     def random_design(self, trials: Trials, tuning: Array) -> Array:
-        """Give Z, the (effects, trials) columns of the observed data."""
+        """Give Z for the observed data: the columns of the effects, and then those that drift."""
         fixed, none = self.predictor(trials).at(tuning), np.empty((0, len(trials.x)))
-        return np.vstack(
-            [none, *(t.columns(fixed, trials.x[None], none)[0] for t in self.random_terms(trials))]
-        )
+        terms = filter(None, (*self.random_terms(trials), self.drift_term(trials)))
+        return np.vstack([none, *(t.columns(fixed, trials.x[None], none)[0] for t in terms)])
 
     def state(self) -> dict[str, Any]:
         terms = [term.state() for term in self.terms]

@@ -40,12 +40,18 @@ MODELS = {
     "drift, intercepts": ("y ~ x + (1 | subject)", {"drift": True}),
     "drift, slopes, lapses": ("y ~ x + (1 + b | subject)", {"drift": True, "lapse": True}),
     "drift, crossed": ("y ~ x + (1 | subject) + (1 | trial)", {"drift": True}),
+    "three drifts": ("y ~ x + (1 | subject)", {"drift": ["x", "Intercept", "b"]}),
+    "drifting b, decay": ("y ~ x + (1 | subject)", {"drift": ["b"], "weights": Exponential()}),
+    "guess, slopes": ("y ~ x + (1 + x | subject)", {"guess": 0.25}),
+    "guess, lapses, drift": ("y ~ x + (1 | subject)", {"guess": 0.25, "lapse": True, "drift": "x"}),
     "lapses, slopes": ("y ~ x + (1 + x | subject)", {"lapse": "asymmetric"}),
     "lapses, decay": ("y ~ x + (0 + b | subject)", {"lapse": True, "weights": Exponential()}),
 }
 EXACT = {
     "lapses": ("y ~ x", {"lapse": "asymmetric", "intercepts": "common"}),
     "lapses, intercepts": ("y ~ x", {"lapse": True}),
+    "guess": ("y ~ x", {"guess": 0.25, "intercepts": "common"}),
+    "guess, intercepts": ("y ~ x", {"guess": 0.25, "link": "probit"}),
     "running": ("y ~ x", {"start": "running"}),
 }
 
@@ -76,7 +82,11 @@ def written_out(params, data):
         return codes[:, None] == codes
 
     apart = np.abs(np.subtract.outer(*[data["trial"].to_numpy()] * 2))
-    shared = params.get("drift", 0.0) ** 2 * params.get("rho", 0) ** apart * same("subject:session")
+    shared = np.zeros(apart.shape)
+    for column, own in {"Intercept": "", "x": "(x)", "b": "(b)"}.items():
+        scaled = params.get(f"drift{own}", 0.0) * data[column]
+        rho = params.get(f"rho{own}", 0)
+        shared += np.outer(scaled, scaled) * rho**apart * same("subject:session")
     for name in params.index[params.index.str.contains(" | ", regex=False)]:
         effects, grouping = name[name.index("(") + 1 : -1].split(" | ")
         columns = [data[e] * params[f"sd({e} | {grouping})"] for e in effects.split(", ")]
@@ -84,7 +94,7 @@ def written_out(params, data):
         shared += params[name] * (product + product.T) if len(columns) > 1 else product
     eta = (data[["Intercept", "x", "b"]] @ params[:3]).to_numpy()
     rates = [params.get(f"lapse_{end}", params.get("lapse", 0)) for end in ("low", "high")]
-    return data, eta, shared, rates
+    return data, eta, shared, [params.get("guess", rates[0]), rates[1]]
 
 
 def chance(eta, rates):
@@ -111,7 +121,8 @@ def dense_laplace(params, data):
 def test_the_likelihood_is_laplaces(name):
     model = build(name)
     params = point(model)
-    assert model.loglike(params) == pytest.approx(dense_laplace(params, RAGGED)[0], abs=1e-7)
+    known = pd.Series({**params, **({"guess": 0.25} if "guess" in name else {})})
+    assert model.loglike(params) == pytest.approx(dense_laplace(known, RAGGED)[0], abs=1e-7)
     assert len(model.loglikeobs(params)) == (
         12 if name == "drift" else 1 if "crossed" in name else 6
     )
