@@ -1,6 +1,7 @@
 """Summary tables, and what plots share."""
 
 from binaryseq.report.plotting import (
+    CURVES,
     Axes,
     Figure,
     band,

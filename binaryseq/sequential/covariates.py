@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from binaryseq.basics import Array, listing, show
+from binaryseq.report import CURVES
 from binaryseq.sequential.core import SequentialParts, Spec
 from binaryseq.series import History, scatter
 from binaryseq.tables import (
@@ -70,6 +71,20 @@ def in_own_kind(values: Array, about: Variable) -> Any:
         codes = np.maximum(np.nan_to_num(values), 0).astype(int)
         return pd.Index(about["choices"]).take(codes).to_numpy()
     return from_numbers(np.where(np.isnan(values), about["typical"], values), about)
+
+
+def levels_of(parts: SequentialParts, name: str) -> list[Any]:
+    """List the values of a covariate that has few."""
+    if "choices" in (about := described(parts.spec, name)):
+        return list(about["choices"])
+    values = covariate_values(parts, name)[parts.data.used]
+    if name.startswith("lag("):  # where there is no earlier value, its column has the mean
+        values = values[np.isin(values, about["range"]) | ~np.isclose(values, about["typical"])]
+    if len(values := np.unique(values[~np.isnan(values)])) > CURVES:
+        raise ValueError(
+            f"by= takes up to {CURVES} values, and {name} has {len(values):,}; use at="
+        )
+    return [int(value) if value % 1 == 0 else value for value in values.tolist()]
 
 
 def partners(design: Design | None, names: Any) -> list[str]:

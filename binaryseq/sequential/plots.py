@@ -136,9 +136,18 @@ def plot_drift(
     return figure
 
 
+def _mark(ax: Axes, threshold: pd.Series, span: pd.Index, color: str) -> None:
+    """Drop a line from a threshold to the axis, and draw its interval across the top of that."""
+    if span[0] <= threshold["estimate"] <= span[1]:
+        ends = np.clip(threshold[["ci_lower", "ci_upper"]], *span)
+        ax.vlines(threshold["estimate"], 0, threshold["p"], color, "dotted", label="_threshold")
+        ax.hlines(threshold["p"], *ends, color, linewidth=2.5, label="_threshold")
+
+
 def plot_effect(
     spec: Spec,
     find: Callable[[Mapping[str, Any]], Curves],
+    marks: Callable[[Mapping[str, Any]], pd.DataFrame],
     variable: str,
     at: Mapping[str, Any] | None,
     alpha: float,
@@ -147,6 +156,9 @@ def plot_effect(
     """Draw what `find` gives at each setting. Of several, each has a colour and two lines."""
     single, varied = settings(at)
     found = [find(single | setting) for setting in varied]
+    thresholds = [
+        marks(own.held | single | setting) for own, setting in zip(found, varied, strict=True)
+    ]
     (figure, ax), about = canvas(ax), found[0].about
     choices, several = about.get("choices"), len(found) > 1
     series = [(j, k, last) for j, part in enumerate(found) for k, last in enumerate(part.fitted)]
@@ -170,6 +182,8 @@ def plot_effect(
             8 + 40 * observed["n"] / largest,
         )
         ax.scatter(*points, facecolor="white" if hollow else color, edgecolor=color, zorder=3)
+        if len(thresholds[j]):
+            _mark(ax, thresholds[j].iloc[k], curve.index[[0, -1]], color)
     if choices:
         level_ticks(ax, choices)
     else:

@@ -1,6 +1,6 @@
 """A fitted sequential model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -45,11 +45,13 @@ from binaryseq.sequential.core import (
     planned_study,
     predictions,
 )
+from binaryseq.sequential.covariates import levels_of
 from binaryseq.sequential.curves import effect_curves
 from binaryseq.sequential.diagnosis import SequentialDepartures
 from binaryseq.sequential.margins import At, MarginalEffects, marginal_effects
 from binaryseq.sequential.subjects import Adjustment, by_sequence
 from binaryseq.sequential.summary import describe, median_unbiased, model_text
+from binaryseq.sequential.thresholds import Thresholds, threshold_marks
 from binaryseq.series import LINKS
 
 if TYPE_CHECKING:
@@ -225,6 +227,91 @@ class SequentialResults(Results["SequentialLogit"], GroupResults):
         """
         check_option("method", method, Literal["dydx"])
         return marginal_effects(self.model.parts, self._coefficients, self._effects, at, dummy)
+
+    def threshold(
+        self,
+        variable: str,
+        p: float = 0.75,
+        at: Mapping[str, Any] | None = None,
+        by: str | Sequence[str] | None = None,
+        *,
+        differences: bool = False,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Give the value of a covariate at which the probability of a 1 is `p`.
+
+        It is that of a typical subject, whose random effects and drift are 0. The other covariates
+        and the history are averaged over the trials, on the scale of the link.
+
+        Parameters
+        ----------
+        variable : str
+            The stimulus, as it is named in the data. It may enter the formula transformed.
+        p : float
+            The probability itself, with any guesses and lapses. Between two responses, 0.5 gives
+            the point of subjective equality.
+        at : dict, optional
+            Fixes some of the names that `by` takes, or numeric covariates.
+        by : str or list of str, optional
+            Gives a row for each value: of a covariate, of a grouping such as the subjects, or of an
+            earlier response, written as ``"lag(response)"`` or ``"lag(response, 2)"``.
+        differences : bool
+            Subtract the first value of the last name in `by` from each of its others.
+        alpha : float
+            One less the level of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``se``, ``ci_lower`` and ``ci_upper``. The interval is Fieller's, and
+            is infinite if the curve may be flat.
+
+        See Also
+        --------
+        jnd : The width of the curve.
+
+        Examples
+        --------
+        >>> from binaryseq import SequentialLogit, datasets
+        >>> data = datasets.two_conditions().data
+        >>> res = SequentialLogit.from_formula("response ~ stimulus", data, groups="observer").fit()
+        >>> res.threshold("stimulus", 0.5, by="lag(response)")["estimate"].round(2).tolist()
+        [0.38, -0.77]
+        """
+        return self._thresholds(variable, p, at, by, differences, alpha)
+
+    def jnd(
+        self,
+        variable: str,
+        at: Mapping[str, Any] | None = None,
+        by: str | Sequence[str] | None = None,
+        *,
+        differences: bool = False,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Give the just noticeable difference: half the distance from 25% to 75% of the range.
+
+        The range is that between the curve's floor and its ceiling.
+
+        Parameters
+        ----------
+        variable, at, by, differences, alpha : optional
+            As for `threshold`.
+
+        Returns
+        -------
+        DataFrame
+            As there.
+        """
+        return self._thresholds(variable, None, at, by, differences, alpha)
+
+    def _thresholds(
+        self, variable: str, p: float | None, at: Any, by: Any, differences: bool, alpha: float
+    ) -> pd.DataFrame:
+        parts, by = self.model.parts, [by] if isinstance(by, str) else list(by or ())
+        fitted = self._effects if parts.spec.effects and (by or at) else None
+        found = Thresholds(parts, self._coefficients, fitted, variable, p, alpha)
+        return found.table(at or {}, by, differences)
 
     def simulate(
         self, n_simulations: int = 1, *, rng: Seed = None, n_jobs: int | None = None
@@ -508,6 +595,8 @@ class SequentialResults(Results["SequentialLogit"], GroupResults):
         variable: str,
         *,
         at: Mapping[str, Any] | None = None,
+        by: str | None = None,
+        threshold: float | bool = True,
         alpha: float = 0.05,
         ax: Axes | None = None,
     ) -> Figure:
@@ -525,6 +614,12 @@ class SequentialResults(Results["SequentialLogit"], GroupResults):
         at : dict, optional
             Values for other covariates; a list gives a pair of curves for each. Those that interact
             with `variable` are otherwise at their mean or first level, as the title says.
+        by : str, optional
+            A covariate with few values, each of which gets a pair of curves. For win-stay,
+            lose-shift, that is ``"lag(correct)"`` in a model whose ``dependence`` has it.
+        threshold : float or bool
+            The probability at which to mark each curve's `threshold`, with its interval. True is
+            0.75 with a guess rate, and otherwise 0.5. One outside the data's range is left out.
         alpha : float
             One less the level of the intervals.
         ax : Axes, optional
@@ -537,7 +632,11 @@ class SequentialResults(Results["SequentialLogit"], GroupResults):
         """
         parts = self.model.parts
         find = partial(effect_curves, parts, self._estimate, self._effects, variable, alpha=alpha)
-        return plots.plot_effect(parts.spec, find, variable, at, alpha, ax)
+        at = {**(at or {}), **({} if by is None else {by: levels_of(parts, by)})}
+        p = (0.5 if parts.spec.guess is None else 0.75) if threshold is True else float(threshold)
+        make = partial(Thresholds, parts, self._coefficients, None, variable, p, alpha)
+        marks = partial(threshold_marks, make)
+        return plots.plot_effect(parts.spec, find, marks, variable, at, alpha, ax)
 
     def plot_drift(
         self,

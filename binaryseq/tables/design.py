@@ -229,6 +229,14 @@ class Design:
                 wanted[rows] &= labels.isin(about.categories).to_numpy()
         return wanted
 
+    def _require_repeatable(self) -> None:
+        if self.unrepeatable:
+            raise ValueError(
+                f"formula {self.formula!r}: the value of {self.unrepeatable} in one row depends on "
+                "the other rows, so it cannot be built for new data. Make it a column of the "
+                "data, or use a transform that is remembered, such as center(), scale() or bs()"
+            )
+
     def transform(
         self, frame: pd.DataFrame, earlier: Earlier | None = None, given: Array | None = None
     ) -> tuple[Array, Array]:
@@ -237,12 +245,7 @@ class Design:
         Without `earlier`, a lagged column is read under its own name. The `given` rows get no
         prediction, and so may have any level.
         """
-        if self.unrepeatable:
-            raise ValueError(
-                f"formula {self.formula!r}: the value of {self.unrepeatable} in one row depends on "
-                "the other rows, so it cannot be built for new data. Make it a column of the "
-                "data, or use a transform that is remembered, such as center(), scale() or bs()"
-            )
+        self._require_repeatable()
         lagged = self.lagged if earlier else {}
         names = {name: lagged.get(name, (name,))[0] for name in self.variables}
         variables = {n: without_marks(column(frame, of, "new data")) for n, of in names.items()}
@@ -293,6 +296,12 @@ class Design:
             data = table(chosen, self.variables, int(wanted.sum()))
             matrix[wanted], offset[wanted] = self._build(self._info(), data, index[wanted], strict)
         return matrix, offset
+
+    def rows_in_domain(self, frame: pd.DataFrame) -> tuple[Array, Array]:
+        """Do so for complete rows. Those outside a function's domain, as of a log, are NaN."""
+        self._require_repeatable()
+        with np.errstate(all="ignore"):
+            return self.rows(dict(frame), np.ones(len(frame), dtype=bool), frame.index, False)
 
     def _build(
         self, info: Any, data: pd.DataFrame, index: pd.Index, strict: bool = True

@@ -165,7 +165,8 @@ def drift(n):
 def _learner(n):
     """Draw a rat's choices, with a bias and two weights of stimuli that take random walks."""
     rng = np.random.default_rng(0)
-    weights = np.cumsum(rng.normal(size=(n, 3)) * [2**-6, 2**-7, 2**-6], axis=0) + [0, 0.5, -0.5]
+    steps = rng.normal(size=(n, 3)) * [2**-6, 2**-7, 2**-6]
+    weights = np.array([0, 0.5, -0.5]) + steps.cumsum(axis=0)
     x = np.c_[np.ones(n), rng.normal(size=(n, 2))]
     return pd.DataFrame(
         {"y": rng.logistic(size=n) < np.vecdot(weights, x), "s1": x[:, 1], "s2": x[:, 2]}

@@ -10,7 +10,7 @@ from binaryseq.sequential.core.inputs import (
     from_arrays,
     from_formula,
 )
-from binaryseq.sequential.core.lags import lag_effects
+from binaryseq.sequential.core.lags import lag_effects, weights_by_lag
 from binaryseq.sequential.core.panels import estimable
 from binaryseq.sequential.core.parts import SequentialParts
 from binaryseq.sequential.core.planned import planned_study

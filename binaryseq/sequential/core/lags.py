@@ -11,7 +11,7 @@ from binaryseq.sequential.core.parts import SequentialParts
 from binaryseq.weights import Bound, WeightScheme, differenced, is_pairwise, pair_weights
 
 
-def _weights_by_lag(parts: SequentialParts, lags: int, scheme: WeightScheme) -> Array:
+def weights_by_lag(parts: SequentialParts, lags: int, scheme: WeightScheme) -> Array:
     """Give those at the end of the longest sequence, or their means if they come from pairs."""
     if is_pairwise(scheme):
         context = parts.data.context
@@ -44,7 +44,7 @@ def lag_effects(
     for scheme in spec.schemes.values():
         own, by_lag = (
             [next(tuning) for _ in scheme.estimated],
-            partial(_weights_by_lag, parts, lags),
+            partial(weights_by_lag, parts, lags),
         )
         weights, *slopes = differenced(scheme, params[own], by_lag) if own else [by_lag(scheme)]
         column = spec.response if scheme.of is None else scheme.of
