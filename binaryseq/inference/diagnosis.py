@@ -16,10 +16,12 @@ from binaryseq.inference.model import Model
 from binaryseq.inference.testing import Fitted, rejects
 from binaryseq.report import probability
 
-# The level of every check. The error rate of the verdict is validated at this one.
+# The level of a check, unless it shares one with others. The verdict is validated at these.
 LEVEL = 0.05
 # The most resamples for the wider model's p-value, and for each end of its interval.
 WIDER_RESAMPLES = 199
+# Begins the line of each check.
+CHECK = "Check for "
 RESULT = ["estimate", "ci_lower", "ci_upper", "effect_pvalue"]
 
 
@@ -29,16 +31,19 @@ class Check(NamedTuple):
     name: str
     pvalue: float = np.nan
     note: str = ""
+    level: float = LEVEL
 
     @property
     def failed(self) -> bool:
-        return bool(rejects(self.pvalue, LEVEL))
+        return bool(rejects(self.pvalue, self.level))
 
     def __str__(self) -> str:
         if np.isnan(self.pvalue):
-            return f"Check for {self.name}: not made, as {self.note}."
+            return f"{CHECK}{self.name}: not made, as {self.note}."
         outcome = f"{'FAILED' if self.failed else 'passed'}, {stated(self.pvalue)}"
-        return f"Check for {self.name}: {outcome}{f'; {self.note}' * bool(self.note)}."
+        if not self.failed and self.pvalue <= LEVEL:
+            outcome += f", against {self.level:.2g} for so many checks"
+        return f"{CHECK}{self.name}: {outcome}{f'; {self.note}' * bool(self.note)}."
 
 
 class Conclusion(NamedTuple):
@@ -75,17 +80,13 @@ class Departures(ABC):
     def checks(self) -> Iterable[Check]:
         """Make those that apply to the model."""
 
-    def models(self, failed: list[str]) -> list[list[str]]:
-        """Group the departures by the wider model that allows for them: one, unless they differ."""
-        return [failed]
-
     @abstractmethod
     def arguments(self, failed: list[str]) -> Arguments:
-        """Give those that change, or are added, to build the wider model."""
+        """Give those that change, or are added, to build the model that allows for them all."""
 
     @abstractmethod
     def conclusion(self, failed: list[str], alpha: float, n_resamples: int) -> Conclusion:
-        """Fit the wider model, or raise a `ValueError` that says why not."""
+        """Fit that model, or one with another `refit`, or raise a `ValueError` to say why not."""
 
 
 def _concluded(departures: Departures, failed: list[str], *options: Any) -> Conclusion:
@@ -94,34 +95,43 @@ def _concluded(departures: Departures, failed: list[str], *options: Any) -> Conc
     except ValueError as error:
         allowing = f"The model that allows for {' and '.join(failed)}"
         found = Conclusion(words=f"{allowing} was not fitted: {error}.")
-    refit = departures.arguments(failed)
+    refit = found.refit or departures.arguments(failed)
     how = f"call {departures.constructor} with" if departures.constructor else "pass"
     return found._replace(words=f"{found.words} To fit it, {how} {refit}.", refit=refit)
 
 
 class Diagnosis(NamedTuple):
-    """The checks, and by name the conclusion for each that failed."""
+    """The checks, and if any failed, the conclusion of the one model that is recommended."""
 
     checks: list[Check]
-    conclusions: dict[str, Conclusion]
+    conclusion: Conclusion | None
 
     @classmethod
     def of(cls, departures: Departures, alpha: float, n_resamples: int) -> Diagnosis:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", InferenceWarning)  # they are not about the user's fit
-            checks, found = list(departures.checks()), dict[str, Conclusion]()
-            for failed in filter(None, departures.models([c.name for c in checks if c.failed])):
-                found |= dict.fromkeys(failed, _concluded(departures, failed, alpha, n_resamples))
-        return cls(checks, found)
+            checks = list(departures.checks())
+            failed = [check.name for check in checks if check.failed]
+            return cls(
+                checks, _concluded(departures, failed, alpha, n_resamples) if failed else None
+            )
 
     def lines(self) -> list[str]:
-        words = dict.fromkeys(found.words for found in self.conclusions.values())
-        return [*map(str, self.checks), *words]
+        """Give one for each check, and then any conclusion."""
+        if self.conclusion is None:
+            return [*map(str, self.checks)]
+        *others, last = (check.name for check in self.checks if check.failed)
+        which = f"checks of {', '.join(others)} and {last}" if others else f"check of {last}"
+        words = (
+            f"This fit FAILED the {which}, so read this before its table. {self.conclusion.words}"
+        )
+        return [*map(str, self.checks), words]
 
     def frame(self) -> pd.DataFrame:
         rows = []
         for check in self.checks:
-            *result, words, refit = self.conclusions.get(check.name, Conclusion(words=check.note))
+            own = self.conclusion if check.failed else None
+            *result, words, refit = own or Conclusion(words=check.note)
             rows.append([check.pvalue, check.failed, *result, copy.deepcopy(refit), words])
         index = pd.Index([check.name for check in self.checks], name="departure", dtype=object)
         table = pd.DataFrame(rows, index, ["pvalue", "failed", *RESULT, "refit", "note"])
@@ -142,9 +152,12 @@ def skewed_tail(value: float, variance: float, third: float) -> float:
     return float(special.gammaincc(shape, max(shape + z * np.sqrt(shape), 0.0)))
 
 
-def require_small(parts: Parts[Any, Any], count: int, noun: str, limit: int) -> None:
+def require_small(
+    parts: Parts[Any, Any], count: int, noun: str, limit: int, effects: int = 0
+) -> None:
     """Keep a summary from stalling on a refit. Weights with parameters get a tenth of the limit."""
-    work, what = count * len(parts.names), f"{noun} times parameters"
+    work = count * (len(parts.names) + effects)
+    what = f"{noun} times parameters{' and linked effects' if effects else ''}"
     limit //= 10 if parts.parameters.blocks["tuning"].size else 1
     if work > limit:
         raise SizeLimitError(f"it has {work:,} {what}, and the summary's limit is {limit:,}")

@@ -40,7 +40,7 @@ from binaryseq.inference.contrasts import (
 )
 from binaryseq.inference.covariance import outer_product, selected_covariance
 from binaryseq.inference.criteria import criteria
-from binaryseq.inference.diagnosis import WIDER_RESAMPLES, Departures, Diagnosis
+from binaryseq.inference.diagnosis import CHECK, WIDER_RESAMPLES, Departures, Diagnosis
 from binaryseq.inference.fitting import Constraint
 from binaryseq.inference.methods import methods_text
 from binaryseq.inference.model import Model
@@ -554,11 +554,11 @@ class Results[ModelT: Model[Any, Any]](GenericLikelihoodModelResults, ABC):
     def diagnose(self, alpha: float = 0.05, *, n_resamples: int = WIDER_RESAMPLES) -> pd.DataFrame:
         """Check the model's assumptions, and give the main result again where one fails.
 
-        The departures are "variation" of b between subjects, "drift" and "lapse" for sequences,
-        and "heterogeneity" and "clumping" for occupancy. If those two pass and their sum does not,
-        there is a row "overdispersion" too. Each check is a score test at 5%. Where
-        several fail, one wider model allows for them all; variation has its own. The main result
-        is b, the difference between two samples, or mean occupancy.
+        For sequences the departures are "variation" of b, differing "sensitivity", "stimulus
+        history", "longer lags", "drift" and "lapse", which share a level of 14%. For occupancy they
+        are "heterogeneity" and "clumping", each at 5%; if those two pass and their sum does not,
+        there is a row "overdispersion" too. All rows that fail have the result of one wider model.
+        The main result is b, the difference between two samples, or mean occupancy.
 
         Parameters
         ----------
@@ -602,7 +602,7 @@ class Results[ModelT: Model[Any, Any]](GenericLikelihoodModelResults, ABC):
         *,
         n_resamples: int | None = None,
     ) -> Summary:
-        """Summarise the fit, and end with the checks of `diagnose`.
+        """Summarise the fit, with the checks of `diagnose`. If one fails, its result comes first.
 
         Parameters
         ----------
@@ -624,8 +624,10 @@ class Results[ModelT: Model[Any, Any]](GenericLikelihoodModelResults, ABC):
         source = self._coefficients.rougher(n_resamples)
         summary = self._describe(source, yname or self.model.endog_names, names, alpha)
         notes = [*summary.notes, *self.notes, *inference_notes(source, names)]
-        notes += self._check_lines(source, alpha)
-        return Summary(title or summary.title, summary.parts, notes)
+        lines = self._check_lines(source, alpha)
+        notes += [line for line in lines if line.startswith(CHECK)]
+        lead = [line for line in lines if not line.startswith(CHECK)]
+        return Summary(title or summary.title, summary.parts, notes, lead)
 
     @property
     @abstractmethod

@@ -5,7 +5,7 @@ import html
 import io
 import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -136,10 +136,17 @@ class _EscapedTable(SimpleTable):
 
 
 class Summary(statsmodels_summary.Summary):
-    """A title, tables and notes, with ``as_text``, ``as_html``, ``as_latex`` and ``as_csv``."""
+    """A title, tables and notes, with ``as_text``, ``as_html``, ``as_latex`` and ``as_csv``.
 
-    def __init__(self, title: str, parts: list[Table], notes: list[str]) -> None:
-        self.title, self.parts, self.notes = title, parts, notes
+    The paragraphs of any `lead` come before the tables.
+    """
+
+    lead: Sequence[str] = ()
+
+    def __init__(
+        self, title: str, parts: list[Table], notes: list[str], lead: Sequence[str] = ()
+    ) -> None:
+        self.title, self.parts, self.notes, self.lead = title, parts, notes, lead
         self.tables = [_EscapedTable(part) for part in parts]
         self.extra_txt = "\n".join(notes) or None
 
@@ -151,6 +158,8 @@ class Summary(statsmodels_summary.Summary):
         blocks = [part.lines() for part in self.parts]
         width = max([WIDTH] + [len(line) for block in blocks for line in block])
         lines = [self.title.center(width).rstrip(), "=" * width]
+        for paragraph in self.lead:
+            lines += [*textwrap.wrap(paragraph, width, break_on_hyphens=False), "=" * width]
         for part, block in zip(self.parts, blocks, strict=True):
             if part.header is not None:
                 block.insert(1, "-" * width)
@@ -161,18 +170,24 @@ class Summary(statsmodels_summary.Summary):
 
     def as_html(self) -> str:
         title = f"<p><strong>{html.escape(self.title)}</strong></p>"
-        notes = [f"<p>{html.escape(note)}</p>" for note in self._paragraphs]
-        return "\n".join([title, *(part.as_html() for part in self.parts), *notes])
+        lead, notes = (
+            [f"<p>{html.escape(text)}</p>" for text in own] for own in (self.lead, self._paragraphs)
+        )
+        return "\n".join([title, *lead, *(part.as_html() for part in self.parts), *notes])
 
     def as_latex(self) -> str:
         title = rf"\textbf{{{self.title.translate(_LATEX)}}}"
         tables = "\n\n\\medskip\n".join([title, *(part.as_latex() for part in self.parts)])
-        notes = [r"\noindent " + note.translate(_LATEX) for note in self._paragraphs]
-        return "\n\n".join([f"\\begin{{center}}\n{tables}\n\\end{{center}}", *notes])
+        lead, notes = (
+            [r"\noindent " + text.translate(_LATEX) for text in own]
+            for own in (self.lead, self._paragraphs)
+        )
+        return "\n\n".join([*lead, f"\\begin{{center}}\n{tables}\n\\end{{center}}", *notes])
 
     def as_csv(self) -> str:
         tables = [row for part in self.parts for row in [*part.cells, []]]
-        return _csv([[self.title], *tables, *([note] for note in self._paragraphs)])
+        lead, notes = ([[text] for text in own] for own in (self.lead, self._paragraphs))
+        return _csv([[self.title], *lead, *tables, *notes])
 
     def __repr__(self) -> str:
         return self.as_text()
@@ -183,5 +198,5 @@ class FrameSummary(Summary):
 
     def __init__(self, first: Summary, facts: Table, frame: pd.DataFrame, form: str) -> None:
         table = Table.of(frame, lambda value: "-" if np.isnan(value) else form % value)
-        super().__init__(first.title, [facts, table], first.notes)
+        super().__init__(first.title, [facts, table], first.notes, first.lead)
         self.tables = [pd.DataFrame(facts.rows), frame]

@@ -1,8 +1,9 @@
-"""Score tests, at the fit in hand, for a b that varies, a drifting rate and lapses."""
+"""Score tests, at the fit in hand, for slopes that vary or drift, omitted columns and lapses."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 from scipy import special
@@ -11,13 +12,22 @@ lazy from scipy.fft import dct
 from binaryseq.basics import Array
 from binaryseq.inference import Check, skewed_tail
 from binaryseq.inference.fitting import MIN_UNITS
-from binaryseq.likelihood.latent import observed_logits, response_at
+from binaryseq.inference.testing import Fitted
+from binaryseq.likelihood.latent import (
+    Batch,
+    chance_of,
+    observed_logits,
+    response_at,
+    series_likelihood,
+)
 from binaryseq.sequential.core import SequentialParts
-from binaryseq.series import History, Predictor
+from binaryseq.series import Covariates, History, Predictor
 from binaryseq.tables import members_of
 
 # The drift that is looked for is a fast one, which biases b the most for the evidence it leaves.
 DRIFT_RHO = 0.9
+# That in a stimulus's slope is slow, as learning is.
+LEARNING_RHO = 0.99
 # Dependence that the weights leave out is not taken for it, if it fades as fast as this.
 SHORT_RHO = 0.6
 # The least trials of a sequence, and the least summed variance of the responses, that can show it.
@@ -28,6 +38,10 @@ LAPSE_RATE, LAPSE_INFORMATION = 0.02, 0.02
 GAIN_SD = 0.5
 # A unit's least information on its b, in logits after a typical history: 16 fair trials.
 UNIT_INFORMATION = 1.0
+# The least share of an added column's information that the model's own do not have.
+LEAST_NEW = 0.01
+# The share of its level that a test of such a column spends on the side that weakens b.
+WEAKENING = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,27 +79,42 @@ class Residuals:
             column[rows] -= np.linalg.solve(weighted @ own.T + ridge, weighted @ column[rows]) @ own
         return column
 
-    def variation(self) -> Check:
-        """Set each unit's efficient score for the first scheme against the others' (Cochran)."""
-        data, (residual, weight) = self.parts.data, self._at(self.eta)
-        term = next(term for term in self._fixed.terms if isinstance(term, History))
-        history = term.lagged(data.x[None])[0]
-        typical = 2 * np.sqrt(np.square(history[data.used]).mean()) + 1e-300
-        column = self._own(history / typical, weight, self._fixed.covariates)
-        score, information = (
-            np.bincount(self.units, column * v) for v in (residual, column * weight)
-        )
-        if (kept := information >= UNIT_INFORMATION).sum() < MIN_UNITS:
-            return Check("variation", note="too few subjects show much of their own b")
-        score, information = score[kept], information[kept]
-        spread = (score**2 / information).sum() - score.sum() ** 2 / information.sum()
-        return Check("variation", float(special.chdtrc(len(score) - 1, max(spread, 0.0))))
+    def _spread(self, column: Array, codes: Array, others: Array) -> Array:
+        """Give the terms of Cochran's Q for the slopes of a column in some groups.
 
-    def _spectra(self) -> Iterator[tuple[Array, Array, Array]]:
-        """Yield, for each length, the angles and the cosine spectra of residuals and variances."""
+        The column is scaled like the history of a last trial. Groups that show little are left out.
+        """
+        residual, weight = self._at(self.eta)
+        typical = 2 * np.sqrt(np.square(column[self.parts.data.used]).mean()) + 1e-300
+        column = self._own(column / typical, weight, others)
+        score, information = (np.bincount(codes, column * v) for v in (residual, column * weight))
+        score, information = (
+            part[information >= UNIT_INFORMATION] for part in (score, information)
+        )
+        return np.square(score - information * score.sum() / information.sum()) / information
+
+    def variation(self, codes: Array) -> Check:
+        """Set each group's efficient score for the first scheme against the others'."""
+        term = next(term for term in self._fixed.terms if isinstance(term, History))
+        history = term.lagged(self.parts.data.x[None])[0]
+        if len(terms := self._spread(history, codes, self._fixed.covariates)) < MIN_UNITS:
+            return Check("variation", note="too few subjects show much of their own b")
+        return Check("variation", float(special.chdtrc(len(terms) - 1, terms.sum())))
+
+    def sensitivity(self, evidence: Array) -> Check:
+        """Do the same for each subject's slope on the stimulus's part in the logit."""
+        histories = self._fixed.design(self.parts.data.x[None], "dependence")[0]
+        centred = evidence - evidence[self.parts.data.used].mean()
+        if len(terms := self._spread(centred, self.units, histories)) < 2:
+            return Check("sensitivity", note="too few subjects show much of their own")
+        return Check("sensitivity", float(special.chdtrc(len(terms) - 1, terms.sum())))
+
+    def _spectra(self, column: Array) -> Iterator[tuple[Array, Array, Array]]:
+        """Yield each length's angles, and the cosine spectra of a column's scores and weights."""
         data = self.parts.data
         lengths = data.layout.sums(data.used).astype(int)
-        first, both = np.cumsum(lengths) - lengths, np.array(self._at(self.eta))[:, data.used]
+        first = np.cumsum(lengths) - lengths
+        both = (np.array(self._at(self.eta)) * [column, column**2])[:, data.used]
         for n in np.unique(lengths[lengths >= DRIFT_TRIALS]):
             power, uneven = (
                 dct(both[:, first[lengths == n, None] + np.arange(n)], norm="ortho") ** 2
@@ -93,17 +122,25 @@ class Residuals:
             yield np.pi * np.arange(n) / n, power, uneven
 
     def drift(self) -> Check:
-        """Weigh the spectrum of each sequence's residuals by a drift's, less that of short lags."""
-        spectra, sums = list(self._spectra()), np.zeros(5)
+        return self._slow_swings(np.ones(len(self.eta)), DRIFT_RHO)
+
+    def learning(self, evidence: Array) -> Check:
+        """Look for a drift in the slope on the stimulus's part in the logit."""
+        own = evidence[self.parts.data.used]
+        return self._slow_swings((evidence - own.mean()) / own.std(), LEARNING_RHO)
+
+    def _slow_swings(self, column: Array, rho: float) -> Check:
+        """Weigh the spectrum of each sequence's scores by a drift's, less that of short lags."""
+        spectra, sums = list(self._spectra(column)), np.zeros(5)
         if sum(np.sqrt(len(a) * uneven[:, 0]).sum() for a, _, uneven in spectra) < DRIFT_VARIANCE:
             why = f"it needs sequences of {DRIFT_TRIALS} trials, and more of each response"
             return Check("drift", note=why)
         for angle, power, uneven in spectra:
             swings, shapes = power[:, 1:], [angle**0, np.cos(angle), _spectrum(SHORT_RHO, angle)]
-            short, whole = np.linalg.qr(np.array(shapes).T[1:])[0], _spectrum(DRIFT_RHO, angle[1:])
+            short, whole = np.linalg.qr(np.array(shapes).T[1:])[0], _spectrum(rho, angle[1:])
             kernel, plain = (whole - basis @ (whole @ basis) for basis in (short, short[:, :2]))
             # The mean product of the variances of nearby trials.
-            square = uneven @ _spectrum(DRIFT_RHO**2, angle) / len(angle)
+            square = uneven @ _spectrum(rho**2, angle) / len(angle)
             cumulants = 2 * square * (kernel @ kernel), 8 * square**1.5 * (kernel**3).sum()
             smooth = 2 * np.square(swings @ short @ short.T) @ kernel**2
             sums += [*map(np.sum, (swings @ kernel, swings @ plain, *cumulants, smooth))]
@@ -124,13 +161,47 @@ class Residuals:
     def lapse(self) -> Check:
         """Take the score along the change that a usual rate of lapses makes to each logit."""
         eta, link = self._steepened(), self.parts.predictor.link
-        (residual, weight), restated = self._at(eta), link.logits(eta)
-        change = link.predictor(observed_logits(link, eta, np.array([LAPSE_RATE]))[0]) - eta
+        (residual, weight), floor = self._at(eta), link.guess or 0.0
+        chance = chance_of(link, eta, np.array([LAPSE_RATE]))[0]
+        change = (
+            link.predictor(special.logit(np.maximum((chance - floor) / (1 - floor), 1e-15))) - eta
+        )
         column = self._own(change, weight, self._fixed.regressors())
         if (variance := column**2 @ weight) < LAPSE_INFORMATION:
             return Check("lapse", note="too few trials are easy, or they are all equally so")
-        third = column**3 @ restated.chain(weight * -np.tanh(restated.logit / 2), 0.0)[0]
+        logit, slope, _ = observed_logits(link, eta, np.zeros(0))
+        third = column**3 @ (weight * -np.tanh(logit / 2) * slope)
         return Check("lapse", skewed_tail(float(column @ residual), variance, third))
+
+
+class _Added(Covariates):
+    block = "added"
+
+
+def added_columns(fitted: Fitted, columns: Mapping[str, Array]) -> Iterator[Check]:
+    """Give Rao's test of each column that the model leaves out, with its own variance.
+
+    Most of the level goes to the side on which the column would weaken the estimate of b.
+    """
+    if not columns:
+        return
+    own, estimate = cast("Batch", fitted.parts.likelihood), fitted.maximum
+    values = np.array([column / np.abs(column).max(initial=1e-300) for column in columns.values()])
+    predictor = replace(own.predictor, terms=(*own.predictor.terms, _Added(values)))
+    wider = series_likelihood(predictor, own.latent, own.x, own.units)
+    added, point = wider.parameters.marked("added"), np.zeros((1, wider.k))
+    point[0, ~added] = estimate.point
+    fit = wider.at(point)
+    (score,), (hessian,) = fit.score, fit.hessian
+    b = estimate.outward[fitted.parts.parameters["dependence"].start]
+    for name, j in zip(columns, np.flatnonzero(added), strict=True):
+        cross = hessian[j, ~added] @ estimate.root
+        if (variance := -hessian[j, j] - cross @ cross) <= LEAST_NEW * abs(hessian[j, j]):
+            yield Check(name, note="the model's own terms leave it nothing to show")
+            continue
+        weakens = (b @ estimate.root @ cross) * score[j] * (b @ estimate.point) < 0
+        tail = special.ndtr(-abs(score[j]) / np.sqrt(variance))
+        yield Check(name, min(float(tail) / (WEAKENING if weakens else 1 - WEAKENING), 1.0))
 
 
 def _spectrum(rho: float, angle: Array) -> Array:

@@ -1,12 +1,14 @@
 """Which checks a sequential fit gets, and what b is in the model that allows for their failure."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any, cast
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
+from binaryseq.basics import Array
 from binaryseq.inference import (
     Arguments,
     Check,
@@ -15,26 +17,39 @@ from binaryseq.inference import (
     Model,
     refitted,
     require_small,
+    stated,
 )
-from binaryseq.inference.fitting import MIN_UNITS, Independent
+from binaryseq.inference.fitting import Constraint, Fit
 from binaryseq.inference.testing import Fitted, rejects
 from binaryseq.likelihood.mixed import RHO
-from binaryseq.sequential.checks import Residuals
-from binaryseq.sequential.core import (
-    SequentialParts,
-    Source,
-    logits,
-    varies,
-    with_slopes,
-)
-from binaryseq.tables import quoted
-from binaryseq.weights import family
+from binaryseq.sequential.core import SequentialParts, Source
+from binaryseq.sequential.screening import DRIFT, HISTORY, LAGS, LEARNING, Screening
+from binaryseq.sequential.widening import EARLIER, Widening
 
-# Trials times the wider model's parameters.
-REFIT_LIMIT = 250_000
+# Trials times the wider model's parameters and linked effects.
+REFIT_LIMIT = 600_000
 # An SD of b from which the subjects differ strongly, in logits after a typical history.
 STRONG = 0.3
-_ALLOWING = {"drift": "a drifting rate", "lapse": "lapses"}
+# The gain in log-likelihood at which a fit that only compares two explanations ends.
+COMPARING = 0.01
+_ALLOWING = {
+    "variation": "a b that varies",
+    "sensitivity": "subjects' differing sensitivity",
+    HISTORY: "the last stimulus",
+    LAGS: "longer lags",
+    DRIFT: "a drifting rate",
+    LEARNING: "a sensitivity that changes",
+    "lapse": "lapses",
+}
+# Departures that leave the same traces.
+_RIVALS = (DRIFT, LAGS), ("lapse", "sensitivity"), ("lapse", LEARNING)
+
+
+class Rough(NamedTuple):
+    """A rough fit. `merit` is its log-likelihood plus the parameters that it saves, as in AIC."""
+
+    params: dict[str, float]
+    merit: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +57,6 @@ class SequentialDepartures(Departures):
     """The main result is the first parameter of dependence."""
 
     fitted: Fitted
-    units: Independent | None
     effects: Source
     build: Callable[[SequentialParts], Model[Any, Any]]
 
@@ -50,107 +64,134 @@ class SequentialDepartures(Departures):
     def _parts(self) -> SequentialParts:
         return cast("SequentialParts", self.fitted.parts)
 
-    @property
-    def _keys(self) -> list[str]:
-        """The first scheme, with any others that `Lags` made with it."""
-        keys = list(self._parts.spec.schemes)
-        return [key for key in keys if family(key) == family(keys[0])]
+    @cached_property
+    def _screening(self) -> Screening:
+        return Screening(self.fitted, self.effects)
 
-    def checks(self) -> Iterator[Check]:
-        parts, units, params = self._parts, self.units, self.fitted.estimate.finite
-        spec, data = parts.spec, parts.data
-        main = np.eye(len(params))[parts.parameters["dependence"]][:1]
+    def checks(self) -> list[Check]:
+        parts = self._parts
+        main = np.eye(len(parts.names))[parts.parameters["dependence"]][:1]
         # A model with parts of its own has assumptions of its own.
-        if type(parts) is not SequentialParts or not spec.schemes or self.fitted.fixed(main)[0]:
-            return
-        eta = logits(spec, data, self.effects, "sequence", params)[0].mean
-        codes = np.zeros(len(eta), dtype=int) if units is None else parts.trial_units(units)
-        residuals = Residuals(parts, params, eta, codes)
-        if units is not None and not varies(parts, units, self._keys[0]):
-            yield residuals.variation()
-        elif units is None and spec.sequences > 1:
-            yield Check("variation", note=f"there are fewer than {MIN_UNITS} independent units")
-        if parts.unseen.any():
-            yield Check("drift", note="a model with drift cannot sum over missed responses")
-        elif not spec.drift:
-            why = "the weights' long memory makes slow swings too"
-            yield residuals.drift() if parts.forgets else Check("drift", note=why)
-        given = data.given()
-        if not spec.lapse and (moves := (given != given[:, :1]).any(axis=0)).any():
-            graded = np.ptp(given[:, moves], axis=1).any()
-            yield (
-                residuals.lapse()
-                if graded
-                else Check("lapse", note="the covariates take only two values")
-            )
+        if type(parts) is not SequentialParts or not len(main) or self.fitted.fixed(main)[0]:
+            return []
+        return self._screening.checks
 
-    def models(self, failed: list[str]) -> list[list[str]]:
-        # Default tests allow for variation already, so its model only measures it.
-        return [[name for name in failed if (name == "variation") == own] for own in (True, False)]
+    def _widening(self, departures: Collection[str]) -> Widening:
+        return self._screening.widening(departures)
 
     def arguments(self, failed: list[str]) -> Arguments:
-        if "variation" not in failed:
-            return Arguments(dict.fromkeys(failed, True))
-        assert self.units is not None
-        spec, names = self._parts.spec, [*map(quoted, self._parts.data.labels.names)]
-        outer = [*map(quoted, spec.terms[0].grouping)] if spec.terms else names
-        outer = [names[j] for j in self.units.columns] or outer
-        same = spec.random and outer == names
-        bar = "||" if same or len(self._keys) > 1 else "|"
-        terms = [f"({int(same)} + {family(self._keys[0])} {bar} {':'.join(outer)})"]
-        terms += [f"(1 | {':'.join(names)})"] * (spec.random and not same)
-        plain = " + ".join(map(quoted, spec.covariates[spec.added_intercept :]))
-        plain = f"{quoted(spec.response)} ~ {plain or 1}"
-        return Arguments(formula=" + ".join([spec.formula or plain, *terms]))
+        return self._widening(self._screening.suspects).arguments
 
-    def _widened(self, failed: list[str]) -> SequentialParts:
-        if "variation" in failed:
-            assert self.units is not None
-            return with_slopes(self._parts, self.units, self._keys)
-        spec, data = replace(self._parts.spec, **self.arguments(failed)), self._parts.data
-        spec = replace(spec, drift=("Intercept",)) if "drift" in failed else spec
-        return SequentialParts(spec, data)
+    def _rough_fits(self, rivals: Collection[str]) -> tuple[Rough, dict[str, Rough]]:
+        """Fit all the suspects, and then all but one of the `rivals`."""
+        parts, widening = self._parts, self._widening(self._screening.suspects)
+        wider, without = widening.wider({}), {}
+        require_small(wider, parts.spec.nobs, "trials", REFIT_LIMIT, wider.linked_effects)
+        likelihood = wider.likelihood.under(wider.latent.scout, COMPARING)
+        kept = wider.scaling.working(self.fitted.restriction.renamed(parts.names, wider.names))
+        whole = likelihood.maximize(kept)
+
+        def rough(fit: Fit, count: int) -> Rough:
+            params = wider.scaling.outward @ fit.params[0]
+            return Rough(dict(zip(wider.names, params, strict=True)), fit.value[0] + count)
+
+        for name in rivals:
+            zeroed, count = _parameters_of(name, widening, wider)
+            null = kept + wider.scaling.working(Constraint.zero(len(wider.names), zeroed))
+            without[name] = rough(likelihood.climb_from(whole, null, [whole.params]), count)
+        return rough(whole, 0), without
+
+    def _refit(self, departures: Collection[str], near: Rough) -> tuple[Any, Array]:
+        """Give the results, and the contrast of the main one."""
+        wider = self._widening(departures).wider(near.params)
+        results = refitted(self.build(wider), self.fitted, lambda: self._parts.observations)
+        return results, np.eye(len(wider.names))[wider.parameters["dependence"].start]
 
     def conclusion(self, failed: list[str], alpha: float, n_resamples: int) -> Conclusion:
-        parts, wider = self._parts, self._widened(failed)
-        require_small(wider, parts.spec.nobs, "trials", REFIT_LIMIT)
-        results = refitted(self.build(wider), self.fitted, lambda: parts.observations)
-        place, params = parts.parameters["dependence"].start, results.params
-        row = results.t_test(np.eye(len(params))[place], n_resamples=n_resamples)
-        (lower, upper), name = row.conf_int(alpha)[0], parts.names[place]
-        found = Conclusion(params.iloc[place], lower, upper, float(row.pvalue))
-        clear = bool(rejects(found.pvalue, alpha))
-        if "variation" in failed:
-            sd = params.iloc[wider.parameters["sigma"].start]
-            differ = "subjects differ" + " strongly" * bool(2 * sd * wider.sizes[0] >= STRONG)
-            small = not clear and abs(found.estimate) < sd / 2
-            verdict = f"The mean {name} is near 0, but {differ}" if small else f"The {differ}"
-            verdict = verdict if sd > 0 else "The subjects may not differ after all"
-            words = (
-                f"{verdict}: in a model that gives each its own, {name} has a mean of "
-                f"{found.figures(alpha)} and an SD of {sd:.2g}."
-            )
-            return found._replace(words=words)
+        parts, place = self._parts, self._parts.parameters["dependence"].start
+        suspects = self._screening.suspects
+        pairs = [pair for pair in _RIVALS if set(pair) <= set(suspects)]
+        whole, without = self._rough_fits({name for pair in pairs for name in pair})
+        spare = {name for name, fit in without.items() if fit.merit >= whole.merit}
+        won = [(a, b) for pair in pairs for a, b in (pair, pair[::-1]) if {a, b} & spare == {b}]
+        kept = [name for name in suspects if name not in (loser for _, loser in won)]
+        undecided = [pair for pair in pairs if set(pair) <= spare & set(kept)]
+        near = without[won[0][1]] if won else whole
+        (results, contrast), name = self._refit(kept, near), parts.names[place]
+        row, params = results.t_test(contrast, n_resamples=n_resamples), results.params
+        found = Conclusion(params[name], *row.conf_int(alpha)[0], float(row.pvalue))
         before = self.fitted.coefficient(np.eye(len(parts.names))[place])[0]
+        clear = bool(rejects(found.pvalue, alpha))
         sentences = [
-            f"In a model that allows for {' and for '.join(_ALLOWING[kind] for kind in failed)}, "
-            f"{name} is {found.figures(alpha)}, against {before:.3g} without that."
+            f"In a model that allows for {_listed(kept)}, {name} is {found.figures(alpha)}, "
+            f"against {before:.3g} without that.",
+            *_remarks(kept, results.model.parts, params, before, clear),
         ]
-        if "lapse" in failed:
-            sentences.append(f"The rate of lapses is {params['lapse']:.1%} each way.")
-        if "drift" in failed:
-            sentences += _on_drift(name, params, before, clear)
-        return found._replace(words=" ".join(sentences))
+        sentences += [
+            f"The likelihood prefers {_ALLOWING[winner]} to {_ALLOWING[loser]}."
+            for winner, loser in won
+        ]
+        for pair in undecided:
+            alone = []
+            for one, other in (pair, pair[::-1]):
+                own, contrast = self._refit(
+                    [kind for kind in kept if kind != other], without[other]
+                )
+                pvalue = own.score_test(contrast, n_resamples=n_resamples).pvalue
+                alone.append(f"{own.params[name]:.3g} ({stated(pvalue)}) with {_ALLOWING[one]}")
+            sentences.append(
+                f"The data cannot choose between two of these, so it has both. With one alone, "
+                f"{name} is {alone[0]}, and {alone[1]}."
+            )
+        return found._replace(words=" ".join(sentences), refit=self._widening(kept).arguments)
 
 
-def _on_drift(name: str, params: pd.Series, before: float, clear: bool) -> Iterator[str]:
-    if before > 0 and params[name] < 0.9 * before:
+def _listed(departures: list[str]) -> str:
+    *others, last = (_ALLOWING[name] for name in departures)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _parameters_of(departure: str, widening: Widening, wider: SequentialParts) -> tuple[Array, int]:
+    """Mark those that are 0 without a departure. Also count them with those that they hide."""
+    if departure in (DRIFT, LEARNING):
+        own = [
+            n in widening.drift and (n == "Intercept") == (departure == DRIFT)
+            for n in wider.spec.drift
+        ]
+        return wider.parameters.positions("drift")[own], 2 * sum(own)
+    if departure == "sensitivity":
+        old = {effect.name for effect in widening.parts.spec.effects} | {"Intercept"}
+        own = [effect.name not in old and effect.scheme is None for effect in wider.spec.effects]
+        return wider.parameters.positions("sigma")[own], 2 * sum(own)
+    prefix = f"{EARLIER}[" if departure == LAGS else "lapse"
+    places = np.flatnonzero([name.startswith(prefix) for name in wider.names])
+    return places, len(places)
+
+
+def _remarks(
+    kept: list[str], wider: SequentialParts, params: pd.Series, before: float, clear: bool
+) -> Iterator[str]:
+    """Say what the wider model shows of each departure."""
+    name, key = wider.names[wider.parameters["dependence"].start], next(iter(wider.spec.schemes))
+    slopes = [(j, e) for j, e in enumerate(wider.spec.effects) if e.name == key]
+    for j, effect in slopes if "variation" in kept else ():
+        sd = params.iloc[wider.parameters["sigma"].start + j]
+        who = "subjects" if effect is slopes[0][1] else f"values of {effect.grouping}"
+        differ = f"{who} differ" + (" strongly" if 2 * sd * wider.sizes[j] >= STRONG else "")
+        small = not clear and abs(params[name]) < sd / 2 and who == "subjects"
+        verdict = f"The mean {name} is near 0, but {differ}" if small else f"The {differ}"
+        verdict = verdict if sd > 0 else f"The {who} may not differ after all"
+        yield f"{verdict}: their own {name} has an SD of {sd:.2g}."
+    if "lapse" in kept:
+        sides = " each way" if wider.spec.guess is None else ""
+        yield f"The rate of lapses is {params['lapse']:.1%}{sides}."
+    if kept == [DRIFT] and before > 0 and params[name] < 0.9 * before:
         part = clear and params[name] > 0
         share = (
             "Part of the apparent dependence is" if part else "The apparent dependence may all be"
         )
         yield f"{share} slow drift, as with seasons, learning or fatigue."
-    if params["drift"] > 0 and params["rho"] == RHO[0]:
+    if DRIFT in kept and params["drift"] > 0 and params["rho"] == RHO[0] and LAGS not in kept:
         yield (
             "This drift is as fast as the model allows, so it may instead be dependence on earlier "
             f"trials, for which it lowers {name} too much."

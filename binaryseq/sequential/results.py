@@ -343,9 +343,7 @@ class SequentialResults(Results["SequentialLogit"], GroupResults):
 
     @property
     def _departures(self) -> Departures:
-        return SequentialDepartures(
-            self._fitted, self.model.parts.units, self._effects, self.model.from_parts
-        )
+        return SequentialDepartures(self._fitted, self._effects, self.model.from_parts)
 
     def power(
         self,

@@ -10,6 +10,7 @@ from binaryseq.weights.binding import (
     differenced,
     expansion,
     family,
+    grouped,
     is_pairwise,
     read_weights,
     reads_context,

@@ -226,9 +226,7 @@ def read_weights(weights: Any) -> dict[str, WeightScheme]:
     schemes: dict[str, WeightScheme] = {}
     for name, given in named.items():
         if isinstance(given, Lags):
-            schemes |= {
-                f"{name}[{k}]": Lag(**vars(given) | {"k": k}) for k in range(1, given.k + 1)
-            }
+            schemes |= {f"{name}[{lag.k}]": lag for lag in given}
         else:
             schemes[name] = _as_scheme(given)
     return schemes
@@ -239,13 +237,23 @@ def family(key: str) -> str:
     return re.sub(r"\[\d+\]$", "", key)
 
 
+def grouped(schemes: Mapping[str, WeightScheme]) -> dict[str, WeightScheme | Lags]:
+    """Undo `read_weights`."""
+    found = dict[str, WeightScheme | Lags]()
+    for key, scheme in schemes.items():
+        if isinstance(scheme, Lag) and key == f"{family(key)}[{scheme.k}]":
+            first = getattr(found.get(family(key)), "first", scheme.k)
+            own = {"of": scheme.of, "same": scheme.same, "time": scheme.time}
+            found[family(key)] = Lags(scheme.k, first=first, **own)
+        else:
+            found[key] = scheme
+    return found
+
+
 def described(schemes: Mapping[str, WeightScheme]) -> str:
     """Write the schemes as the user gave them."""
-    texts = {}
-    for key, scheme in schemes.items():
-        lags = isinstance(scheme, Lag) and key == f"{family(key)}[{scheme.k}]"
-        texts[family(key) if lags else key] = repr(scheme).replace("Lag", "Lags", lags)
-    return ", ".join(f"{key}: " * (key != "b") + text for key, text in texts.items())
+    given = grouped(schemes).items()
+    return ", ".join(repr(own) if key == "b" else f"{key}: {own!r}" for key, own in given)
 
 
 def _as_scheme(scheme: Any) -> WeightScheme:

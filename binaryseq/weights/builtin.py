@@ -1,6 +1,6 @@
 """The built-in weight schemes. Saved files name them by their class."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -381,7 +381,9 @@ class Lags:
     Parameters
     ----------
     k : int
-        How many.
+        The last lag.
+    first : int
+        The first one.
     of, same : str or array_like, optional
         As for `WeightScheme`.
     time : str or array_like, optional
@@ -394,14 +396,23 @@ class Lags:
     ['Intercept', 'b[1]', 'b[2]']
     """
 
-    def __init__(self, k: int, *, of: Any = None, same: Any = None, time: Any = None) -> None:
-        check_count("k", k)
+    def __init__(
+        self, k: int, *, first: int = 1, of: Any = None, same: Any = None, time: Any = None
+    ) -> None:
+        check_count("first", first)
+        check_count("k", k, first)
         if k > LAG_LIMIT:
             raise SizeLimitError(
                 f"Lags is limited to {LAG_LIMIT} parameters; got {k:,}. Window, Exponential and "
                 "Kernel reach further with one"
             )
-        self.k, self.of, self.same, self.time = int(k), of, same, time
+        self.k, self.first, self.of, self.same, self.time = int(k), int(first), of, same, time
+
+    def __iter__(self) -> Iterator[Lag]:
+        own = {"of": self.of, "same": self.same, "time": self.time}
+        return (Lag(k, **own) for k in range(self.first, self.k + 1))
 
     def __repr__(self) -> str:
-        return repr(Lag(**vars(self))).replace("Lag", "Lags", 1)
+        k, *others = settings_of([*self][-1])
+        first = [f"first={self.first}"] if self.first > 1 else []
+        return f"Lags({', '.join([k, *first, *others])})"

@@ -10,7 +10,6 @@ from binaryseq.inference.fitting.optimiser import (
     Fit,
     Objective,
     Secants,
-    enough_gain,
     feasible,
     newton,
     slid,

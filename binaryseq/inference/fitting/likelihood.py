@@ -148,6 +148,10 @@ class Likelihood(ABC):
         """Give the fit without dependence, from that of another section."""
         return self.at(fit.params)
 
+    def climb_from(self, origin: Fit, constraint: Constraint, starts: list[Array]) -> Fit:
+        """Climb from near an `origin`, whose Hessian may save work."""
+        return self.climb(constraint, starts)
+
     def climb(self, constraint: Constraint, starts: list[Array]) -> Fit:
         """Run Newton's method from every start, and keep each data set's highest point."""
         shape = self.size, self.k

@@ -39,11 +39,6 @@ def step_limit(steps: int | None, enough: float = 0.0) -> Iterator[None]:
         _limits.reset(token)
 
 
-def enough_gain() -> float:
-    """Give the `enough` of any `step_limit` that is in force."""
-    return _limits.get()[1]
-
-
 @dataclass(frozen=True, eq=False)
 class Fit:
     """Maxima for a batch of data sets, with the derivatives there."""
@@ -143,19 +138,21 @@ def newton(
 class Secants:
     """An `Objective` for a single climb, whose Hessian takes symmetric rank-one updates.
 
-    The `quick` objective has none. The Hessian is that of `guide` at first, and again after as many
-    steps as that would cost twice over. Updates are from the best point yet.
+    The `quick` objective has none. The Hessian is the `opening` one or that of `guide` at first, and
+    the guide's after as many steps as that would cost twice over. Updates start at the best point.
     """
 
-    def __init__(self, quick: Objective, guide: Objective) -> None:
-        self._quick, self._guide, self._age = quick, guide, 0
+    def __init__(self, quick: Objective, guide: Objective, opening: Array | None) -> None:
+        self._quick, self._guide, self._opening, self._age = quick, guide, opening, 0
         self._best: tuple[Array, Array, Array, Array] | None = None
 
     def __call__(self, point: Array, rows: Array) -> Derivatives:
         value, score, _ = self._quick(point, rows)
         if self._best is not None and not value > self._best[1] - 1e-7:
             return value, score, self._best[3]  # the step will be shortened
-        if self._best is None or self._age > 2 * point.size + 4:
+        if self._best is None and self._opening is not None:
+            hessian = self._opening
+        elif self._best is None or self._age > 2 * point.size + 4:
             hessian, self._age = self._guide(point, rows)[2], 0
         else:
             (before, _, slope, hessian), self._age = self._best, self._age + 1

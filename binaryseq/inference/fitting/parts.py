@@ -192,6 +192,11 @@ class Parts[SpecT: Description, DataT: Saved](ABC):
         return slopes
 
     @property
+    def mode(self) -> Array | None:
+        """Working parameters near the highest mode, if a search has found it. Fits keep to it."""
+        return None
+
+    @property
     def adaptive(self) -> str:
         """Any covariate that follows from the earlier responses, as in a staircase."""
         return ""

@@ -111,7 +111,7 @@ class Fitted:
         # A likelihood may cache its fits, and one that was cut short must not outlive this one.
         likelihood = (self.parts if self._maxiter is None else self.parts.afresh()).likelihood
         with step_limit(self._maxiter):
-            fit = likelihood.maximize(self.setting.maintained)
+            fit = likelihood.maximize(self.setting.maintained, self.parts.mode)
             if self._start is not None:
                 fit = likelihood.climb(self.setting.maintained, [fit.params, self._start])
         return fit
@@ -219,7 +219,8 @@ class Fitted:
 
     def local(self, contrast: Array) -> bool:
         """Whether a restriction of a contrast needs no search, as for one of `levels` alone."""
-        if self.parts.likelihood.concave and not self.maximum.flat.size:
+        unimodal = self.parts.likelihood.concave or self.parts.mode is not None
+        if unimodal and not self.maximum.flat.size:
             return True
         return bool(self.levels.any()) and not contrast[~self.levels].any()
 
@@ -279,7 +280,7 @@ def _climbed_from(origins: tuple[Fit, ...], observed: Comparison) -> Fit:
     # A step in a covariate has no curvature to follow. It keeps its place if it is only stretched.
     if abs(row @ (step := point * (np.abs(point) > STEEP))) > STEEP * np.linalg.norm(row):
         starts.append(point + step * (value - row @ point) / (row @ step))
-    return observed.likelihood.climb(observed.null, starts)
+    return observed.likelihood.climb_from(origins[0], observed.null, starts)
 
 
 def _shared(own: Comparison, _: Comparison) -> Fit:

@@ -129,8 +129,14 @@ class Latent(ABC):
             usual = np.where(np.abs(start).max(axis=-1, keepdims=True) < FAR, start, usual)
         return likelihood.climb(constraint, [usual])
 
-    def climb(self, likelihood: Batch, constraint: Constraint, starts: list[Array]) -> Fit:
-        """See `Likelihood.climb`."""
+    def climb(
+        self,
+        likelihood: Batch,
+        constraint: Constraint,
+        starts: list[Array],
+        origin: Fit | None = None,
+    ) -> Fit:
+        """See `Likelihood.climb` and `Likelihood.climb_from`."""
         return Likelihood.climb(likelihood, constraint, starts)
 
     @property
@@ -433,6 +439,9 @@ class SeriesLikelihood[LatentT: Latent](Likelihood):
 
     def climb(self, constraint: Constraint, starts: list[Array]) -> Fit:
         return self.latent.climb(self, constraint, starts)
+
+    def climb_from(self, origin: Fit, constraint: Constraint, starts: list[Array]) -> Fit:
+        return self.latent.climb(self, constraint, starts, origin)
 
     def undetermined(self, params: Array, flat: Array, free: Array) -> Array:
         return self.latent.undetermined(self, params, flat, free)

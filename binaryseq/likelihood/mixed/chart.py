@@ -17,7 +17,6 @@ from binaryseq.inference.fitting import (
     Fit,
     Objective,
     Secants,
-    enough_gain,
     feasible,
     newton,
 )
@@ -67,9 +66,9 @@ class Chart:
             points[:, self.angles] = self.covariance.angles(values)
         return feasible(points, self.constraint, self.bounds)
 
-    def _objective(self, likelihood: Batch, points: Array, rows: Array) -> Derivatives:
+    def _objective(self, evaluate: Objective, points: Array, rows: Array) -> Derivatives:
         params, curved = self._outward(points), self.curved
-        value, score, hessian = likelihood.evaluate(params, rows)
+        value, score, hessian = evaluate(params, rows)
         if not len(self.angles):
             least = self.covariance.least(params[:, self.parameters["correlation"]])
             value[(least < -SINGULAR).any(axis=1)] = -np.inf
@@ -114,7 +113,7 @@ class Chart:
     def climb(self, starts: list[Array]) -> Fit:
         """Run Newton's method from every start, and keep each data set's highest point."""
         likelihood = self.likelihood
-        fit = self._newton(partial(self._objective, likelihood), *self._points(starts))
+        fit = self._newton(partial(self._objective, likelihood.evaluate), *self._points(starts))
         fit = fit[fit.best_rows(len(starts))]
         params, fit = self._tidy(self._outward(fit.params)), likelihood.canonical(fit)
         moved = np.abs(params - fit.params).max(axis=1) > 1e-6
@@ -124,26 +123,33 @@ class Chart:
         found = likelihood.evaluate(params[rows], rows)
         return fit.replacing(rows, Fit(params[rows], *found, fit.converged[rows]))
 
-    def climb_by_secants(self, starts: list[Array], make: Callable[[], Sequence[Batch]]) -> Fit:
+    def climb_by_secants(
+        self, starts: list[Array], make: Callable[[], Sequence[Batch]], origin: Fit | None
+    ) -> Fit:
         """Do the same where Hessians are costly. Each climb gets to `make` its own likelihoods.
 
         These are one without Hessians, one that is near enough to guide the steps, and the exact.
+        A climb from an `origin` opens with that fit's Hessian, and ends with the guide's.
         """
         best: dict[int, tuple[Fit, Sequence[Batch]]] = {}
         for point, row in zip(*self._points(starts), strict=True):
             likelihoods = make()
-            secants = Secants(*(partial(self._objective, own) for own in likelihoods[:2]))
+            ways = [partial(self._objective, own.evaluate) for own in likelihoods[:2]]
+            opening = None
+            if origin is not None and origin.hessian.any():
+                known = np.zeros(1), origin.score, origin.hessian
+                opening = self._objective(lambda *_, known=known: known, point[None], row[None])[2]
+            secants = Secants(*ways, opening)
             fit = self._newton(secants, point[None], row[None])
             # A later climb that ends nowhere may have been drawn up by the approximation's failure.
             if row not in best or (fit.converged[0] and fit.value > best[row][0].value + 1e-9):
                 best[row] = fit, likelihoods
-        # A point of a variance's profile needs its Hessian only to start the next.
-        rough = enough_gain() and self.constraint.involves(self.parameters.even)
         ends = []
         for row, (fit, (quick, guide, exact)) in best.items():
             at = self._tidy(self._outward(fit.params)), np.array([row])
-            found = (
-                (*quick.evaluate(*at)[:2], guide.evaluate(*at)[2]) if rough else exact.evaluate(*at)
-            )
+            if origin is None:
+                found = exact.evaluate(*at)
+            else:
+                found = *quick.evaluate(*at)[:2], guide.evaluate(*at)[2]
             ends.append((at[0], *found, fit.converged))
         return Fit(*joined(ends))

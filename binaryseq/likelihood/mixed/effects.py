@@ -99,6 +99,12 @@ class RandomEffects(Layer):
         return isinstance(self.integrator, Laplace)
 
     @property
+    def linked(self) -> int:
+        """The most effects that Laplace's approximation takes together, as a dense block."""
+        own = self.integrator
+        return own.structure.sparsity.width if isinstance(own, Laplace) else 0
+
+    @property
     def method(self) -> str:
         """How the effects are integrated out, in words."""
         if not isinstance(own := self.integrator, Laplace):
@@ -228,7 +234,13 @@ class RandomEffects(Layer):
         quicker = self.scout.nodes != self.nodes or self.scout.widest < self.widest
         return search.maximum(likelihood, constraint, start, self.scout if quicker else None)
 
-    def climb(self, likelihood: Batch, constraint: Constraint, starts: list[Array]) -> Fit:
+    def climb(
+        self,
+        likelihood: Batch,
+        constraint: Constraint,
+        starts: list[Array],
+        origin: Fit | None = None,
+    ) -> Fit:
         chart, integrator = Chart(likelihood, self.covariance, constraint), self.integrator
         if not isinstance(integrator, Laplace):
             return chart.climb(starts)
@@ -241,12 +253,12 @@ class RandomEffects(Layer):
                     cast("Laplace", self.by_laplace.integrator), memory=[], guiding=True
                 )
             quick = replace(exact, hessians=False)
-            ways = quick, guide, quick if self.only_modes else exact
+            ways = quick, guide, guide if self.only_modes else exact
             parts = (replace(self, given=own) for own in ways)
             design = None if likelihood.predictor.estimated else likelihood.design
             return tuple(likelihood.under(part, likelihood.enough, design) for part in parts)
 
-        return chart.climb_by_secants(starts, remembering)
+        return chart.climb_by_secants(starts, remembering, origin)
 
     def _drawn(
         self, process: Process, own: Own, size: int, rng: np.random.Generator

@@ -23,4 +23,4 @@ from binaryseq.sequential.core.prediction import (
     predictions,
 )
 from binaryseq.sequential.core.spec import Spec, UnitSlopes
-from binaryseq.sequential.core.varying import varies, with_default_slopes, with_slopes
+from binaryseq.sequential.core.varying import with_default_slopes

@@ -11,6 +11,7 @@ from binaryseq.inference.testing import (
     LONG_DATA,
     LONG_WIDE_DATA,
     Comparison,
+    Fitted,
     Policy,
     Reference,
     Request,
@@ -53,6 +54,13 @@ class SequentialPolicy(Policy[SequentialParts]):
         enough = memory <= LONG_MEMORY or self.parts.spec.nobs >= LONG_WIDE_DATA * memory
         usable = enough or not self.involves(hypothesis, "dependence", "tuning")
         return usable and super().near_chi_square(hypothesis, observed)
+
+    def row_test(self, fitted: Fitted, null: Constraint, alpha: float) -> Request:
+        """A drift takes up what a null leaves of its coefficient, which then has no sound score."""
+        drifts = null.involves(np.isin(self.parts.names, self.parts.spec.drift))
+        if drifts and not (fitted.units or fitted.textbook or fitted.crossed):
+            return self.profile_test(fitted, alpha)
+        return super().row_test(fitted, null, alpha)
 
     def mixture(self, hypothesis: Constraint, request: Request) -> int:
         parameters, covariance = self.parts.parameters, self.parts.spec.covariance

@@ -24,18 +24,11 @@ def _outside(parts: SequentialParts, units: Independent) -> bool:
     return units.count < int(parts.grouping.counted.sum())
 
 
-def varies(parts: SequentialParts, units: Independent, key: str) -> bool:
-    """Whether the model has a random slope of this scheme between the units."""
-    outermost = (effect.name for effect in parts.spec.effects if not effect.term)
-    return key in parts.spec.unit_slopes.keys or (not _outside(parts, units) and key in outermost)
-
-
-def with_slopes(parts: SequentialParts, units: Independent, keys: list[str]) -> SequentialParts:
+def _with_slopes(parts: SequentialParts, units: Independent, keys: list[str]) -> SequentialParts:
     """Add an independent random slope of each of these schemes, at the units' level."""
-    name, own = units.name.removeprefix("values of "), parts.spec.unit_slopes
+    name = units.name.removeprefix("values of ")
     columns = units.columns if _outside(parts, units) else ()
     slopes = UnitSlopes(tuple(keys), "sequence" if name == "sequences" else name, columns)
-    slopes = own._replace(keys=(*keys, *own.keys)) if own.keys else slopes
     return type(parts)(replace(parts.spec, unit_slopes=slopes), parts.data, parts.frame)
 
 
@@ -53,4 +46,4 @@ def with_default_slopes(parts: SequentialParts) -> SequentialParts:
     own = {key: t for key, t in zip(spec.schemes, histories, strict=True) if t.source is None}
     first = list(own)[:1] if len(own) > 1 else []
     keys = [key for key, term in own.items() if key in first or term.memory() > LONG_MEMORY]
-    return with_slopes(parts, units, keys) if keys else parts
+    return _with_slopes(parts, units, keys) if keys else parts
