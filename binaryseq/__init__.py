@@ -18,7 +18,7 @@ from binaryseq.basics import (
     show_progress,
 )
 from binaryseq.exact import balance_test, runs_test, wilcoxon_test
-from binaryseq.inference import Power, PowerCurve, StudyPower, compare
+from binaryseq.inference import CrossValidation, Power, PowerCurve, StudyPower, compare
 from binaryseq.inference.testing import GoodnessOfFit, HypothesisTest
 from binaryseq.sequential import (
     MarginalEffects,
@@ -49,6 +49,7 @@ __all__ = [
     "BoundaryWarning",
     "CollinearityWarning",
     "ConvergenceWarning",
+    "CrossValidation",
     "Cumulative",
     "Dataset",
     "Exponential",

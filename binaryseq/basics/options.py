@@ -13,7 +13,7 @@ type Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 type Alternative = Literal["two-sided", "greater", "less"]
 type CovType = Literal["auto", "nonrobust", "cluster"]
-type Criterion = Literal["aicc", "aic", "bic"]
+type Criterion = Literal["aicc", "aic", "bic", "cv"]
 type Information = Literal["expected", "observed"]
 type IntervalMethod = Literal["auto", "profile", "wald"]
 type Kind = Literal["score", "wald", "lr"]

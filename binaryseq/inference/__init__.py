@@ -3,6 +3,7 @@
 from binaryseq.basics import DataRemovedError, InfeasibleError
 from binaryseq.inference.boundary import Boundary
 from binaryseq.inference.comparison import Candidates, compare, named
+from binaryseq.inference.crossvalidation import CrossValidation, Folds
 from binaryseq.inference.diagnosis import (
     LEVEL,
     Arguments,

@@ -1,6 +1,6 @@
 """Ranking fitted models by information criteria."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -28,15 +28,27 @@ def named(results: Candidates) -> dict[Any, Results[Any]]:
     return dict(zip(names, fits, strict=True))
 
 
-def compare(results: Candidates, *, criterion: Criterion = "aicc") -> pd.DataFrame:
+def _held_out(fits: Collection[Results[Any]], folds: int) -> list[float]:
+    """Cross-validate all on the folds of the one whose units are the widest."""
+    widest = min(fits, key=lambda fit: len(np.unique(fit.model.parts.separable(folds).codes)))
+    own = widest.cross_validate(folds)
+    return [
+        float(own if fit is widest else fit.cross_validate(folds, groups=own.folds)) for fit in fits
+    ]
+
+
+def compare(results: Candidates, *, criterion: Criterion = "aicc", folds: int = 5) -> pd.DataFrame:
     """Rank models of the same responses, best first.
 
     Parameters
     ----------
     results : list or dict of results
         The keys of a dict name the rows.
-    criterion : {"aicc", "aic", "bic"}
-        What they are ranked by.
+    criterion : {"aicc", "aic", "bic", "cv"}
+        What they are ranked by. "cv" adds that column: the held-out deviance, which is -2 times
+        ``cross_validate``, on the same folds for all.
+    folds : int
+        How many, for "cv".
 
     Returns
     -------
@@ -63,7 +75,9 @@ def compare(results: Candidates, *, criterion: Criterion = "aicc") -> pd.DataFra
     rows = [criteria(fit.llf, fit.df_modelwc, fit.nobs, fit.scale) for fit in fits.values()]
     table = pd.DataFrame(rows, pd.Index(list(fits), tupleize_cols=False))
     table.insert(1, "llf", [fit.llf for fit in fits.values()])
-    if not np.isfinite(table[criterion]).any():
+    if criterion == "cv":
+        table["cv"] = -2 * np.array(_held_out(fits.values(), folds)) / min(scales)
+    elif not np.isfinite(table[criterion]).any():
         raise ValueError("AICc needs more observations than parameters plus one; use 'aic'")
     table["delta"] = table[criterion] - table[criterion].min()
     support = np.exp(-table["delta"] / 2)

@@ -40,6 +40,7 @@ from binaryseq.inference.contrasts import (
 )
 from binaryseq.inference.covariance import outer_product, selected_covariance
 from binaryseq.inference.criteria import criteria
+from binaryseq.inference.crossvalidation import CrossValidation, Folds
 from binaryseq.inference.diagnosis import CHECK, WIDER_RESAMPLES, Departures, Diagnosis
 from binaryseq.inference.fitting import Constraint
 from binaryseq.inference.methods import methods_text
@@ -517,6 +518,40 @@ class Results[ModelT: Model[Any, Any]](GenericLikelihoodModelResults, ABC):
     def prsquared(self) -> float:
         """McFadden's pseudo R-squared, ``1 - llf / llnull``."""
         return 1 - self.llf / null if (null := self.llnull) < -1e-9 else np.nan
+
+    def cross_validate(
+        self, folds: int = 5, *, groups: Any = None, rng: Seed = None
+    ) -> CrossValidation:
+        """Refit without each part of the data in turn, and score the part that was left out.
+
+        The parts are whole independent units, such as subjects or plots, or else sites. With under
+        five sequences they are consecutive blocks of each, whose responses still feed the history.
+
+        Parameters
+        ----------
+        folds : int
+            How many parts; with fewer units, one for each.
+        groups : column names or array_like, optional
+            What to leave out whole, in place of the units.
+        rng : int or Generator, optional
+            It deals the units into folds. By default a fixed seed.
+
+        Returns
+        -------
+        CrossValidation
+            A float: the held-out log-likelihood.
+
+        See Also
+        --------
+        binaryseq.compare : Ranks models by it, on the same folds.
+
+        Examples
+        --------
+        >>> from binaryseq import SequentialLogit
+        >>> SequentialLogit("0001111000011100000111110001" * 3).fit().cross_validate()
+        <Held-out log-likelihood -50.019, from 5 folds of consecutive trials>
+        """
+        return Folds(self._fitted, folds, groups, rng).held_out()
 
     # Checks and summaries
 

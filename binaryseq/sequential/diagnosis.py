@@ -127,6 +127,8 @@ class SequentialDepartures(Departures):
             f"against {before:.3g} without that.",
             *_remarks(kept, results.model.parts, params, before, clear),
         ]
+        if len(kept) > 1 and (items := [own.name for own in self._screening.varying_items]):
+            sentences.append(f"Its test allows for the variation over {' and '.join(items)}.")
         sentences += [
             f"The likelihood prefers {_ALLOWING[winner]} to {_ALLOWING[loser]}."
             for winner, loser in won

@@ -20,6 +20,7 @@ from binaryseq.effects import GroupResults
 from binaryseq.inference import (
     Boundary,
     Departures,
+    Folds,
     Plan,
     PowerCurve,
     Prediction,
@@ -47,6 +48,7 @@ from binaryseq.sequential.core import (
 )
 from binaryseq.sequential.covariates import levels_of
 from binaryseq.sequential.curves import effect_curves
+from binaryseq.sequential.deviance import deviance_shares
 from binaryseq.sequential.diagnosis import SequentialDepartures
 from binaryseq.sequential.margins import At, MarginalEffects, marginal_effects
 from binaryseq.sequential.subjects import Adjustment, by_sequence
@@ -312,6 +314,30 @@ class SequentialResults(Results["SequentialLogit"], GroupResults):
         fitted = self._effects if parts.spec.effects and (by or at) else None
         found = Thresholds(parts, self._coefficients, fitted, variable, p, alpha)
         return found.table(at or {}, by, differences)
+
+    def explained_deviance(self, folds: int | None = None) -> pd.DataFrame:
+        """Split the deviance that the model explains between the stimulus and the history.
+
+        The stimulus is all covariates of the present trial. The history is all `weights` and
+        ``lag()`` terms. Random slopes and drifts go with their coefficients.
+
+        Parameters
+        ----------
+        folds : int, optional
+            Take the deviance of `cross_validate` with so many, in place of the fit's own.
+
+        Returns
+        -------
+        DataFrame
+            For each of the two, what it explains ``alone`` and when it is added ``last``, their
+            mean ``deviance``, and the ``share`` of that in their sum.
+        """
+        fitted = self._fitted
+        if folds is None:
+            return deviance_shares(
+                self.model.parts, lambda null: fitted.comparison(null).restricted.value[0]
+            )
+        return deviance_shares(self.model.parts, Folds(fitted, folds, None, None).held_out)
 
     def simulate(
         self, n_simulations: int = 1, *, rng: Seed = None, n_jobs: int | None = None

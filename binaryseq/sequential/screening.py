@@ -222,6 +222,11 @@ class Screening:
         )
         return [name for names in rows for name in names]
 
+    @property
+    def varying_items(self) -> list[Groups]:
+        """The groupings, other than the subjects, between which b varies."""
+        return [groups for groups in self._keys[1:] if groups.name in self._failed("variation")]
+
     def widening(self, departures: Collection[str]) -> Widening:
         """Allow for these.
 
@@ -229,9 +234,8 @@ class Screening:
         units, the model measures that only if it has nothing else to allow for.
         """
         names, key = self._parts.spec.covariates, next(iter(self._parts.spec.schemes))
-        failed = self._failed("variation") if "variation" in departures else []
-        items = [g for g in self._keys[1:] if g.name in failed and len(departures) == 1]
-        keys = [self._keys[0], *items] if failed else []
+        items = self.varying_items if len(departures) == 1 else []
+        keys = [self._keys[0], *items] if "variation" in departures else []
         learning = all_columns(self._steady_stimuli) if LEARNING in departures else []
         return Widening(
             self._parts,

@@ -245,7 +245,7 @@ class TrialColumns:
                     f"weight() reads {name!r}, so the scheme's columns must name it"
                 )
             self.columns_read[name] = self.__columns[name][self.trial_indexes]
-            self.columns_read[name].flags.writeable = False
+            self.columns_read[name].setflags(write=False)
         return self.columns_read[name]
 
     def __getattr__(self, name: str) -> Array:

@@ -11,7 +11,7 @@ from binaryseq.inference.fitting import (
     Constraint,
     Estimate,
     Finding,
-    Independent,
+    Key,
     Linear,
     Observations,
     Parts,
@@ -56,9 +56,19 @@ class TwoSampleParts(Parts[Spec, Data]):
         keys = label_keys(labels.droplevel(0), sites) if named else []
         return Observations(sites, labels, np.asarray(self.data.row_site), keys)
 
-    def clusters(self, groups: Any) -> Independent:
-        self.data.by_site("cov_type='cluster'")
-        return self.observations.clusters(self.table(self.data.index), groups)
+    @property
+    def index(self) -> pd.Index:
+        self.data.by_site("a grouping of the sites")
+        return self.data.index
+
+    def separable(self, folds: int) -> Key:
+        self.data.by_site("cross-validation")
+        return super().separable(folds)
+
+    def keeping(self, observations: Array) -> Pairs:
+        sample, visits, counts = (part[observations] for part in self.data.by_site("a subset"))
+        where = Sites(sample, np.searchsorted(self.spec.visits, visits))
+        return Pairs.from_sites(where, counts[None], self.spec.visits)
 
     def ruled_out(self, hypothesis: Constraint) -> str | None:
         zero = self.open_side(hypothesis) == "greater" and (hypothesis.matrix >= 0).all()

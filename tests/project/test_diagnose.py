@@ -62,14 +62,19 @@ def test_the_named_arguments_fit_the_sequential_model_that_was_reported(formula,
     )
 
 
-def test_the_summary_ends_with_its_checks_and_the_result_under_drift():
-    res = SequentialLogit(WAVE).fit()
-    *_, check, words = res.summary().notes
+def test_the_summary_opens_with_the_result_under_drift():
+    summary = (res := SequentialLogit(WAVE).fit()).summary()
+    check, (words,) = summary.notes[-1], summary.lead
+    for written in (summary.as_text(), summary.as_html(), summary.as_latex(), summary.as_csv()):
+        assert written.index("This fit FAILED") < written.index("Intercept")
+    assert "The likelihood prefers a drifting rate to longer lags" in words
     assert check.startswith("Check for drift: FAILED, p = ")
     assert f"b is {SequentialLogit(WAVE, drift=True).fit().params['b']:.3g} (95% interval" in words
     assert words.endswith("To fit it, pass drift=True.")
     assert res.pvalues["b"] < 0.001 < 0.05 < res.diagnose().loc["drift", "effect_pvalue"]
-    assert SequentialLogit(WAVE, drift=True).fit().diagnose().empty
+    assert SequentialLogit(WAVE, drift=True).fit().diagnose()["failed"].to_dict() == {
+        "longer lags": False
+    }
 
 
 def test_the_variation_check_agrees_with_the_likelihood_ratio_of_separate_fits():
@@ -159,18 +164,21 @@ def test_with_few_visits_the_sum_of_the_two_departures_shows_first():
 @pytest.mark.parametrize(
     ("model", "reasons"),
     [
-        (SequentialLogit("0001111000"), {"drift": "30 trials"}),
+        (SequentialLogit("0001111000"), {"longer lags": "20 trials", "drift": "30 trials"}),
         (SequentialLogit("0000011111", weights=None), {}),
         (SequentialLogit(WAVE[:100], weights=Cumulative()), {"drift": "long memory"}),
         (SequentialLogit(WAVE[:100], weights=Exponential()), {"drift": "long memory"}),
-        (SequentialLogit(WAVE[:20], np.arange(20) % 2), {"drift": "30", "lapse": "two values"}),
+        (
+            SequentialLogit(WAVE[:20], np.arange(20) % 2),
+            {"stimulus history": "nothing to show", "drift": "30", "lapse": "two values"},
+        ),
         (
             SequentialLogit(WAVE[:30], groups=np.arange(30) % 3),
-            {"variation": "fewer than 5", "drift": "30"},
+            {"variation": "fewer than 5", "longer lags": "20", "drift": "30"},
         ),
         (
             SequentialLogit(WAVE[:60], groups=np.arange(60) % 10),
-            {"variation": "too few", "drift": "30"},
+            {"variation": "too few", "longer lags": "20", "drift": "30"},
         ),
         (SequentialLogit(np.arange(60) % 2), {"drift": "more of each"}),
         (
@@ -192,9 +200,9 @@ def test_with_few_visits_the_sum_of_the_two_departures_shows_first():
     ],
 )
 def test_a_check_that_the_data_cannot_support_says_so(model, reasons):
-    table = model.fit().diagnose()
+    table = model.fit().diagnose().query("pvalue.isna()")
     assert table.index.tolist() == list(reasons)
-    assert table[["pvalue", *RESULT]].isna().all(axis=None)
+    assert table[RESULT].isna().all(axis=None)
     assert all(reason in table.loc[name, "note"] for name, reason in reasons.items())
 
 
@@ -207,9 +215,9 @@ def test_counts_can_show_heterogeneity_but_not_clumping():
 
 def test_past_its_size_the_refit_is_named_and_not_run(monkeypatch):
     row = SequentialLogit(np.tile(WAVE, 50)).fit().diagnose().loc["drift"]
-    assert (row["failed"], row["refit"]) == (True, {"drift": True})
+    assert (row["failed"], list(row["refit"])) == (True, ["weights", "drift"])
     assert row[RESULT].isna().all()
-    assert "300,000 trials times parameters, and the summary's limit is 250,000" in row["note"]
+    assert "750,000 trials times parameters, and the summary's limit is 600,000" in row["note"]
     monkeypatch.setattr(limits, "CHECK_LIMIT", 10_000)
     res = Occupancy("y ~ 1", draw(plots=3000, cameras=1.0), site="plot").fit()
     assert "made on 625 of the sites" in text(res)
@@ -279,15 +287,21 @@ def test_subjects_are_not_said_to_differ_if_the_wider_model_finds_no_sd():
     res = SequentialLogit.from_formula("make ~ 1", public("sequences/gvt_cornell"), **options).fit()
     check = res.diagnose(n_resamples=39).loc["variation"]
     assert check["failed"]
-    assert check["note"].startswith("The subjects may not differ after all")
+    assert "The subjects may not differ after all" in check["note"]
     assert "an SD of 0." in check["note"]
 
 
+@pytest.mark.slow
+def test_the_urai_data_are_not_said_to_alternate():
+    data = public("sequences/urai_motion_rt")
+    urai = SequentialLogit.from_formula("response ~ stimulus", data, **KEYS).fit()
+    assert "The mean b is near 0, but subjects differ strongly" in text(urai)
+    verdict = urai.diagnose().query("failed").iloc[-1]
+    assert verdict["ci_lower"] > -0.39
+    assert verdict["effect_pvalue"] > 0.05
+
+
 def test_the_public_data():
-    urai = SequentialLogit.from_formula(
-        "response ~ stimulus", public("sequences/urai_motion_rt"), **KEYS
-    )
-    assert "The mean b is near 0, but subjects differ strongly" in text(urai.fit())
     seattle = SequentialLogit.from_formula("wet ~ 1", public("sequences/seattle_rain")).fit()
     assert "Part of the apparent dependence is slow drift, as with seasons" in text(seattle)
     bears = Occupancy("y ~ 1", public("occupancy/black_bear"), site="site").fit()

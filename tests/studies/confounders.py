@@ -51,7 +51,7 @@ def experiment(rng, confounders, b=0.0):
 
 
 def outcomes(res, rng):
-    """Give functions for whether any check fails, the default test rejects, and the verdict does."""
+    """Give functions for whether a check fails, the default test rejects, and the verdict does."""
     table, seed = res.diagnose(n_resamples=RESAMPLES), int(rng.integers(2**32))
     default = cache(lambda: res.score_test(n_resamples=RESAMPLES, rng=seed).reject)
     wider = table["effect_pvalue"].dropna()

@@ -13,12 +13,14 @@ from scipy import stats
 from tests.data import ROOT
 from tests.studies import (
     checks,
+    confounders,
     crossed,
     crossed_terms,
     diagnosis,
     monitoring,
     optimum,
     power,
+    psychometric,
     random_designs,
     regression,
     sequences,
@@ -30,7 +32,7 @@ from tests.studies.common import count
 
 STUDIES = (
     *(random_designs, crossed, crossed_terms, sequences, subjects, two_sample, regression),
-    *(monitoring, thresholds, checks, diagnosis, optimum, power),
+    *(monitoring, thresholds, checks, diagnosis, confounders, psychometric, optimum, power),
 )
 CASES = [(study.__name__.rpartition(".")[2], case) for study in STUDIES for case in study.CASES]
 RERUN, QUICK = 4, 12
@@ -41,7 +43,7 @@ DEFAULT, MISSES, OTHER = 0.07, 0.075, 0.08
 DEFAULTS = "score", "summary", "fit"
 # By the first word of a figure's name. None marks those that are only reported.
 LIMITS = {"textbook": None, "share": None, "miss": MISSES, "verdict": 0.1, "shortfall": 0.0}
-LIMITS |= {"pooled": 0.06, "half": 0.075}
+LIMITS |= {"pooled": 0.06, "half": 0.075, "miss:": 0.07, "any": 0.15, "lost": 0.15}
 
 
 def limit(figure):

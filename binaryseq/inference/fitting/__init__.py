@@ -10,6 +10,7 @@ from binaryseq.inference.fitting.optimiser import (
     Fit,
     Objective,
     Secants,
+    enough_gain,
     feasible,
     newton,
     slid,

@@ -39,6 +39,11 @@ def step_limit(steps: int | None, enough: float = 0.0) -> Iterator[None]:
         _limits.reset(token)
 
 
+def enough_gain() -> float:
+    """Give the `enough` of any `step_limit` that is in force."""
+    return _limits.get()[1]
+
+
 @dataclass(frozen=True, eq=False)
 class Fit:
     """Maxima for a batch of data sets, with the derivatives there."""
@@ -138,8 +143,9 @@ def newton(
 class Secants:
     """An `Objective` for a single climb, whose Hessian takes symmetric rank-one updates.
 
-    The `quick` objective has none. The Hessian is the `opening` one or that of `guide` at first, and
-    the guide's after as many steps as that would cost twice over. Updates start at the best point.
+    The `quick` objective has none. The Hessian is the `opening` one or that of `guide` at first,
+    and the guide's again after as many steps as that would cost twice over. Updates are from the
+    best point yet.
     """
 
     def __init__(self, quick: Objective, guide: Objective, opening: Array | None) -> None:

@@ -15,7 +15,7 @@ from binaryseq.inference.fitting.estimate import Estimate, Setting
 from binaryseq.inference.fitting.likelihood import Likelihood
 from binaryseq.inference.fitting.parameters import Parameters
 from binaryseq.inference.fitting.scaling import Scaling
-from binaryseq.inference.fitting.units import Independent, Observations
+from binaryseq.inference.fitting.units import Independent, Key, Observations
 from binaryseq.tables import constant_of
 
 Finding = tuple[type[Warning] | None, str]
@@ -159,9 +159,23 @@ class Parts[SpecT: Description, DataT: Saved](ABC):
         """Give the same model with at least so many nodes in a quadrature; 1 for Laplace's."""
         return self
 
+    @property
     @abstractmethod
+    def index(self) -> pd.Index:
+        """The label of each input row."""
+
     def clusters(self, groups: Any) -> Independent:
         """Give the units of ``cov_type="cluster"``; see `Observations.clusters`."""
+        return self.observations.clusters(self.table(self.index), groups)
+
+    def separable(self, folds: int) -> Key:
+        """Give the groups that cross-validation leaves out whole."""
+        sites = Key("sites", np.arange(len(self.observations.term)))
+        return next(self.observations.groupings(), sites)
+
+    @abstractmethod
+    def keeping(self, observations: Array) -> Likelihood:
+        """Give the likelihood of these alone, in the same coordinates."""
 
     @abstractmethod
     def default_null(self) -> Constraint:

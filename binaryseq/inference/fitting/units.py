@@ -231,6 +231,17 @@ class Observations:
         units = Independent(codes, first.name, tuple(crossed))
         return replace(units, inner=self._nested(finer, ()))
 
+    def key(self, frame: pd.DataFrame, groups: Any) -> Key:
+        """Read the user's groups, which must hold whole observations."""
+        rows, keys = np.flatnonzero(self.term_of_row >= 0), key_columns(frame, groups, "groups")
+        by_row = group_codes([key.iloc[rows] for key in keys], "groups")[0]
+        codes, name = np.zeros(len(self.term), dtype=np.int64), ":".join(str(k.name) for k in keys)
+        codes[self.of_row[rows]] = by_row
+        if len(split := rows[codes[self.of_row[rows]] != by_row]):
+            row = show(frame.index[split[0]])
+            raise ValueError(f"groups: {name} varies within the site of row {row}")
+        return Key(f"values of {name}", codes)
+
     def by_row(self, units: Independent) -> list[Array]:
         """Give each input row its unit, and its value of any crossed key."""
         terms = self.term_of_row

@@ -300,6 +300,16 @@ class SeriesLikelihood[LatentT: Latent](Likelihood):
         layout, trials = self.predictor.layout.take(sequences)
         return self.select(sequences, trials, layout, np.arange(len(sequences)))
 
+    def keeping(self, trials: Array) -> Batch:
+        """Count only the marked trials. The others of their sequences still feed the history."""
+        predictor = self.predictor
+        sequences = np.flatnonzero(predictor.layout.sums(trials))
+        masked = replace(predictor, used=predictor.used & trials)
+        layout, kept = predictor.layout.take(sequences)
+        predictor = masked.select(kept, layout)
+        latent: Any = self.latent.select(predictor, sequences, kept)
+        return type(self)(predictor, latent, predictor.x[None], self.units[:0])
+
     def _counted(self, make: Callable[..., Tally], share: float) -> Batch | None:
         """Give the likelihood of a tally, if it is no larger than this `share` of one data set."""
         predictor, layout = self.predictor, self.predictor.layout

@@ -17,6 +17,7 @@ from binaryseq.inference.fitting import (
     Fit,
     Objective,
     Secants,
+    enough_gain,
     feasible,
     newton,
 )
@@ -129,7 +130,7 @@ class Chart:
         """Do the same where Hessians are costly. Each climb gets to `make` its own likelihoods.
 
         These are one without Hessians, one that is near enough to guide the steps, and the exact.
-        A climb from an `origin` opens with that fit's Hessian, and ends with the guide's.
+        A climb from an `origin` opens with that fit's Hessian.
         """
         best: dict[int, tuple[Fit, Sequence[Batch]]] = {}
         for point, row in zip(*self._points(starts), strict=True):
@@ -145,11 +146,23 @@ class Chart:
             if row not in best or (fit.converged[0] and fit.value > best[row][0].value + 1e-9):
                 best[row] = fit, likelihoods
         ends = []
-        for row, (fit, (quick, guide, exact)) in best.items():
-            at = self._tidy(self._outward(fit.params)), np.array([row])
-            if origin is None:
-                found = exact.evaluate(*at)
-            else:
-                found = *quick.evaluate(*at)[:2], guide.evaluate(*at)[2]
-            ends.append((at[0], *found, fit.converged))
+        for row, (fit, likelihoods) in best.items():
+            params = self._tidy(self._outward(fit.params))
+            found = self._at_end(params, np.array([row]), likelihoods, origin)
+            ends.append((params, *found, fit.converged))
         return Fit(*joined(ends))
+
+    def _at_end(
+        self, params: Array, row: Array, likelihoods: Sequence[Batch], origin: Fit | None
+    ) -> Derivatives:
+        """A point of a profile takes the guide's Hessian, less the error that it has at the origin.
+
+        A variance's profile needs that Hessian only to start the next point.
+        """
+        quick, guide, exact = likelihoods
+        if origin is None or not enough_gain():
+            return exact.evaluate(params, row)
+        hessian = guide.evaluate(params, row)[2]
+        if not self.constraint.involves(self.parameters.even):
+            hessian += origin.hessian - guide.evaluate(origin.params, row)[2]
+        return *quick.evaluate(params, row)[:2], hessian

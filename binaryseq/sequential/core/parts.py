@@ -198,8 +198,17 @@ class SequentialParts(Parts[Spec, Trials]):
             own = Key("blocks of crossed groups", self.grouping.shared)
         return Observations(*self.grouping.terms, data.position, keys, own)
 
-    def clusters(self, groups: Any) -> Independent:
-        return self.observations.clusters(self.table(self.data.index), groups)
+    @property
+    def index(self) -> pd.Index:
+        return self.data.index
+
+    def separable(self, folds: int) -> Key:
+        layout = self.data.layout
+        blocks = layout.trial_number * folds // layout.lengths[layout.owner]
+        return next(self.observations.groupings(), Key("consecutive trials", blocks))
+
+    def keeping(self, observations: Array) -> SeriesLikelihood[Latent]:
+        return self.likelihood.keeping(observations)
 
     def trial_units(self, units: Independent) -> Array:
         """Give each trial's unit; 0 if it is not in the likelihood."""

@@ -14,7 +14,6 @@ from binaryseq.inference.fitting import (
     Constraint,
     Estimate,
     Finding,
-    Independent,
     Key,
     Linear,
     Observations,
@@ -199,8 +198,15 @@ class RegressionParts(Parts[Spec, Data]):
         keys = label_keys(visits.labels, visits.sequence) if visits.labels.nlevels > 1 else []
         return Observations(term, labels, visits.layout.owner[visits.position], keys, self.own_key)
 
-    def clusters(self, groups: Any) -> Independent:
-        return self.observations.clusters(self.table(self.data.visits.index), groups)
+    @property
+    def index(self) -> pd.Index:
+        return self.data.visits.index
+
+    def keeping(self, observations: Array) -> Detections:
+        visits = self.data.visits
+        kept = np.zeros(len(visits.lengths), dtype=bool)
+        kept[visits.layout.owner[visits.position]] = observations[self.observations.of_row]
+        return self.likelihood.keeping(kept[visits.layout.owner])
 
     def unbounded(self, contrast: Array) -> bool:
         return bool(contrast[self.parameters["sigma"]].sum() > 0)
