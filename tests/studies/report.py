@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 
 import numpy as np
 
@@ -55,6 +56,13 @@ def save(commit, lines, starts):
     FILE.write_text("{" + ",\n".join([f'"commit": "{commit}"', *lists]) + "}\n")
 
 
+def update(commit, lines):
+    """Replace some cells, which then name their own commit."""
+    old, new = load(), {line["cell"]: line | {"commit": commit} for line in lines}
+    cells = {line["cell"]: line for line in old["cells"]} | new
+    save(old["commit"], [cells[c.name] for _, c in rule.CASES if c.name in cells], old["starts"])
+
+
 def load():
     return json.loads(FILE.read_text())
 
@@ -101,6 +109,10 @@ def _family(line):
     return [line["cell"].removesuffix(", at random"), *figures, worst.removeprefix("half by ")]
 
 
+def _percentages(line):
+    return [f"{100 * share:.1f}" for share in rule.shares(line).values()]
+
+
 def blocks(results):
     """Give the text of each generated passage."""
     cells, designs = results["cells"], _by_design(results)
@@ -109,6 +121,7 @@ def blocks(results):
         for n in [*designs]
         if n.startswith("Checks")
     }
+    confounded = checks.pop("Random designs")["cells"]
     search, power, drawn = (designs.pop(n)["cells"] for n in ("Search", "Power", "Random designs"))
     by_name = {line["cell"]: rule.shares(line) for line in cells}
     headlines = [
@@ -130,10 +143,21 @@ def blocks(results):
         for row in results["starts"]
     ]
     total, again = sum(line["datasets"] for line in cells), sum("rerun" in line for line in cells)
+    commits = Counter(line.get("commit", results["commit"]) for line in cells)
+    runs = [f"{commit} ({count} cells)" for commit, count in commits.most_common()]
     return {
         "headlines": table(["Case", "Textbook", "Default"], headlines),
-        "totals": f"The run was on commit {results['commit']}. It has {len(cells)} cells, with "
-        f"{total:,} data sets, and {again} cells ran twice. These figures miss their limits:",
+        "totals": f"There are {len(cells)} cells, with {total:,} data sets, and {again} cells ran "
+        f"twice. They ran on these commits: {', '.join(runs)}. These figures miss their limits:",
+        "confounders": table(
+            ["World", "Fails a check", "Unchecked", "Verdict"],
+            [
+                [c["cell"].removesuffix(", at random").capitalize(), *_percentages(c)]
+                for c in confounded[:-1]
+            ],
+        ),
+        "sound": "Of sound studies with a real b, {} fail any check, and the verdict loses {} of "
+        "the default test's rejections.".format(*(f"{v}%" for v in _percentages(confounded[-1]))),
         "missed": table(["Cell", "Figure", "Measured", "Limit"], missed) if missed else "None.",
         "random": table(["Family", "Pooled", "Worst half", "That half"], map(_family, drawn)),
         "designs": table(
