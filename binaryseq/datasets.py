@@ -83,6 +83,44 @@ def psychophysics(subjects: int = 12, *, rng: Seed = None) -> Dataset:
     return Dataset(data, truth | {"sd(b | subject)": 0.6, "lapse": 0.04})
 
 
+def pattern_pairs(pairs: int = 20, observers: int = 8, *, rng: Seed = None) -> Dataset:
+    """Simulate Fidler and de Jonge's experiment, in which each pair is judged ten times.
+
+    An observer says which of two patterns has more dots, and sees the pairs in random order. The
+    model is ``response ~ 1 + (1 + b || pair) + (1 | observer:pair)`` with ``groups=["observer",
+    "pair"]``. The intercept is 0, with SDs of 0.7 between pairs and 0.5 between sequences. b is 1,
+    with an SD of 1 between pairs.
+
+    Parameters
+    ----------
+    pairs, observers : int
+        Their numbers.
+    rng : int or Generator, optional
+        By default a fixed seed, which gives the manual's numbers.
+
+    Returns
+    -------
+    Dataset
+        With ``observer``, ``trial``, ``pair`` and ``response``, in the order of the trials.
+    """
+    check_count("observers", observers)
+    check_count("pairs", pairs)
+    source, shape = generator(rng), (observers, pairs, 10)
+    bias = source.normal(0, 0.7, (pairs, 1)) + source.normal(0, 0.5, (observers, pairs, 1))
+    response = _respond(np.broadcast_to(bias, shape), source.normal(1, 1, pairs), 0.0, source)
+    shuffled = source.random((observers, 10 * pairs)).argsort().reshape(shape)
+    observer, pair, _ = np.indices(shape).reshape(3, -1) + 1
+    data = pd.DataFrame(
+        {"observer": observer, "trial": np.sort(shuffled).ravel() + 1, "pair": pair}
+    )
+    data = data.assign(response=response.ravel())
+    truth = {"Intercept": 0.0, "b": 1.0, "sd(Intercept | pair)": 0.7, "sd(b | pair)": 1.0}
+    return Dataset(
+        data.sort_values(["observer", "trial"], ignore_index=True),
+        truth | {"sd(Intercept | observer:pair)": 0.5},
+    )
+
+
 def wet_days(days: int = 1500, *, rng: Seed = None) -> Dataset:
     """Simulate rain that follows the seasons, while no day depends on the one before.
 

@@ -119,7 +119,8 @@ class SequentialDepartures(Departures):
         near = without[won[0][1]] if won else whole
         (results, contrast), name = self._refit(kept, near), parts.names[place]
         row, params = results.t_test(contrast, n_resamples=n_resamples), results.params
-        found = Conclusion(params[name], *row.conf_int(alpha)[0], float(row.pvalue))
+        lower, upper = row.conf_int(alpha)[0]
+        found = Conclusion(params[name], lower, upper, float(row.pvalue))
         before = self.fitted.coefficient(np.eye(len(parts.names))[place])[0]
         clear = bool(rejects(found.pvalue, alpha))
         sentences = [

@@ -113,8 +113,8 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         link: LinkName = "logit",
         guess: float | None = None,
     ) -> None:
-        keys, kind = (groups, intercepts, order, gaps), (lapse, drift, start, link, guess)
-        options = Options(weights, *keys, success, dependence, *kind)
+        keys = groups, intercepts, order, gaps
+        options = Options(weights, *keys, success, dependence, lapse, drift, start, link, guess)
         given = from_arrays(y, exog, options, dependence and caller_scope())
         parts = SequentialParts(*given)
         parts.check()
@@ -170,8 +170,8 @@ class SequentialLogit(Model[SequentialParts, SequentialResults]):
         >>> model.exog_names
         ['Intercept', 'far', 'b']
         """
-        keys, kind = (groups, intercepts, order, gaps), (lapse, drift, start, link, guess)
-        options = Options(weights, *keys, success, dependence, *kind)
+        keys = groups, intercepts, order, gaps
+        options = Options(weights, *keys, success, dependence, lapse, drift, start, link, guess)
         parts = SequentialParts(*from_formula(formula, data, options, caller_scope(eval_env)))
         parts.check()
         return cls.from_parts(with_default_slopes(parts))

@@ -139,9 +139,9 @@ def plot_drift(
 def _mark(ax: Axes, threshold: pd.Series, span: pd.Index, color: str) -> None:
     """Drop a line from a threshold to the axis, and draw its interval across the top of that."""
     if span[0] <= threshold["estimate"] <= span[1]:
-        ends = np.clip(threshold[["ci_lower", "ci_upper"]], *span)
+        lower, upper = np.clip(threshold[["ci_lower", "ci_upper"]], *span)
         ax.vlines(threshold["estimate"], 0, threshold["p"], color, "dotted", label="_threshold")
-        ax.hlines(threshold["p"], *ends, color, linewidth=2.5, label="_threshold")
+        ax.hlines(threshold["p"], lower, upper, color, linewidth=2.5, label="_threshold")
 
 
 def plot_effect(

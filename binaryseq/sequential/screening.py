@@ -236,7 +236,7 @@ class Screening:
         names, key = self._parts.spec.covariates, next(iter(self._parts.spec.schemes))
         items = self.varying_items if len(departures) == 1 else []
         keys = [self._keys[0], *items] if "variation" in departures else []
-        learning = all_columns(self._steady_stimuli) if LEARNING in departures else []
+        learning = all_columns(self._steady_stimuli).tolist() if LEARNING in departures else []
         return Widening(
             self._parts,
             varying_b=[groups for groups in keys if not self._varies(groups, key)],

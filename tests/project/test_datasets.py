@@ -23,6 +23,16 @@ STUDIES = [
             "response ~ stimulus + (1 + b || subject)", d, groups=["subject", "session"], lapse=True
         ),
     ),
+    (
+        SEQUENCES.pattern_pairs,
+        200,
+        lambda d: fit(
+            "response ~ 1 + (1 + b || pair) + (1 | observer:pair)",
+            d,
+            groups=["observer", "pair"],
+            order="trial",
+        ),
+    ),
     (SEQUENCES.wet_days, 20_000, lambda d: fit("wet ~ season", d)),
     (
         SURVEYS.two_years,

@@ -22,7 +22,7 @@ MAIN = {
 }
 # The library makes these, so they list their attributes and not their constructors' parameters.
 RETURNED = re.compile(
-    r".*\.(\w*Results(Base)?|HypothesisTest|GoodnessOfFit|Prediction|MarginalEffects|Limit\w+"
+    r".*\.(\w*Results(Base)?|HypothesisTest|GoodnessOfFit|Prediction|MarginalEffects|CrossValidation|Limit\w+"
     r"|\w*Power\w*|\w*Dataset)"
 )
 LISTED = re.findall(r"auto\w+:: (\S+)", (ROOT / "docs" / "api.md").read_text(encoding="utf-8"))

@@ -135,12 +135,12 @@ class Chart:
         best: dict[int, tuple[Fit, Sequence[Batch]]] = {}
         for point, row in zip(*self._points(starts), strict=True):
             likelihoods = make()
-            ways = [partial(self._objective, own.evaluate) for own in likelihoods[:2]]
+            cheap, guide = (partial(self._objective, own.evaluate) for own in likelihoods[:2])
             opening = None
             if origin is not None and origin.hessian.any():
                 known = np.zeros(1), origin.score, origin.hessian
                 opening = self._objective(lambda *_, known=known: known, point[None], row[None])[2]
-            secants = Secants(*ways, opening)
+            secants = Secants(cheap, guide, opening)
             fit = self._newton(secants, point[None], row[None])
             # A later climb that ends nowhere may have been drawn up by the approximation's failure.
             if row not in best or (fit.converged[0] and fit.value > best[row][0].value + 1e-9):

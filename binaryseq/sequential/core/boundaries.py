@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from binaryseq.basics import Array, BoundaryWarning, SeparationWarning
 from binaryseq.effects import boundary_notes
 from binaryseq.inference.fitting import Finding
@@ -32,7 +34,7 @@ def boundaries(spec: Spec, params: Array) -> list[Finding]:
     for name, value in each("lapse"):
         if value == 0:
             found.append((None, f"{name} = 0: on its boundary, the easy trials show no lapses."))
-        elif value >= parameters.blocks["lapse"].upper:
+        elif value >= np.max(parameters.blocks["lapse"].upper):
             message = f"{name} stopped at its limit of {value:g}: the covariates explain little."
             found.append((BoundaryWarning, message))
     for coefficient, (drift, sd), (rho, value) in zip(
