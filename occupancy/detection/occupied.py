@@ -15,7 +15,16 @@ from scipy import special
 
 from binaryseq.basics import Array
 from binaryseq.inference.fitting import CROWD, Block, Constraint, Fit, null_space
-from binaryseq.likelihood.latent import Batch, Latent, Logits, Marginal, Own, repeated
+from binaryseq.likelihood.latent import (
+    Batch,
+    EachSequence,
+    Gated,
+    Latent,
+    Logits,
+    Marginal,
+    Own,
+    repeated,
+)
 from binaryseq.series import Covariates, Layout, Logit, Predictor, Process, Restated, curvature
 from occupancy.detection import starts
 from occupancy.detection.hidden import (
@@ -125,6 +134,29 @@ class Occupied(Hidden):
 
     def integrate(self, logits: Logits) -> Iterator[Marginal]:
         return (sites.marginal() for sites in self.runs(logits))
+
+    def gated(self, logits: Logits) -> Gated | None:
+        """At a visit s is its log-likelihood. At a site it is logit(psi), and h is log(1 - psi)."""
+        if not isinstance(self.within, EachSequence):
+            return None
+        layout, link = logits.predictor.layout, logits.predictor.link
+        value, slope, bend = link.trials(logits.eta, logits.y)
+        sites = self.sites.link.logits(eta := logits.sites["state"].eta)
+        step = Step.of(sites.logit, layout.sums(logits.y) > 0, layout.sums(value))
+
+        def bends(shift: float) -> tuple[Array, Array]:
+            of_visits = link.trials(logits.eta + shift, logits.y)[2] if shift else bend
+            moved = self.sites.link.logits(eta + shift)
+            psi, zero = special.expit(moved.logit), np.zeros(eta.shape)
+            of_h = moved.chain(-psi, psi * special.expit(-moved.logit))[1]
+            return np.hstack([of_visits, moved.chain(zero + 1, zero)[1]]), np.hstack(
+                [0 * bend, of_h]
+            )
+
+        slopes = np.hstack([slope, sites.chain(np.ones(eta.shape), 0.0)[0]])
+        by_visit = slope * step.occupied.repeat(layout.lengths, axis=1)
+        residual = np.hstack([by_visit, sites.chain(step.excess, 0.0)[0]])
+        return Gated(step.value, step.occupied, step.doubt, slopes, residual, bends)
 
     def means(self, logits: Logits) -> dict[str, Array]:
         occupied = np.hstack([sites.step.occupied for sites in self.runs(logits)])

@@ -13,6 +13,7 @@ from binaryseq.likelihood.latent.likelihood import (
     FAR,
     TRIALS,
     Batch,
+    Gated,
     Latent,
     Logits,
     Own,

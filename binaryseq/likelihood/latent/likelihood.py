@@ -81,6 +81,21 @@ class Logits(NamedTuple):
         return np.ones(part.value.shape) if self.counts is None else self.counts[:, part.units]
 
 
+class Gated(NamedTuple):
+    """Units whose log-likelihood is ``F(sum of s) + sum of h``, with an s and an h of each entry.
+
+    F is the identity or log(1 + exp), so its slope is a chance: that the unit's gate is `open`.
+    Arrays are (size, units) or (size, entries), with the predictors' entries end to end.
+    """
+
+    value: Array
+    open: Array
+    doubt: Array  # open (1 - open)
+    slope: Array  # that of s
+    residual: Array  # that of the log-likelihood
+    bends: Callable[[float], tuple[Array, Array]]  # minus s'' and h'', with the entries shifted
+
+
 class Latent(ABC):
     """What is not seen. A subclass says how to integrate it out, and how to draw it."""
 
@@ -144,6 +159,11 @@ class Latent(ABC):
         """A quicker approximation, which is good enough to find starts and to rank them."""
         return self
 
+    @property
+    def warm(self) -> Latent:
+        """A copy for a series of nearby points, each of which may go on from the last."""
+        return self
+
     def mixed_starts(self, likelihood: Batch, plain: Array, thorough: bool) -> list[Array]:
         """Propose starts for the model with random effects. `plain` is the fit without them."""
         usual = np.abs(plain).max(axis=1, keepdims=True) < FAR
@@ -199,6 +219,10 @@ class Latent(ABC):
     def site_entries(self, sequences: Array) -> dict[str, Array]:
         """Say which entries of the sites' predictors `select` keeps."""
         return dict.fromkeys(self.site_predictors, sequences)
+
+    def gated(self, logits: Logits) -> Gated | None:
+        """Give the likelihood in that form if it has it, which is quicker under random effects."""
+        return None
 
     def moments(self, logits: Logits) -> Moments | None:
         """Give what lets permutations share one restricted fit; with None, each is refitted."""
@@ -394,7 +418,9 @@ class SeriesLikelihood[LatentT: Latent](Likelihood):
             if (clusters[owner] == codes).all():
                 scores, information = (totals(part, clusters) for part in found)
                 return scores, directions.T @ information @ directions
-        return super().by_cluster(point, directions, codes)
+        warm = self.latent.warm
+        batch = self if warm is self.latent else self.under(warm, self.enough)
+        return Likelihood.by_cluster(batch, point, directions, codes)
 
     def by_cell(
         self, point: Array, directions: Array, cells: Array, values: Array, splits: bool

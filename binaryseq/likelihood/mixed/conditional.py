@@ -8,12 +8,13 @@ are the elements of u that reach it. Arrays have the nodes of any quadrature fir
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
 
 from binaryseq.basics import Array
-from binaryseq.likelihood.latent import Response
+from binaryseq.likelihood.latent import Gated, Response
 from binaryseq.likelihood.mixed.sums import RUN, Sums
 
 # The steps of the differences of a state model's residuals: in u, and in posterior SDs of u.
@@ -77,12 +78,14 @@ class Channels:
         found = values.take(places)
         return found if self._firsts is None else found.repeat(self._lengths, axis=-1)
 
+    def by_run(self, values: Array) -> Array:
+        """Sum over the units of each run, unless that is done."""
+        done = values.shape[-1] == self.of_runs.shape[-1]
+        return values if done else np.add.reduceat(values, self._firsts, axis=-1)
+
     def scattered(self, by_unit: Array, places: Array, size: int) -> Array:
-        """Do the reverse, and add up."""
-        by_run = (
-            by_unit if self._firsts is None else np.add.reduceat(by_unit, self._firsts, axis=-1)
-        )
-        return np.bincount(places.ravel(), by_run.ravel(), size)
+        """Do the reverse of `gathered`, and add up."""
+        return np.bincount(places.ravel(), self.by_run(by_unit).ravel(), size)
 
     def at_entries(self, values: Array, axis: int) -> Array:
         """Read (..., channels, units) values at the entries of an axis."""
@@ -102,6 +105,23 @@ class Channels:
     @cached_property
     def _sums(self) -> Sums:
         return Sums(np.concatenate(self.slots), self.index.size)
+
+    @cached_property
+    def pairs(self) -> list[tuple[int, int, Array]]:
+        """Two axes of one span, with its entries' places in (channels, channels, units)."""
+        return [
+            (i, j, self.slots[i] // self.units * self.index.size + self.slots[j])
+            for i, j in combinations_with_replacement(range(len(self.axes)), 2)
+            if self.axes[i].span == self.axes[j].span
+        ]
+
+    @cached_property
+    def pair_sums(self) -> Sums:
+        """Those of all the `pairs`, end to end, into (channels, channels, runs)."""
+        count, runs = self.of_runs.shape
+        cell, unit = np.divmod(np.concatenate([own for *_, own in self.pairs]), self.units)
+        run = self.gathered(np.arange(runs), np.arange(runs))
+        return Sums(cell * runs + run[unit], count * count * runs)
 
     def collect(self, z: Columns, values: Array) -> Array:
         """Multiply by Z': sum values of the entries into the channels."""
@@ -184,6 +204,72 @@ def _end_to_end(first: Array, others: list[Array]) -> Array:
     return np.hstack([first, *others]) if others else first
 
 
+class OfGated:
+    """`Gated` units in closed form. W is a diagonal D, less the doubt times s' s'^T."""
+
+    observed = True
+
+    def __init__(self, channels: Channels, z: Columns, units: Gated) -> None:
+        self.channels, self.z, self._units = channels, z, units
+        self.value, self.residual = units.value, units.residual
+
+    def _at_entries(self, by_unit: Array) -> Array:
+        return by_unit.take(self.channels.owner, axis=-1)
+
+    @cached_property
+    def _open(self) -> Array:
+        return self._at_entries(self._units.open)
+
+    def _bends(self, shift: float) -> tuple[Array, Array]:
+        """Give minus s'', and D."""
+        own, other = self._units.bends(shift)
+        return own, own * self._open + other
+
+    @cached_property
+    def _here(self) -> tuple[Array, Array]:
+        return self._bends(0.0)
+
+    @cached_property
+    def _pull(self) -> Array:
+        """Z's', as (nodes, channels, units)."""
+        return self.channels.collect(self.z, self._units.slope)
+
+    def curvature(self, weights: Array, exact: bool) -> Array:
+        """Give Z'WZ for each run of units."""
+        channels, pull, z = self.channels, self._pull, self.z
+        diagonal = np.einsum("qn,qn->n", self._here[1], self._at_entries(weights))
+        columns = [diagonal[span] * own for (span, _), own in zip(channels.axes, z, strict=True)]
+        products = [columns[i] * (z[j] if i < j else z[j] / 2) for i, j, _ in channels.pairs]
+        half = channels.pair_sums(np.concatenate(products)).reshape(-1, *channels.of_runs.shape)
+        doubted = (pull * (weights * self._units.doubt)[:, None]).swapaxes(0, 1)
+        doubt = [channels.by_run(np.einsum("qu,qku->ku", row, pull)) for row in doubted]
+        return half + half.swapaxes(0, 1) - doubt
+
+    def times(self, values: Array) -> Array:
+        along = self._units.doubt * (self._pull * values).sum(axis=-2)
+        shift = self.channels.spread(self.z, values)
+        return self._here[1] * shift - self._units.slope * self._at_entries(along)
+
+    def determinant(self, covariance: Array) -> tuple[Array, list[Array]]:
+        channels, z, (bend, diagonal), units = self.channels, self.z, self._here, self._units
+        columns, leverage = [np.zeros(len(column)) for column in z], np.zeros(channels.length)
+        for i, j, places in channels.pairs:
+            entries = covariance.take(places)
+            for one, other in {(i, j), (j, i)}:
+                columns[one] += entries * z[other]
+        pulled = np.einsum("cku,qku->qcu", covariance, self._pull)
+        doubt, cross = self._at_entries(units.doubt), []
+        for j, (span, _) in enumerate(channels.axes):
+            leverage[span] += z[j] * columns[j]
+            gate = doubt[:, span] * units.slope[:, span] * channels.at_entries(pulled, j)
+            cross.append(diagonal[:, span] * columns[j] - gate)
+        by_unit = (1 - 2 * units.open) * (pulled * self._pull).sum(axis=1)
+        by_unit -= [np.bincount(channels.owner, row * leverage) for row in bend]
+        gate = units.slope * self._at_entries(by_unit) - 2 * bend * channels.spread(z, pulled)
+        behind, ahead = (self._bends(shift)[1] for shift in (-FIRST_STEP, FIRST_STEP))
+        return (doubt * gate - (ahead - behind) / (2 * FIRST_STEP) * leverage) / 2, cross
+
+
 class OfStates:
     """The same for any model, by differences of its residuals (Kristensen et al. 2016 use AD).
 
@@ -247,4 +333,4 @@ class OfStates:
         return (behind - 2 * at + ahead).sum(axis=1) / (2 * SECOND_STEP**2), cross
 
 
-type Conditional = OfTrials | OfStates
+type Conditional = OfTrials | OfGated | OfStates

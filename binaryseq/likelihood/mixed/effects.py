@@ -230,6 +230,11 @@ class RandomEffects(Layer):
         plain = cast("Laplace", self.integrator).inner is None or self.site_predictors
         return replace(self, nodes=self.nodes if plain else 1, only_modes=True)
 
+    @property
+    def warm(self) -> Self:
+        own = self.integrator
+        return replace(self, given=replace(own, memory=[])) if isinstance(own, Laplace) else self
+
     def search(self, likelihood: Batch, constraint: Constraint, start: Array | None) -> Fit:
         quicker = self.scout.nodes != self.nodes or self.scout.widest < self.widest
         return search.maximum(likelihood, constraint, start, self.scout if quicker else None)

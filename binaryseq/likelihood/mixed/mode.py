@@ -22,7 +22,7 @@ from binaryseq.likelihood.latent import (
     lapse_rates,
     response_at,
 )
-from binaryseq.likelihood.mixed.conditional import Columns, Conditional, OfStates, OfTrials
+from binaryseq.likelihood.mixed.conditional import Columns, Conditional, OfGated, OfStates, OfTrials
 from binaryseq.likelihood.mixed.drift import Autoregression
 from binaryseq.likelihood.mixed.layer import block_sizes
 from binaryseq.likelihood.mixed.precision import Factorised, Independent
@@ -81,16 +81,21 @@ class Problem:
         n = len(self.structure.sparsity.leading)
         return np.concatenate([self.prior.times(u[:n]), u[n:]])
 
-    def _residuals(self, eta: Array) -> tuple[Array, Array]:
+    def _logits(self, eta: Array) -> Logits:
         spans, logits = self.structure.spans, self.bare.rows(np.zeros(len(eta), dtype=int))
         sites = {name: SiteLogits(x, eta[:, spans[name]]) for name, (x, _) in logits.sites.items()}
-        found = as_one(self.base.integrate(logits._replace(eta=eta[:, spans[TRIALS]], sites=sites)))
+        return logits._replace(eta=eta[:, spans[TRIALS]], sites=sites)
+
+    def _residuals(self, eta: Array) -> tuple[Array, Array]:
+        found = as_one(self.base.integrate(self._logits(eta)))
         trials = found.information(np.ones(found.value.shape))[1]
         others = found.score.reshape(len(eta), -1)
         return found.value, np.hstack([trials, *found.site_residuals(), others])
 
     def _conditional(self, eta: Array) -> Conditional:
         if not isinstance(self.base, EachTrial | Lapses):
+            if gated := self.base.gated(self._logits(eta)):
+                return OfGated(self.channels, self.z, gated)
             return OfStates(self.channels, self.z, self._residuals, eta)
         predictor, rates = self.logits.predictor, lapse_rates(self.logits.own)
         respond = partial(
@@ -215,8 +220,15 @@ class Point:
         )
         return scores - np.matvec(scores, self.weights.T)[..., None]
 
+    @cached_property
+    def _exact_data(self) -> Array:
+        return self._data(exact=True)
+
     def data(self, exact: bool) -> Array:
         """Give the data's part of the precision, in its flat form."""
+        return self._exact_data if exact or self.conditional.observed else self._data(exact=False)
+
+    def _data(self, exact: bool) -> Array:
         structure, channels = self.problem.structure, self.problem.channels
         curvature = self.conditional.curvature(self.unit_weights, exact)
         total = channels.scattered(curvature, structure.positions, structure.sparsity.size)
@@ -268,8 +280,7 @@ class Mode(NamedTuple):
     def of(cls, point: Point, converged: bool) -> Mode:
         exact = point.factorised(exact=True)
         precision = exact if point.conditional.observed else point.factorised(exact=False)
-        hidden = isinstance(point.conditional, OfStates)
-        sound = not hidden or point.factorised(True, -LEAST_CURVATURE)
+        sound = isinstance(point.conditional, OfTrials) or point.factorised(True, -LEAST_CURVATURE)
         if not (exact and precision and converged and sound):
             return cls(point, damped := point.damped(), damped, np.full(len(point.height), -np.inf))
         return cls(point, exact, precision, point.height - precision.log_determinant / 2)

@@ -18,6 +18,8 @@ from binaryseq.likelihood.mixed.drift import RHO
 SECOND_START = 20_000
 # The least SD of a start. At 0 it has no slope.
 OPEN = 0.3
+# The most steps of EM that bring the SDs of a start to their scale.
+EM_STEPS = 4
 # Scouts that end within this of each other have found the same mode.
 SAME_MODE = 0.25
 
@@ -59,6 +61,8 @@ def _proposed(likelihood: Batch, constraint: Constraint, edge: Array) -> list[Ar
     parameters, latent = likelihood.parameters, likelihood.latent
     small, own = likelihood.nobs <= SECOND_START, parameters.marked("sigma", "drift", "rho")
     starts = latent.base.mixed_starts(likelihood, np.where(own, parameters.start, edge), small)
+    if latent.approximate and likelihood.size == 1 and not constraint.involves(parameters["sigma"]):
+        starts[0] = _spread(likelihood, starts[0])
     other, dependence = starts[0].copy(), parameters["dependence"]
     if latent.drift:  # a slow drift and a fast one can each be a mode
         other[:, parameters["rho"]] = 0.998
@@ -69,6 +73,22 @@ def _proposed(likelihood: Batch, constraint: Constraint, edge: Array) -> list[Ar
         other[:, dependence], other[:, parameters["sigma"]] = 0.0, 0.7
         return [*starts, other] if small or not latent.one_intercept else [other]
     return starts
+
+
+def _spread(likelihood: Batch, start: Array) -> Array:
+    """Move the SDs of a start by EM, since Newton's steps widen one by only a third at a time."""
+    latent, sigma, start = likelihood.latent, likelihood.parameters["sigma"], start.copy()
+    counts = np.array([term.count for term in latent.terms for _ in term.values])
+    warm = likelihood.under(latent.warm, 0.0)
+    for _ in range(EM_STEPS if len(counts) else 0):
+        score = warm.contributions(start)[1][0].sum(axis=0)[sigma]
+        factor = np.sqrt(
+            np.clip(np.nan_to_num(1 + start[0, sigma] * score / counts, nan=1), 0.1, 16)
+        )
+        start[0, sigma] = np.clip(start[0, sigma] * factor, OPEN / 2, FAR / 3)
+        if factor.max() < 1.2:
+            break
+    return start
 
 
 def _modes(
