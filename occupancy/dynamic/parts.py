@@ -11,6 +11,7 @@ from binaryseq.basics import Array, MissingDataWarning, check_option, counted, l
 from binaryseq.inference import Prediction
 from binaryseq.inference.fitting import Estimate, Finding, Observations, label_keys
 from binaryseq.likelihood.latent import EachSequence, Latent
+from binaryseq.likelihood.mixed import Sums
 from binaryseq.series import LINKS, LOGIT, Grouping, Level, Predictor, Resized
 from binaryseq.tables import as_frame, constant_within
 from occupancy.detection import CHANGES, Mixed, Seasons, site_predictor
@@ -21,7 +22,7 @@ from occupancy.dynamic.inputs import (
     fitted_rows,
     new_data,
 )
-from occupancy.dynamic.projection import projection
+from occupancy.dynamic.projection import Odds, Projected, projection
 from occupancy.regression.core import (
     UNKNOWN,
     Known,
@@ -35,7 +36,7 @@ from occupancy.regression.core import (
     with_effects,
 )
 
-type Rate = Literal["psi", "conditional", "col", "ext", "p", "linear"]
+type Rate = Literal["psi", "conditional", "col", "ext", "p", "linear", "turnover", "equilibrium"]
 
 
 class DynamicParts(RegressionParts):
@@ -160,14 +161,14 @@ class DynamicParts(RegressionParts):
                 (data.grid.by_site, None) if which == "conditional" else (given, frame.index)
             )
             parts = type(self)(spec, data)
-        values = (
-            parts.smoothed(estimate) if which == "conditional" else parts.projected(estimate, known)
-        )
-        values = values.at(rows, index)
         if which == "conditional":
             seen = parts.data.grid.spread(seen_sites(parts.data.visits)).ravel()
-            return surely_where(seen[rows], values, estimate)
-        return values.prediction(estimate)
+            return surely_where(seen[rows], parts.smoothed(estimate).at(rows), estimate)
+        which = "psi" if which == "linear" else which
+        values = self._values(parts.projected(which, estimate, known), parts.data.grid.index)
+        values.value[~parts.placed_rows(which)] = np.nan
+        rows = rows[_in_seasons(which, self.data.grid)[rows]] if frame is None else rows
+        return values.at(rows, index).prediction(estimate)
 
     def _change(
         self, block: str, frame: pd.DataFrame | None, estimate: Estimate, known: Known
@@ -183,25 +184,39 @@ class DynamicParts(RegressionParts):
             with_effects(spec, block, source, values, known, estimate).at(rows).prediction(estimate)
         )
 
-    def _on_grid(self, logit: Array, gradient: Array, variance: Array | None = None) -> Values:
-        """Arrange the likelihood's (..., seasons, sites) arrays by the rows of the grid."""
-        order, data = np.argsort(self.site_grouping.runs.group), self.data
-        value = np.where(data.known, logit[:, order], np.nan).ravel()
-        gradient = gradient[..., order].reshape(len(gradient), -1).T
-        variance = None if variance is None else variance[:, order].ravel()
-        return Values(value, gradient, data.grid.index, variance=variance)
+    def _values(self, odds: Odds, index: pd.Index) -> Values:
+        logit, gradient, variance = odds.logit()
+        return Values(logit, gradient.T, index, variance=variance if self.spec.terms else None)
 
-    def projected(self, estimate: Estimate, known: Known) -> Values:
-        """Give the logit of each row's occupancy, from the model alone."""
-        seasons = self.hidden(
-            self.predictors(False), self.predictor, EachSequence(self.data.visits.layout)
-        )
-        return self._on_grid(
-            *projection(seasons, self.spec, self.data, self.entries, known, estimate.finite)
-        )
+    def placed_rows(self, which: Projected) -> Array:
+        """Mark the rows of the grid that have this quantity, and the covariates for it."""
+        known = np.roll(self.data.known, -(which == "equilibrium"), axis=0)
+        return _in_seasons(which, self.data.grid) & known.ravel()
+
+    def projected(self, which: Projected, estimate: Estimate, known: Known) -> Odds:
+        """Give the odds of each row of the grid, from the model alone."""
+        data, layout = self.data, self.data.visits.layout
+        seasons = self.hidden(self.predictors(False), self.predictor, EachSequence(layout))
+        odds = projection(which, seasons, self.spec, data, self.entries, known, estimate.finite)
+        covered, order = _in_seasons(which, data.grid), np.argsort(self.site_grouping.runs.group)
+
+        def on_grid(values: Array) -> Array:
+            found = np.zeros((*values.shape[:-2], len(covered)))
+            found[..., covered] = values[..., order].reshape(*found.shape[:-1], covered.sum())
+            return found
+
+        return Odds(*map(on_grid, odds))
+
+    def pooled(
+        self, which: Projected, rows: Array, groups: Level, known: Known, estimate: Estimate
+    ) -> Prediction:
+        """Add up the chances of some `rows` of the grid by group. Their errors go together."""
+        odds, sums = self.projected(which, estimate, known), Sums(groups.codes, len(groups.labels))
+        odds = Odds(*(sums(part[..., rows]) for part in odds))
+        return self._values(odds, groups.labels).prediction(estimate)
 
     def smoothed(self, estimate: Estimate) -> Values:
-        """Give the same, given the histories and any effects at the centre of their posterior."""
+        """Give each row's occupancy given the histories, and any effects at their centre."""
         likelihood, inward = self.natural()
         latent, logits = (
             likelihood.latent,
@@ -214,4 +229,13 @@ class DynamicParts(RegressionParts):
         own = likelihood.parameters.positions(
             *likelihood.predictor.parameters.blocks, *latent.blocks
         )
-        return self._on_grid(logit, np.tensordot(inward[own], slope, (0, 0)))
+        order, data = np.argsort(self.site_grouping.runs.group), self.data
+        gradient = np.tensordot(inward[own], slope[..., order], (0, 0)).reshape(len(inward.T), -1)
+        value = np.where(data.known, logit[:, order], np.nan).ravel()
+        return Values(value, gradient.T, data.grid.index)
+
+
+def _in_seasons(which: Projected, grid: Grid) -> Array:
+    """Mark the rows of the seasons that have this quantity."""
+    lacking = {"psi": -1, "turnover": 0, "equilibrium": len(grid.seasons) - 1}[which]
+    return (np.arange(len(grid.seasons)) != lacking).repeat(len(grid.sites))

@@ -1,18 +1,39 @@
-"""Each season's occupancy as the model projects it, with any random effects."""
+"""Each season's occupancy, turnover and equilibrium, as the model projects them."""
 
 from collections.abc import Iterator, Mapping
+from itertools import accumulate
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from binaryseq.basics import Array
 from binaryseq.likelihood.latent import SiteLogits
-from occupancy.detection import Seasons
+from occupancy.detection import CHANGES, Seasons
 from occupancy.dynamic.inputs import DynamicData, DynamicSpec
 from occupancy.regression.core import Departures, Known, lambda_root
 
 # The draws over which a projection is averaged, where some effects are not known.
 DRAWS = 64
+
+type Projected = Literal["psi", "turnover", "equilibrium"]
+
+
+class Odds(NamedTuple):
+    """The chances for and against, as (2, ...), which add up over draws and over sites.
+
+    They have their (2, k, ...) `slopes`, and (2, m, ...) independent `errors` from known effects.
+    """
+
+    chances: Array
+    slopes: Array
+    errors: Array
+
+    def logit(self) -> tuple[Array, Array, Array]:
+        """Give it with its gradient, and its variance from the known effects."""
+        chances = np.maximum(self.chances, 1e-300)
+        slopes, errors = (np.subtract(*part / chances[:, None]) for part in self[1:])
+        return np.subtract(*np.log(chances)), slopes, np.square(errors).sum(axis=0)
 
 
 def _draws(spec: DynamicSpec, data: DynamicData, block: str, rng: np.random.Generator) -> Array:
@@ -68,30 +89,58 @@ def _predictor_draws(
     ), errors
 
 
+def _either(logit: Array, slope: Array) -> tuple[Array, Array]:
+    p, q = special.expit(logit), special.expit(-logit)
+    return np.array([p, q]), np.multiply.outer([1, -1], p * q * slope)
+
+
+def _chances(
+    which: Projected, seasons: Seasons, sites: Mapping[str, SiteLogits]
+) -> tuple[Array, Array]:
+    """Give those for and against, with their slopes in the columns of each block in turn.
+
+    Turnover is col (1 - psi) against (1 - ext) psi, and the equilibrium is col against ext.
+    """
+    (logit,), (slope,) = seasons.projected(sites)
+    if which == "psi":
+        return _either(logit, slope)
+    ends, changes = list(accumulate(len(part.design) for part in sites.values())), []
+    for name, first, last in zip(CHANGES, ends, ends[1:], strict=False):
+        own = np.zeros(slope[:, 1:].shape)
+        own[first:last] = sites[name].design.reshape(own[first:last].shape)
+        changes.append((sites[name].eta.reshape(own.shape[1:]), own))
+    (col, of_col), (ext, of_ext) = (_either(*change) for change in changes)
+    if which == "equilibrium":
+        col, ext = np.maximum(col, 1e-300), np.maximum(ext, 1e-300)
+        return _either(np.log(col[0] / ext[0]), of_col[0] / col[0] - of_ext[0] / ext[0])
+    before, of_before = _either(-logit[:-1], -slope[:, :-1])
+    step, of_step = np.array([col[0], ext[1]]), np.array([of_col[0], of_ext[1]])
+    return before * step, of_before * step[:, None] + before[:, None] * of_step
+
+
 def projection(
+    which: Projected,
     seasons: Seasons,
     spec: DynamicSpec,
     data: DynamicData,
     entries: Mapping[str, Array],
     known: Known,
     params: Array,
-) -> tuple[Array, Array, Array | None]:
-    """Give (seasons, sites) logits, their gradient, and their variance from the known effects."""
+) -> Odds:
+    """Give them by season and site. Turnover lacks the first season, and equilibrium the last."""
     found = {block: _predictor_draws(spec, data, block, known, params) for block in entries}
     count = 1 if all(isinstance(drawn, list) for drawn, _ in found.values()) else DRAWS
     draws = (drawn * count if isinstance(drawn, list) else drawn for drawn, _ in found.values())
-    totals: list[Array | float] = [0.0, 0.0, 0.0]
+    totals: list[Array | float] = [0.0, 0.0]
     for draw in zip(*draws, strict=True):
         sites = {
             block: SiteLogits(np.vstack([gradient, found[block][1]])[:, rows], eta[None, rows])
             for (block, rows), (eta, gradient) in zip(entries.items(), draw, strict=True)
         }
-        (logit,), (slope,) = seasons.projected(sites)
-        p, q = special.expit(logit), special.expit(-logit)
-        totals = [total + part for total, part in zip(totals, (p, q, p * q * slope), strict=True)]
-    p, q, slope = map(np.asarray, totals)
-    ends = np.cumsum([len(params) + len(errors) for _, errors in found.values()])
-    parts = np.split(slope * (1 / p + 1 / q), ends[:-1])
-    variance = np.sum([np.square(part[len(params) :]).sum(axis=0) for part in parts], axis=0)
-    gradient = np.sum([part[: len(params)] for part in parts], axis=0)
-    return np.log(p) - np.log(q), gradient, variance if spec.terms else None
+        parts = _chances(which, seasons, sites)
+        totals = [total + part for total, part in zip(totals, parts, strict=True)]
+    (chances, slopes), k = map(np.asarray, totals), len(params)
+    ends = np.cumsum([k + len(errors) for _, errors in found.values()])
+    blocks = np.split(slopes, ends[:-1], axis=1)
+    errors = np.concatenate([part[:, k:] for part in blocks], axis=1)
+    return Odds(chances, np.sum([part[:, :k] for part in blocks], axis=0), errors)

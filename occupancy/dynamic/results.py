@@ -22,9 +22,11 @@ from binaryseq.report import (
     literal,
     tick,
 )
+from binaryseq.series import Level
 from binaryseq.tables import Design, column, group_codes, quoted, sides
 from occupancy.checks import Subject
 from occupancy.dynamic.parts import DynamicParts
+from occupancy.dynamic.projection import Projected
 from occupancy.regression import Means, OccupancyResults
 from occupancy.regression.core import (
     Data,
@@ -43,8 +45,9 @@ class DynamicResults(OccupancyResults):
 
     In `predict`, ``which`` may be "psi", each site's occupancy in each season as the model projects
     it; "conditional", that given all the site's visits; "col" and "ext", the chances of change from
-    a season to the next; or "p". For "psi", a new row is projected to its season: with its own
-    covariates throughout, or with those of its site's rows if it has the columns of ``site``.
+    a season to the next; "turnover" and "equilibrium", as in those methods; or "p". For "psi", a
+    new row is projected to its season: with its own covariates throughout, or with those of its
+    site's rows if it has the columns of ``site``.
 
     "linear" is the logit of "psi". The samples that are compared are by default the seasons.
 
@@ -65,29 +68,70 @@ class DynamicResults(OccupancyResults):
     def _parts(self) -> DynamicParts:
         return cast("DynamicParts", self.model.parts)
 
-    def _samples(self, exog: Any, by: Any, which: str = "psi") -> Means:
-        parts = self._parts
-        by = parts.spec.seasons.name if by is None else by
-        if exog is not None:
-            if which != "psi":
-                raise ValueError("a mean given the histories is for the model's own sites")
-            return super()._samples(exog, by)
-        data, grid = parts.data, parts.data.grid
-        used, rows = (data.known & data.informed[0]).ravel()[grid.by_site], grid.by_site
-        keys = []
+    def _grouped(self, by: Any, used: Array) -> tuple[Array, pd.Index, Known]:
+        """Give the group of each of the `used` rows of the grid, by default its season."""
+        parts, grid, keys = self._parts, self._parts.data.grid, []
+        rows, visits = grid.by_site[used[grid.by_site]], parts.data.visits
+        by = grid.seasons.name if by is None else by
         for key in by if isinstance(by, list) else [by]:
             if isinstance(key, str) and key == grid.seasons.name:
                 order = pd.Categorical.from_codes(rows // len(grid.sites), grid.seasons)
-                keys.append(pd.Series(order, grid.index[rows], name=key)[used])
+                keys.append(pd.Series(order, grid.index[rows], name=key))
                 continue
-            given = column(parts.table(data.visits.index), key, "by")
-            values = site_values({given.name: given}, data.visits)[given.name]
-            keys.append(grid.filled(values).iloc[rows][used])
+            given = column(parts.table(visits.index), key, "by")
+            keys.append(
+                grid.filled(site_values({given.name: given}, visits)[given.name]).iloc[rows]
+            )
         codes = np.full(len(used), -1)
-        codes[used], labels = group_codes(keys, "by")
-        known = Known(self._effects, [str(key.name) for key in keys])
+        codes[rows], labels = group_codes(keys, "by")
+        return codes, labels, Known(self._effects, [str(key.name) for key in keys])
+
+    def _samples(self, exog: Any, by: Any, which: str = "psi") -> Means:
+        parts, data = self._parts, self._parts.data
+        if exog is not None:
+            if which != "psi":
+                raise ValueError("a mean given the histories is for the model's own sites")
+            return super()._samples(exog, parts.spec.seasons.name if by is None else by)
+        codes, labels, known = self._grouped(by, (data.known & data.informed[0]).ravel())
         predict = partial(parts.predictions, None, which, known=known)
-        return Means(Boundary(self._coefficients), predict, codes, labels)
+        return Means(Boundary(self._coefficients), predict, codes[data.grid.by_site], labels)
+
+    def _pooled(self, which: Projected, by: Any, alpha: float) -> pd.DataFrame:
+        parts, data = self._parts, self._parts.data
+        used = parts.placed_rows(which) & np.tile(data.informed[0], len(data.grid.seasons))
+        codes, labels, known = self._grouped(by, used)
+        predict = partial(parts.pooled, which, used, Level(labels, codes[used]), known)
+        return Boundary(self._coefficients).prediction(predict).summary_frame(alpha)
+
+    def turnover(self, *, by: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+        """Give the share of each season's occupied sites that were empty the season before.
+
+        Parameters
+        ----------
+        by, alpha : optional
+            As for `mean_occupancy`.
+
+        Returns
+        -------
+        DataFrame
+            ``predicted``, ``se``, ``ci_lower`` and ``ci_upper``, from the second season on.
+        """
+        return self._pooled("turnover", by, alpha)
+
+    def equilibrium_occupancy(self, *, by: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+        """Give the sites' mean col / (col + ext), where occupancy would settle at a season's rates.
+
+        Parameters
+        ----------
+        by, alpha : optional
+            As for `mean_occupancy`.
+
+        Returns
+        -------
+        DataFrame
+            ``predicted``, ``se``, ``ci_lower`` and ``ci_upper``, for all seasons but the last.
+        """
+        return self._pooled("equilibrium", by, alpha)
 
     def _as_regression(self) -> tuple[RegressionParts, dict[str, Any]]:
         """Stack the seasons, each with a psi of its own."""

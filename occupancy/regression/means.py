@@ -1,23 +1,19 @@
-"""Averages of predictions: over groups of sites, with their differences, and over models."""
+"""Averages of predictions over groups of sites, with their differences."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import Array, Criterion
+from binaryseq.basics import Array
 from binaryseq.inference import (
     Boundary,
-    Candidates,
     Prediction,
-    compare,
     delta_interval,
     from_probability,
     inverse_link,
-    named,
     to_link,
 )
 from binaryseq.inference.fitting import Estimate
@@ -134,64 +130,3 @@ class Means(Groups):
 
     def table(self, alpha: float) -> pd.DataFrame:
         return self.prediction().summary_frame(alpha)
-
-
-def average_predictions(
-    results: Candidates, exog: Any = None, *, which: str = "psi", criterion: Criterion = "aicc"
-) -> Prediction:
-    """Average the predicted probabilities of several fits, with the weights of `compare`.
-
-    Parameters
-    ----------
-    results : list or dict of OccupancyResults
-        Fits to the same visits.
-    exog, which : optional
-        As for `OccupancyResults.predict`.
-    criterion : {"aicc", "aic", "bic"}
-        What sets the weights; for fits with a ``scale``, its quasi-likelihood form.
-
-    Returns
-    -------
-    Prediction
-        Its standard error includes the spread between models.
-
-    Examples
-    --------
-    >>> from occupancy import Occupancy, average_predictions, to_long
-    >>> sites = {"y": ["110", "010", "000", "011", "000", "000", "100"] * 3, "x": range(21)}
-    >>> visits = to_long(sites, history="y")
-    >>> fits = [Occupancy.from_formula(f, visits, site="site").fit() for f in ("y ~ 1", "y ~ x")]
-    >>> average_predictions(fits, {"x": [10]}).predicted.round(2).tolist()
-    [0.75]
-    """
-    if which == "linear":
-        raise ValueError("predictions are averaged as probabilities; pass which='psi'")
-    fits = named(results)
-    weights = compare(fits, criterion=criterion)["weight"].to_dict()
-    weight = np.array([weights[name] for name in fits])
-    parts = [fit.get_prediction(exog, which=which) for fit in fits.values()]
-    if not all(part.index.equals(parts[0].index) for part in parts):
-        raise ValueError("the fits label their rows differently; pass the same new data as exog")
-    values = np.array([part.predicted for part in parts])
-    errors = np.array([np.where(np.isinf(part.logit), 0.0, part.se) for part in parts])
-    mean = weight @ values
-    error = np.sqrt(weight @ (errors**2 + (values - mean) ** 2))
-    if parts[0].link == "log":
-        found = Prediction(np.log(mean), error / mean, parts[0].index, link="log")
-    else:
-        found = from_probability(np.clip(mean, 0.0, 1.0), error, parts[0].index)
-    df = np.min([np.broadcast_to(part.df, len(mean)) for part in parts], axis=0)
-    return replace(found, df=df, at_edges=partial(_averaged_edges, parts, weight, found))
-
-
-def _averaged_edges(
-    parts: list[Prediction], weight: Array, found: Prediction, alpha: float
-) -> Array:
-    """Move all the models at once, to their lowest values at an edge and to their highest."""
-    moved = [
-        inverse_link(part.link, np.vstack([part.logit, part.at_edges(alpha)]))[0]
-        for part in parts
-        if part.at_edges
-    ]
-    ends = np.tensordot(weight, [(part.min(axis=0), part.max(axis=0)) for part in moved], 1)
-    return to_link(found.link, np.clip(ends, 0.0, np.inf if found.link == "log" else 1.0))
