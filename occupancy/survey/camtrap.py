@@ -19,7 +19,7 @@ from occupancy.survey.records import (
     read_sizes,
     report_strays,
 )
-from occupancy.survey.species import listed_species, plain
+from occupancy.survey.species import Species, listed_species, plain
 from occupancy.survey.textfile import FilePath
 from occupancy.survey.timestamps import Clock, cell, read_stamps
 
@@ -31,9 +31,10 @@ _TYPES = ["animal", "human", "vehicle", "blank", "unknown", "unclassified"]
 
 def read_camtrap_dp(
     folder: FilePath,
-    species: Any,
+    species: Any = None,
     occasion: Any = "7D",
     *,
+    by_species: bool = False,
     site: str | None = None,
     level: Level = "auto",
     timestamp_issues: Issues = "warn",
@@ -53,6 +54,8 @@ def read_camtrap_dp(
         A scientific name, or a vernacular one that the package lists, in any letter case.
     occasion : str, Timedelta or float, default "7D"
         The length of an occasion on the local clock. A number is days.
+    by_species : bool, default False
+        Whether to give each of the `species`, by default every animal, rows of its own.
     site : str, optional
         The column of the deployments that identifies a site. By default ``locationID``; where
         that is empty ``locationName``, and then ``deploymentID``.
@@ -117,14 +120,15 @@ def read_camtrap_dp(
 
     event = _choices(observations["observationLevel"], ["media", "event"], file) == 1
     kind = _choices(observations["observationType"], _TYPES, file)
-    chosen = wanted & listed_species(observations["scientificName"], species, file, package.taxa())
-    chosen = _of_animals(observations, chosen, kind, file)
+    kinds = _species(observations["scientificName"], kind, species, by_species, file, package)
+    chosen = _of_animals(observations, wanted & (kinds.codes >= 0), kind, file)
     if level != "auto":
         if not (at_level := event == (level == "event")).any():
             raise ValueError(f"{file} has no observations at level={level!r}")
         chosen &= at_level
     observations = observations.filter(["eventStart", *OPTIONAL["observations"]])
     seen, own = _rows(observations.drop(columns="eventEnd", errors="ignore"), chosen), owner[chosen]
+    series = kinds.codes * len(ids) + owner  # a species at one deployment
     timed = seen["eventStart"].notna().to_numpy()
     stamps = read_stamps(seen["eventStart"][timed], file, None)
     for times in (*survey.deployed, stamps):
@@ -140,9 +144,10 @@ def read_camtrap_dp(
     if level == "auto" and media.any():
         classified = wanted & event & (kind != _TYPES.index("unclassified")) & (owner >= 0)
         events = observations.filter(["eventID", "eventStart", "eventEnd"])[classified]
-        files = _rows(seen.filter(["eventID"]), media), own[media], time[media]
+        files = _rows(seen.filter(["eventID"]), media), time[media]
+        owners = np.array([owner, np.where(chosen, series, -1)])
         counts[media] = ~_in_events(
-            *files, events, owner[classified], chosen[classified], survey.clock, file
+            *files, owners[:, chosen][:, media], events, owners[:, classified], survey.clock, file
         )
 
     row = occasions.rows(survey.site[own], time)
@@ -158,8 +163,24 @@ def read_camtrap_dp(
     }
     dropped = report_strays(faults, seen["eventStart"], file, strays)
     counts &= timed & ~outside & ~unknown
-    first, sizes = _records(_rows(seen, counts), own[counts], time[counts], media[counts], file)
-    return survey.table(occasions, row[counts][first], sizes, dropped)
+    kept = np.flatnonzero(chosen)[counts]
+    first, sizes = _records(_rows(seen, counts), series[kept], time[counts], media[counts], file)
+    return survey.table(occasions, row[counts][first], kinds.at(kept[first]), sizes, dropped)
+
+
+def _species(
+    names: pd.Series, kind: Array, species: Any, apart: bool, file: str, package: Package
+) -> Species:
+    def find(wanted: Any) -> Array:
+        return listed_species(names, wanted, file, package.taxa())
+
+    if species is not None:
+        return Species.listed(species, find, file) if apart else Species.pooled(find(species))
+    if not apart:
+        raise ValueError("name a species, or pass by_species=True for a table of all")
+    animals, codes = kind == _TYPES.index("animal"), np.full(len(names), -1)
+    codes[animals], labels = Species.every(names[animals], file)
+    return Species(codes, labels)
 
 
 def _choices(values: pd.Series, allowed: list[str], file: str) -> Array:
@@ -249,20 +270,22 @@ def _codes(frame: pd.DataFrame, name: str) -> Array:
 
 def _in_events(
     media: pd.DataFrame,
-    owner: Array,
     time: Array,
+    owners: Array,
     events: pd.DataFrame,
-    event_owner: Array,
-    of_species: Array,
+    event_owners: Array,
     clock: Clock,
     file: str,
 ) -> Array:
-    """Mark the media that have an event's ID or lie in its time, and warn if it disagrees."""
-    both = pd.concat([part.filter(["eventID"]) for part in (media, events)])
-    codes, owners = _codes(both, "eventID"), np.r_[owner, event_owner] + 1
-    keys, event_keys = np.split(codes * (owners.max() + 1) + owners, [len(media)])
+    """Mark the media that have an event's ID or lie in its time, and warn if it disagrees.
 
-    def covered(rows: Array) -> Array:
+    The owners have two rows: the deployment, and that with the species, or -1 for an unwanted one.
+    """
+    codes = _codes(pd.concat([part.filter(["eventID"]) for part in (media, events)]), "eventID")
+
+    def covered(owner: Array, event_owner: Array) -> Array:
+        both, rows = np.r_[owner, event_owner] + 1, event_owner >= 0
+        keys, event_keys = np.split(codes * (both.max() + 1) + both, [len(media)])
         found = pd.Index(keys).isin(event_keys[rows]) & (keys >= 0)
         rows = rows & events["eventStart"].notna().to_numpy()
         if found.all() or not rows.any():
@@ -281,8 +304,11 @@ def _in_events(
         found[~found] = at <= latest[np.searchsorted(start[order], at, "right")]
         return found
 
-    found = covered(np.ones(len(events), dtype=bool))
-    if not of_species.all() and (overruled := found & ~covered(of_species)).any():
+    found, same = covered(owners[0], event_owners[0]), np.array_equal(*event_owners)
+    if (
+        not (same and np.array_equal(*owners))
+        and (overruled := found & ~covered(owners[1], event_owners[1])).any()
+    ):
         warn(
             f"Left out of {file}: {counted(int(overruled.sum()), 'observation')} of the species in "
             "media whose event is classified as something else, in row "

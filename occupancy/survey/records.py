@@ -11,6 +11,7 @@ from binaryseq.basics import (
     AmbiguousDataWarning,
     Array,
     MissingDataWarning,
+    SizeLimitError,
     check_option,
     counted,
     listing,
@@ -19,7 +20,8 @@ from binaryseq.basics import (
 )
 from binaryseq.tables import as_frame, column, group_codes, match, unified
 from occupancy.survey.effort import Align, Calendar, Occasions, Periods
-from occupancy.survey.species import recorded_species
+from occupancy.survey.species import Species, each_species, recorded_species
+from occupancy.survey.textfile import VISIT_LIMIT
 from occupancy.survey.timestamps import (
     DAY,
     Clock,
@@ -46,6 +48,7 @@ def from_records(
     end: Any = "end",
     *,
     species: Any = None,
+    by_species: bool = False,
     species_column: Any = None,
     individuals: Any = None,
     outages: Any = None,
@@ -76,6 +79,9 @@ def from_records(
         When a deployment or an outage began and ended. A record at either instant counts.
     species : label or list of labels, optional
         Whose records count, in any letter case. It is needed if the records have several.
+    by_species : bool, default False
+        Whether to give each of the `species`, by default all that are named, rows of its own for
+        every site and occasion. The table then begins with a column ``species``.
     species_column : column, optional
         By default any with a name such as ``species``, ``scientificName`` or ``common_name``.
     individuals : column, optional
@@ -126,7 +132,9 @@ def from_records(
             raise TypeError(f"{role} must be the name of one column; got {type(name).__name__}")
     frame = as_table(records, "records")
     places, times = column(frame, site, "records"), column(frame, time, "records")
-    chosen = recorded_species(frame, species, species_column)
+    wanted = frame, species, species_column
+    kinds = each_species(*wanted) if by_species else Species.pooled(recorded_species(*wanted))
+    chosen = kinds.codes >= 0
     placed_out = as_table(deployments, "deployments")
     idle = idle_deployments(placed_out, (start, end), "deployments", strays)
     survey = Survey(placed_out[~idle], (site, start, end), dayfirst)
@@ -153,7 +161,7 @@ def from_records(
     sizes = None
     if individuals is not None:
         sizes = read_sizes(column(frame, individuals, "individuals")[kept], "records")
-    return survey.table(occasions, row[kept], sizes, dropped)
+    return survey.table(occasions, row[kept], kinds.at(kept), sizes, dropped)
 
 
 def as_table(data: Any, name: str) -> pd.DataFrame:
@@ -352,22 +360,37 @@ class Survey:
         )
 
     def table(
-        self, occasions: Occasions, rows: Array, sizes: Array | None, strays: list[Any]
+        self,
+        occasions: Occasions,
+        rows: Array,
+        species: Species,
+        sizes: Array | None,
+        strays: list[Any],
     ) -> pd.DataFrame:
         """Count the records, which fall in these `rows`, and add the covariates."""
+        n, copies = len(occasions.site), 1 if species.labels is None else len(species.labels)
+        if n * copies > VISIT_LIMIT:
+            raise SizeLimitError(
+                f"{copies:,} species at {n:,} occasions pass the limit of {VISIT_LIMIT:,} rows; "
+                "list fewer in species=, or use longer occasions"
+            )
+        each = slice(None) if copies == 1 else np.tile(np.arange(n), copies)
 
         def total(weights: Array | None) -> Array:
-            sums = np.bincount(rows, weights, len(occasions.site))
-            return np.where(occasions.effort > 0, sums, np.nan)
+            sums = np.bincount(species.codes * n + rows, weights, n * copies)
+            return np.where(occasions.effort[each] > 0, sums, np.nan)
 
         count = total(None)
-        columns = {
-            "site": self.sites[occasions.site],
-            "visit": occasions.visit,
-            "date": occasions.date.astype("M8[ms]").astype("M8[ns]"),
+        columns: dict[Any, Any] = (
+            {} if species.labels is None else {"species": species.labels.repeat(n)}
+        )
+        columns |= {
+            "site": self.sites[occasions.site[each]],
+            "visit": occasions.visit[each],
+            "date": occasions.date.astype("M8[ms]").astype("M8[ns]")[each],
             "y": np.minimum(count, 1.0),
             "count": count,
-            "effort": occasions.effort,
+            "effort": occasions.effort[each],
         } | ({} if sizes is None else {"individuals": total(sizes)})
         longest = None
         for name, cells in self.covariates.items():
@@ -391,7 +414,7 @@ class Survey:
                     f"{show(new)}.",
                     AmbiguousDataWarning,
                 )
-            columns[new] = values.array.take(source, allow_fill=True)
+            columns[new] = values.array.take(source[each], allow_fill=True)
         table = pd.DataFrame(columns)
         table.attrs = {"strays": strays} if strays else {}
         return table

@@ -3,13 +3,13 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from binaryseq.basics import Array, listing, show
+from binaryseq.basics import Array, MissingDataWarning, counted, listing, show, warn
 from binaryseq.tables import column
 
 _SCIENTIFIC = re.compile(r"species([\s._]?name)?|(scientific|latin)[\s._]?name|taxon")
@@ -68,18 +68,86 @@ def listed_species(
     return _rows(values, meant)
 
 
-def recorded_species(frame: pd.DataFrame, species: Any, chosen: Any) -> Array:
-    """Mark the records of a species, in the `chosen` column or in any that holds names."""
+class Species(NamedTuple):
+    """Each record's place among the `labels`, or -1. Records that are pooled have no labels."""
+
+    codes: Array
+    labels: pd.Index | None = None
+
+    @classmethod
+    def pooled(cls, rows: Array) -> Species:
+        return cls(rows - 1)
+
+    @classmethod
+    def listed(cls, species: Any, find: Callable[[Any], Array], table: str) -> Species:
+        """Keep the records of each name apart."""
+        names = _wanted(species)
+        codes = np.full(len(find(names[0])), -1)
+        for code, name in enumerate(names):
+            if (earlier := codes[rows := find(name)].max(initial=-1)) >= 0:
+                raise ValueError(
+                    f"{table}: {show(names[earlier])} and {show(name)} name the same records"
+                )
+            codes[rows] = code
+        return cls(codes, pd.Index(names))
+
+    @classmethod
+    def every(cls, values: pd.Series, table: str) -> Species:
+        """Give each name its most frequent spelling."""
+        codes, found = pd.factorize(values)
+        spellings = sorted(zip(np.bincount(codes + 1)[1:], found, strict=True), key=lambda v: v[0])
+        labels = {plain(v): " ".join(v.split()) if isinstance(v, str) else v for _, v in spellings}
+        if not (names := sorted(labels.keys() - {""})):
+            raise ValueError(f"{table}: column {show(values.name)} has no names")
+        codes = np.r_[pd.Index(names).get_indexer([*map(plain, found)]), -1][codes]
+        if (blank := codes < 0).any():
+            warn(
+                f"Left out of {table}: {counted(int(blank.sum()), 'record')} with no name in "
+                f"column {show(values.name)}, in row {listing(values.index[blank])}.",
+                MissingDataWarning,
+            )
+        return cls(codes, pd.Index([labels[name] for name in names]))
+
+    def at(self, rows: Array) -> Species:
+        return self._replace(codes=self.codes[rows])
+
+
+def _columns(frame: pd.DataFrame, chosen: Any) -> tuple[list[pd.Series], ...]:
+    """Find those that hold names: all or the `chosen` one, the genus, and the scientific ones."""
     scientific = [frame[key] for key in frame if _SCIENTIFIC.fullmatch(plain(key))]
     scientific.sort(key=lambda values: plain(values.name) != "species")
     genera = [frame[key] for key in frame if plain(key) == "genus"]
     columns = scientific + [frame[key] for key in frame if _COMMON.fullmatch(plain(key))]
     columns = columns if chosen is None else [column(frame, chosen, "species_column")]
+    return columns, genera, scientific
+
+
+def _binomial(genus: pd.Series, values: pd.Series) -> pd.Series:
+    genus, epithet = (v.astype(object).fillna("").astype(str) for v in (genus, values))
+    return (genus + " " + epithet).rename(values.name)
+
+
+def each_species(frame: pd.DataFrame, species: Any, chosen: Any) -> Species:
+    """Tell apart the records of the listed species, or of all."""
+    if species is not None:
+        return Species.listed(species, lambda n: recorded_species(frame, n, chosen), "records")
+    columns, genera, scientific = _columns(frame, chosen)
+    if not columns:
+        raise _elsewhere(frame, None, columns)
+    values = next((values for values in columns if _names(values.astype(object))), columns[0])
+    if genera and any(values.name == other.name for other in scientific):
+        epithets = _rows(values, [name for name in _names(values) if " " not in name])
+        values = values.astype(object).mask(epithets, _binomial(genera[0], values))
+    return Species.every(values, "records")
+
+
+def recorded_species(frame: pd.DataFrame, species: Any, chosen: Any) -> Array:
+    """Mark the records of a species, in the `chosen` column or in any that holds names."""
+    columns, genera, scientific = _columns(frame, chosen)
     if not columns and species is None:
         return np.ones(len(frame), dtype=bool)
     if genera and columns:  # an epithet may be given with its genus
-        genus, epithet = (v.astype(object).fillna("").astype(str) for v in (genera[0], columns[0]))
-        columns.append((genus + " " + epithet).rename(columns[0].name))
+        columns.append(_binomial(genera[0], columns[0]))
     found = np.zeros(len(frame), dtype=bool)
     if species is None and not len(frame):
         return found
@@ -106,7 +174,8 @@ def _only_species(columns: list[pd.Series]) -> Any:
     if len(found) > 1:
         raise ValueError(
             f"records: column {show(named[0].name)} has several species "
-            f"({listing(sorted(found.values(), key=str))}); choose one with species="
+            f"({listing(sorted(found.values(), key=str))}); choose one with species=, or "
+            "keep them apart with by_species=True"
         )
     return named[0].iloc[0]
 
