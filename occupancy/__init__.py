@@ -23,6 +23,7 @@ from binaryseq import (
     show_progress,
 )
 from occupancy import datasets as datasets
+from occupancy.community import CommunityOccupancy, CommunityResults
 from occupancy.dynamic import DynamicOccupancy, DynamicResults
 from occupancy.planning import (
     LimitInformation,
@@ -38,6 +39,7 @@ from occupancy.regression import (
     OccupancyResults,
     RoyleNichols,
     RoyleNicholsResults,
+    average_coefficients,
     average_predictions,
 )
 from occupancy.survey import from_records, read_camtrap_dp, read_mark, read_presence, to_long
@@ -47,6 +49,8 @@ __all__ = [
     "AmbiguousDataWarning",
     "BoundaryWarning",
     "CollinearityWarning",
+    "CommunityOccupancy",
+    "CommunityResults",
     "ConvergenceWarning",
     "CrossValidation",
     "DynamicOccupancy",
@@ -71,6 +75,7 @@ __all__ = [
     "TwoSampleResults",
     "UnreliableTestWarning",
     "__version__",
+    "average_coefficients",
     "average_predictions",
     "best_design",
     "compare",

@@ -127,6 +127,40 @@ def monitoring(plots: int = 120, *, rng: Seed = None) -> Dataset:
     return Dataset(data, truth | {"p:Intercept": 0.8, "p:wind": -0.4})
 
 
+def community(species: int = 15, sites: int = 60, *, rng: Seed = None) -> Dataset:
+    """Simulate four visits to each site, for species of which most prefer forest.
+
+    The model is a `CommunityOccupancy` with ``y ~ forest``. The logit of psi has a mean of -0.5 +
+    0.8 forest, with SDs of 1.2 and 0.7 between species. That of p is -0.5, with an SD of 0.8.
+
+    Parameters
+    ----------
+    species, sites : int
+        Their numbers.
+    rng : int or Generator, optional
+        By default a fixed seed, which gives the manual's numbers.
+
+    Returns
+    -------
+    Dataset
+        With ``species``, ``site``, ``visit``, ``forest`` in SDs from its mean, and ``y``.
+    """
+    check_count("species", species, 2)
+    check_count("sites", sites, 2)
+    source, means, spreads = generator(rng), [-0.5, 0.8, -0.5], [1.2, 0.7, 0.8]
+    forest = source.normal(size=sites).round(2)
+    level, slope, p = source.normal(means, spreads, (species, 1, 3)).transpose(2, 0, 1)
+    occupied = source.logistic(size=(species, sites)) < level + slope * forest
+    y = occupied[..., None] & (source.logistic(size=(species, sites, 4)) < p[..., None])
+    kind, site, visit = np.indices(y.shape).reshape(3, -1)
+    names = np.array([f"S{number + 1:02}" for number in range(species)])
+    data = pd.DataFrame({"species": names[kind], "site": site + 1, "visit": visit + 1})
+    effects = [("psi", "Intercept"), ("psi", "forest"), ("p", "Intercept")]
+    keys = [f"{s}:{e}" for s, e in effects] + [f"{s}:sd({e} | species)" for s, e in effects]
+    truth = dict(zip(keys, means + spreads, strict=True))
+    return Dataset(data.assign(forest=forest[site], y=y.ravel().astype(int)), truth)
+
+
 def camera_survey(sites: int = 150, *, rng: Seed = None) -> CameraDataset:
     """Simulate timestamped records of foxes and badgers, from cameras that ran for 5 to 10 weeks.
 

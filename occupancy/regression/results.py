@@ -437,12 +437,24 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"], GroupResults):
     _cited = "a single-season occupancy model (MacKenzie et al. 2002)"
 
     @property
+    def _survey(self) -> str:
+        spec = self.model.parts.spec
+        return f"{spec.detection.nobs:,} visits to {spec.nobs:,} sites"
+
+    @property
+    def _site_facts(self) -> list[tuple[str, str]]:
+        spec = self.model.parts.spec
+        return [
+            ("Sites:", f"{spec.nobs:,}"),
+            ("Detected:", f"{spec.detected:,} (naive psi {spec.detected / spec.nobs:.3f})"),
+            ("Visits:", f"{spec.detection.nobs:,}"),
+        ]
+
+    @property
     def _model_text(self) -> str:
         spec = self.model.parts.spec
-        text = (
-            f"We analysed {spec.detection.nobs:,} visits to {spec.nobs:,} sites with "
-            f"{self._cited}: {self._label}, with {' and '.join(dict.fromkeys(self._links))} links."
-        )
+        links = " and ".join(dict.fromkeys(self._links))
+        text = f"We analysed {self._survey} with {self._cited}: {self._label}, with {links} links."
         if spec.detection.schemes:
             start = "fresh" if spec.past is None else "running"
             text += f" A detection could depend on the earlier ones, from a {start} start."
@@ -458,9 +470,7 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"], GroupResults):
         spec = self.model.parts.spec
         facts = [
             ("Response:", response),
-            ("Sites:", f"{spec.nobs:,}"),
-            ("Detected:", f"{spec.detected:,} (naive psi {spec.detected / spec.nobs:.3f})"),
-            ("Visits:", f"{spec.detection.nobs:,}"),
+            *self._site_facts,
             ("Detections:", f"{spec.detections:,}"),
             *self._fit_facts(),
         ]

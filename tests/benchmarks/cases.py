@@ -14,9 +14,15 @@ from scipy.special import expit
 import binaryseq
 import occupancy
 from binaryseq import Cumulative, Exponential, Lag, Lags, LastTrial, SequentialLogit, Streak, Window
-from occupancy import DynamicOccupancy, Occupancy, RoyleNichols, TwoSampleOccupancy
+from occupancy import (
+    CommunityOccupancy,
+    DynamicOccupancy,
+    Occupancy,
+    RoyleNichols,
+    TwoSampleOccupancy,
+)
 from tests.data import public
-from tests.occupancy.surveys import survey
+from tests.occupancy.surveys import community, survey
 
 WEIGHTS = {
     "last": LastTrial(),
@@ -316,3 +322,13 @@ def wider(kind, plots):
         return float(res.params["p:wind"]) if kind == "groups" else llf
 
     return work
+
+
+def assemblage(species, sites):
+    """Most of the species are rare."""
+    return community(np.random.default_rng(0), species, sites, 3, -2.0, -0.7, sd_psi=1.5)[0]
+
+
+def communal(species, sites):
+    data = assemblage(species, sites)
+    return lambda: fitted(CommunityOccupancy("y ~ x", data, site="site", species="species").fit())

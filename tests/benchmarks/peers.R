@@ -1,5 +1,5 @@
 # Times one peer on a CSV file, and prints its seconds and log-likelihood.
-# Usage: Rscript peers.R glmer|glmmTMB|occu|pair|colext|occuRN|groups|<random terms for the Urai data> <file>
+# Usage: Rscript peers.R glmer|glmmTMB|occu|pair|colext|occuRN|groups|occuComm|<random terms for the Urai data> <file>
 arguments <- commandArgs(trailingOnly = TRUE)
 data <- read.csv(arguments[2])
 seconds <- function(expression) system.time(expression)[["elapsed"]]
@@ -21,6 +21,12 @@ if (arguments[1] == "glmer") {
   formula <- as.formula(paste("response ~ stimulus + b +", arguments[1]))
   best <- seconds({ fit <- glmer(formula, data, binomial); vcov(fit) })
   cat(best, logLik(fit))
+} else if (arguments[1] == "occuComm") {
+  suppressMessages(library(unmarked))
+  y <- lapply(split(data$y, paste0("s", data$species)), wide)
+  frame <- unmarkedFrameOccuComm(y, data[data$visit == 1 & data$species == 0, "x", drop = FALSE])
+  best <- seconds(fit <- occuComm(~1 ~ x, frame))
+  cat(best, -fit@negLogLike)
 } else if (arguments[1] %in% c("colext", "occuRN", "groups")) {
   suppressMessages(library(unmarked))
   sites <- data[data$visit == 1 & data$year == 0, ]

@@ -50,3 +50,19 @@ def survey(rng, plots=60, years=1, visits=4, psi=0.55, p=0.4, **world):
     by_plot = {"plot": plot, "region": region[plot], "area": area[plot], "x": x[plot]}
     by_visit = {"wind": wind.ravel(), "effort": np.broadcast_to(effort, shape).ravel()}
     return pd.DataFrame(by_plot | {"year": year, "visit": visit, "y": y.ravel()} | by_visit)
+
+
+def community(rng, species=12, sites=40, visits=3, psi=0.0, p=0.0, slope=0.0, **spreads):
+    """Give the visits, the (species, sites) states, and each species' level and slope of logit psi.
+
+    `psi` and `p` are mean logits. `shared` is the SD of a site's effect on every species.
+    """
+    sd = {"sd_psi": 1.0, "sd_slope": 0.5, "sd_p": 0.6, "shared": 0.0} | spreads
+    x, trait = rng.normal(size=sites), rng.normal(size=species)
+    own = rng.normal([psi, slope, p], [sd["sd_psi"], sd["sd_slope"], sd["sd_p"]], (species, 3))
+    eta = own[:, :1] + own[:, 1:2] * x + rng.normal(0, sd["shared"], sites)
+    z = rng.logistic(size=eta.shape) < eta
+    y = z[..., None] & (rng.logistic(size=(*z.shape, visits)) < own[:, 2, None, None])
+    kind, site, visit = np.indices(y.shape).reshape(3, -1)
+    data = pd.DataFrame({"species": kind, "site": site, "visit": visit + 1, "y": 1.0 * y.ravel()})
+    return data.assign(x=x[site], trait=trait[kind]), z, own[:, :2]

@@ -6,7 +6,7 @@ import pytest
 import binaryseq
 import occupancy
 from binaryseq import SequentialLogit
-from occupancy import DynamicOccupancy, Occupancy, from_records
+from occupancy import CommunityOccupancy, DynamicOccupancy, Occupancy, from_records
 
 SEQUENCES, SURVEYS, fit = binaryseq.datasets, occupancy.datasets, SequentialLogit.from_formula
 # The function, a large size, and the model that its docstring names.
@@ -46,6 +46,11 @@ STUDIES = [
         lambda d: DynamicOccupancy(
             "y ~ 1", d, "~ 1", "~ forest", "~ wind", site="plot", season="year"
         ),
+    ),
+    (
+        SURVEYS.community,
+        100,
+        lambda d: CommunityOccupancy("y ~ forest", d, site="site", species="species"),
     ),
     (
         SURVEYS.camera_survey,

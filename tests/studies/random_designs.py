@@ -10,10 +10,16 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from binaryseq import Cumulative, Exponential, Lag, LastTrial, SequentialLogit, Streak, Window
-from occupancy import DynamicOccupancy, Occupancy, RoyleNichols, TwoSampleOccupancy
-from tests.occupancy.surveys import survey
+from occupancy import (
+    CommunityOccupancy,
+    DynamicOccupancy,
+    Occupancy,
+    RoyleNichols,
+    TwoSampleOccupancy,
+)
+from tests.occupancy.surveys import community, survey
 from tests.studies import crossed
-from tests.studies.common import Case, reported
+from tests.studies.common import COSTLY, Case, reported
 
 DATASETS = 2000
 # From the shortest memory to the longest, each with the decay of the subjects' own dependence.
@@ -149,6 +155,24 @@ def abundance(draw, rng):
     return RoyleNichols(f"y ~ {term}", draw.incomplete(data), site="plot"), f"lambda:{term}"
 
 
+def drawn_community(draw, rng, sites, shared):
+    sizes = draw.size("species", 6, 40), draw.size("sites", *sites), draw.size("visits", 3, 6)
+    rates = draw.between("psi", -1.5, 0.5), draw.between("p", -1, 0.5)
+    spreads = {"sd_psi": 1.8, "sd_slope": 1.0, "sd_p": 1.0} | ({"shared": 0.8} if shared else {})
+    spreads = {name: draw.between(name, 0, most) for name, most in spreads.items()}
+    data, *truth = community(rng, *sizes, *rates, **spreads)
+    return draw.incomplete(data), *truth
+
+
+def communities(draw, rng):
+    """In the world, but not in the model, some sites suit all the species."""
+    data, term = (
+        drawn_community(draw, rng, (30, 150), shared=True)[0],
+        draw.choice("effect", ["x", "trait"]),
+    )
+    return CommunityOccupancy(f"y ~ {term}", data, site="site", species="species"), f"psi:{term}"
+
+
 def examine(family, rng):
     draw = Settings(rng)
 
@@ -184,4 +208,4 @@ FAMILIES = {
 CASES = [
     Case("Random designs", f"{name}, at random", partial(examine, family), DATASETS)
     for name, family in FAMILIES.items()
-]
+] + [Case("Random designs", "Communities, at random", partial(examine, communities), COSTLY)]

@@ -16,6 +16,7 @@ from tests.studies import (
     confounders,
     crossed,
     crossed_terms,
+    derived,
     diagnosis,
     monitoring,
     optimum,
@@ -32,7 +33,8 @@ from tests.studies.common import count
 
 STUDIES = (
     *(random_designs, crossed, crossed_terms, sequences, subjects, two_sample, regression),
-    *(monitoring, thresholds, checks, diagnosis, confounders, psychometric, optimum, power),
+    *(monitoring, thresholds, checks, diagnosis, confounders, psychometric, derived),
+    *(optimum, power),
 )
 CASES = [(study.__name__.rpartition(".")[2], case) for study in STUDIES for case in study.CASES]
 RERUN, QUICK = 4, 12

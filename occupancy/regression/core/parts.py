@@ -51,6 +51,8 @@ class RegressionParts(Parts[Spec, Data]):
     spec_class: type[Spec] = Spec
     data_class: type[Data] = Data
     likelihood: Detections
+    # The leading keys of a sequence that are no part of its place, as a species is not.
+    outer_keys = 0
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -244,8 +246,8 @@ class RegressionParts(Parts[Spec, Data]):
 
     @property
     def place_labels(self) -> pd.Index:
-        """Those of the visits' sequences, less any column of seasons."""
-        return self.data.visits.labels
+        """Those of the visits' sequences, less any column of species or seasons."""
+        return self.data.visits.labels.droplevel([*range(self.outer_keys)])
 
     def copied(self, new: Resized) -> RegressionParts:
         """Give the model for copies of its sites."""

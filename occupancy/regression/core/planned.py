@@ -46,7 +46,7 @@ def at_size(parts: RegressionParts, sites: int | None, length: int | None) -> Re
     """Copy whole places, each copy in units of its own."""
     visits, (codes, column) = parts.data.visits, place_codes(parts)
     traits = scatter(np.nan_to_num(parts.site_columns()), visits.row_codes, len(codes))
-    return parts.copied(resized(visits, codes, sites, length, traits, column))
+    return parts.copied(resized(visits, codes, sites, length, traits, column + parts.outer_keys))
 
 
 def _if_occupied(parts: RegressionParts) -> Callable[[Array, int, np.random.Generator], Array]:

@@ -69,7 +69,10 @@ class Terms:
 
     def text(self, block: str) -> str:
         """Write a block's terms as they follow the other terms of its formula."""
-        return "".join(f" + ({t.design.formula} | {t.name})" for t in self.by_block.get(block, ()))
+        terms = self.by_block.get(block, ())
+        bars = ("||" if len(t.runs) > 1 and not t.exclusive else "|" for t in terms)
+        pairs = zip(terms, bars, strict=True)
+        return "".join(f" + ({t.design.formula} {bar} {t.name})" for t, bar in pairs)
 
     def groups(self, tables: Mapping[str, Table]) -> list[Groups]:
         """Place the rows of these tables. A block that has no table gets no rows."""

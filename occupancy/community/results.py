@@ -1,0 +1,98 @@
+"""A fitted community."""
+
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from binaryseq.inference import Boundary
+from binaryseq.tables import as_frame
+from occupancy.community.parts import CommunityParts
+from occupancy.regression import OccupancyResults
+from occupancy.regression.core import Known, RegressionParts, as_plain, seen_sites
+
+
+class CommunityResults(OccupancyResults):
+    """What `CommunityOccupancy.fit` returns.
+
+    Predictions have a row for each species and site. New data that name a fitted species get its
+    own effects, and others the mean over species. `plot_random_effects` draws the caterpillar plot,
+    and ``mean_occupancy(by=)`` the column of species gives each one's occupancy.
+
+    Examples
+    --------
+    >>> from occupancy import CommunityOccupancy, datasets
+    >>> data = datasets.community().data
+    >>> res = CommunityOccupancy("y ~ forest", data, site="site", species="species").fit()
+    >>> res.richness({"forest": [-1, 1]})["predicted"].round(1).tolist()
+    [3.0, 7.2]
+    """
+
+    _title = "Community occupancy"
+    _cited = "a multi-species occupancy model (Dorazio and Royle 2005)"
+
+    @property
+    def _parts(self) -> CommunityParts:
+        return cast("CommunityParts", self.model.parts)
+
+    def species_estimates(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Give each species' own coefficients, shrunken towards the community's, with intervals.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the level of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``se``, ``ci_lower`` and ``ci_upper``, for each ``effect`` and species.
+            The effects of any traits are not added.
+        """
+        name, table = self._parts.spec.species.names[0], self.group_estimates(alpha)
+        table = table[table["grouping"] == name].set_index(["effect", "group"])
+        return table.drop(columns=["grouping", "departure"]).rename_axis(["effect", name])
+
+    def richness(self, exog: Any = None, *, alpha: float = 0.05) -> pd.DataFrame:
+        """Count the species, of those in the data, that occupy each site.
+
+        Parameters
+        ----------
+        exog : DataFrame, optional
+            The covariates of sites, for each of which the mean richness of such sites is given.
+            By default the sites of the fit get their own, given their histories.
+        alpha : float
+            One less the level of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            ``predicted``, ``se``, ``ci_lower`` and ``ci_upper``. The sites of the fit also have the
+            number ``observed``, and their intervals end at whole numbers.
+        """
+        parts, frame = self._parts, None if exog is None else as_frame(exog)
+        predict = partial(parts.richness, frame, Known(self._effects))
+        table = Boundary(self._coefficients).prediction(predict).summary_frame(alpha)
+        ends, most = ["ci_lower", "ci_upper"], len(parts.spec.species)
+        table[ends] = table[ends].clip(0, most)
+        if frame is None:
+            visits = parts.data.visits
+            seen = np.bincount(visits.labels.droplevel(0).factorize()[0], seen_sites(visits))
+            table[ends] = np.maximum(table[ends].round(), seen[:, None])
+            table.insert(0, "observed", seen.astype(int))
+        return table
+
+    def _as_regression(self) -> tuple[RegressionParts, dict[str, Any]]:
+        return RegressionParts(as_plain(self._parts.spec), self._parts.data), {}
+
+    @property
+    def _survey(self) -> str:
+        spec = self._parts.spec
+        return f"the detections of {len(spec.species):,} species at {spec.sites:,} sites"
+
+    @property
+    def _site_facts(self) -> list[tuple[str, str]]:
+        spec = self._parts.spec
+        counts = {"Species:": len(spec.species), "Sites:": spec.sites, "Rows:": spec.detection.nobs}
+        return [(name, f"{count:,}") for name, count in counts.items()]
