@@ -24,6 +24,7 @@ from binaryseq import (
 )
 from occupancy import datasets as datasets
 from occupancy.community import CommunityOccupancy, CommunityResults
+from occupancy.cooccurrence import CoOccupancy, CoOccupancyResults
 from occupancy.dynamic import DynamicOccupancy, DynamicResults
 from occupancy.planning import (
     LimitInformation,
@@ -48,6 +49,8 @@ from occupancy.twosample import TwoSampleOccupancy, TwoSampleResults
 __all__ = [
     "AmbiguousDataWarning",
     "BoundaryWarning",
+    "CoOccupancy",
+    "CoOccupancyResults",
     "CollinearityWarning",
     "CommunityOccupancy",
     "CommunityResults",

@@ -161,6 +161,42 @@ def community(species: int = 15, sites: int = 60, *, rng: Seed = None) -> Datase
     return Dataset(data.assign(forest=forest[site], y=y.ravel().astype(int)), truth)
 
 
+def carnivores(sites: int = 300, *, rng: Seed = None) -> Dataset:
+    """Simulate five visits to each site, for foxes that avoid coyotes.
+
+    The model is a `CoOccupancy` with ``y ~ housing``. Where the other is absent, the logit of psi
+    is 0.5 - 0.6 housing for the coyote and 0.5 + 0.6 housing for the fox. The presence of either
+    takes 1.5 from the other's. The logit of p is 0 for the coyote and -0.5 for the fox.
+
+    Parameters
+    ----------
+    sites : int
+        Their number.
+    rng : int or Generator, optional
+        By default a fixed seed, which gives the manual's numbers.
+
+    Returns
+    -------
+    Dataset
+        With ``species``, ``site``, ``visit``, ``housing`` in SDs from its mean, and ``y``.
+    """
+    check_count("sites", sites, 2)
+    source = generator(rng)
+    housing = source.normal(size=sites).round(2)
+    coyote, fox = 0.5 - 0.6 * housing, 0.5 + 0.6 * housing
+    logits = np.array([0 * fox, coyote, fox, coyote + fox - 1.5])
+    state = (logits + source.gumbel(size=logits.shape)).argmax(axis=0)
+    detected = source.logistic(size=(2, sites, 5)) < np.array([0, -0.5])[:, None, None]
+    y = np.array([state % 2, state // 2])[..., None] * detected
+    kind, site, visit = np.indices(y.shape).reshape(3, -1)
+    names = np.array(["coyote", "fox"])
+    data = pd.DataFrame({"species": names[kind], "site": site + 1, "visit": visit + 1})
+    truth = {"psi[coyote]:Intercept": 0.5, "psi[coyote]:housing": -0.6}
+    truth |= {"psi[fox]:Intercept": 0.5, "psi[fox]:housing": 0.6, "psi[coyote:fox]:Intercept": -1.5}
+    truth |= {"p[coyote]:Intercept": 0.0, "p[fox]:Intercept": -0.5}
+    return Dataset(data.assign(housing=housing[site], y=y.ravel()), truth)
+
+
 def camera_survey(sites: int = 150, *, rng: Seed = None) -> CameraDataset:
     """Simulate timestamped records of foxes and badgers, from cameras that ran for 5 to 10 weeks.
 

@@ -123,7 +123,7 @@ def goodness_of_fit(subject: Subject, wanted: Discrepancy, request: Request) -> 
             "Bailey's statistic; statistic='mackenzie-bailey' gives it anyway."
         )
     if seasons is not None:
-        notes.append("Each season has its own table, and the statistic is their sum.")
+        notes.append("Each season or species has its own table, and the statistic is their sum.")
     if whole and by_row:
         notes.append("Occasions are each site's rows in turn; if some are absent, give order=.")
     table, (value, pvalue, c_hat) = cells.table(likelihood, params), statistics.loc[name].tolist()

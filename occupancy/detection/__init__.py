@@ -15,3 +15,4 @@ from occupancy.detection.past import Past, Start, read_past
 from occupancy.detection.running import at_occupied_sites
 from occupancy.detection.seasons import CHANGES, Seasons
 from occupancy.detection.starts import levels_of
+from occupancy.detection.together import Together, features, logit_given

@@ -5,7 +5,7 @@ that of all the visits from then on. Given the histories the states are still a 
 covariance in Louis's identity is a sum over its steps. Arrays are (size, [k,] ..., sites).
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -15,9 +15,8 @@ import numpy as np
 from scipy import special
 
 from binaryseq.basics import Array
-from binaryseq.inference.fitting import Block, Constraint, Fit, null_space
+from binaryseq.inference.fitting import Constraint, Fit, null_space
 from binaryseq.likelihood.latent import (
-    FAR,
     TRIALS,
     Batch,
     EachSequence,
@@ -26,26 +25,19 @@ from binaryseq.likelihood.latent import (
     Marginal,
     Own,
     SiteLogits,
-    as_one,
     joined,
-    series_likelihood,
 )
 from binaryseq.series import Layout, Predictor, Process, Restated, curvature
-from binaryseq.tables import constant_within
 from occupancy.detection import starts
 from occupancy.detection.hidden import (
-    Detections,
-    Hidden,
     Step,
-    copies_apart,
     emptied,
     nothing_seen,
     scaled_means,
-    site_predictor,
     some_sites,
     without_dependence,
 )
-from occupancy.detection.occupied import Occupied
+from occupancy.detection.layered import Layered
 
 # The blocks of the chances that change a site's state.
 CHANGES = "colonization", "extinction"
@@ -102,7 +94,7 @@ class _Season(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Seasons(Hidden):
+class Seasons(Layered):
     """`sites` predicts the first season. `cells`, (seasons, sites), has each sequence, or -1.
 
     The `changes` have a row for each site in each season but the last.
@@ -113,40 +105,14 @@ class Seasons(Hidden):
     cells: Array
     within: Latent
 
-    simulates = False
-
     @cached_property
     def site_predictors(self) -> Mapping[str, Predictor]:
         return dict(zip(("state", *CHANGES), (self.sites, *self.changes), strict=True))
-
-    @cached_property
-    def blocks(self) -> dict[str, Block]:
-        return self.within.blocks | super().blocks
-
-    def expand(self, predictor: Predictor) -> Predictor:
-        return self.within.expand(predictor)
-
-    def trial_of_columns(self, layout: Layout) -> Array:
-        return self.within.trial_of_columns(layout)
-
-    def with_trials(self, wrap: Callable[[Latent], Latent]) -> Seasons:
-        return replace(self, within=wrap(self.within))
 
     def shifted(self, shifts: Mapping[str, Array]) -> Seasons:
         parts = self.site_predictors.items()
         sites, *changes = (part.shifted(shifts.get(name, np.zeros(1))) for name, part in parts)
         return replace(self, sites=sites, changes=tuple(changes))
-
-    @cached_property
-    def _places(self) -> tuple[Array, Array]:
-        """The season and the site of each sequence."""
-        season, site = np.nonzero(self.cells >= 0)
-        order = np.argsort(self.cells[season, site])
-        return season[order], site[order]
-
-    @property
-    def unit_of(self) -> Array:
-        return self._places[1]
 
     def unit_of_entries(self, layout: Layout) -> dict[str, Array]:
         (seasons, count), trials = self.cells.shape, super().unit_of_entries(layout)[TRIALS]
@@ -154,20 +120,15 @@ class Seasons(Hidden):
         return {TRIALS: self.unit_of[trials], "state": np.arange(count)} | changes
 
     def site_entries(self, sequences: Array) -> dict[str, Array]:
-        site, (seasons, count) = copies_apart(self.unit_of, sequences), self.cells.shape
-        kept = constant_within(self.unit_of[sequences], site)[0]
+        kept, (seasons, count) = self._kept_sites(sequences), self.cells.shape
         rows = (count * np.arange(seasons - 1)[:, None] + kept).ravel()
         return {"state": kept} | dict.fromkeys(CHANGES, rows)
 
     def select(self, predictor: Predictor, sequences: Array, trials: Array) -> Seasons:
         entries = self.site_entries(sequences)
         sites, *changes = (some_sites(p, entries[name]) for name, p in self.site_predictors.items())
-        cells = np.full((len(self.cells), len(sites.used)), -1)
-        place = self._places[0][sequences], copies_apart(self.unit_of, sequences)
-        cells[place] = np.arange(len(sequences))
-        return Seasons(
-            sites, tuple(changes), cells, self.within.select(predictor, sequences, trials)
-        )
+        within = self.within.select(predictor, sequences, trials)
+        return Seasons(sites, tuple(changes), self._kept_cells(sequences), within)
 
     def _arms(self, sites: Mapping[str, SiteLogits], k: int) -> list[list[_Arm]]:
         """Give those of each season, where `k` parameters of detection come first."""
@@ -183,13 +144,6 @@ class Seasons(Hidden):
         (arm,), width = arms[0], arms[1][1].rows.stop
         slope = arm.plus(np.zeros((len(arm.logits.logit), width, self.cells.shape[1])))
         return Belief(np.clip(arm.logits.logit, -SURE, SURE)[:, None], slope[:, :, None])
-
-    def _visits(self, logits: Logits) -> tuple[Marginal, list[tuple[Array, Array, Array]]]:
-        """Give each season's log-likelihood if occupied, its score, and which sites were seen."""
-        given = as_one(self.within.integrate(logits))
-        parts = given.value, given.score, logits.predictor.layout.sums(logits.y) > 0
-        value, score, seen = (np.concatenate([v, np.zeros_like(v[..., :1])], -1) for v in parts)
-        return given, [(value[:, at], score[..., at], seen[:, at]) for at in self.cells]
 
     def _backward(
         self, arms: list[list[_Arm]], visits: list[tuple[Array, Array, Array]]
@@ -312,17 +266,6 @@ class Seasons(Hidden):
         moves = np.vstack([of_p, self.occupancy(likelihood.own(params))[1].T @ of_psi])
         return lost @ null_space(null_space(moves, 1e-4).T)
 
-    def by_site(self, likelihood: Batch, params: Array) -> Iterable[tuple[Detections, Array]]:
-        used = likelihood.predictor.layout.sums(likelihood.predictor.used) > 0
-        for x, point in zip(likelihood.x, params, strict=True):
-            logit = self.occupancy(likelihood.own(point))[0]
-            latent: Hidden = Occupied(site_predictor(logit[:, None], logit * 0, used), self.within)
-            single = series_likelihood(likelihood.predictor, latent, x[None], np.flatnonzero(used))
-            yield from single.fixed(np.r_[point[: likelihood.predictor.parameters.size], 1.0][None])
-
-    def mixed_starts(self, likelihood: Batch, plain: Array, thorough: bool) -> list[Array]:
-        return [np.clip(plain, -starts.NEAR, starts.NEAR)]
-
     def search(self, likelihood: Batch, constraint: Constraint, start: Array | None) -> Fit:
         """Explain the changes in what was seen as real ones, or as missed detections."""
         if not isinstance(self.within, EachSequence) and constraint.zeroes(
@@ -337,15 +280,7 @@ class Seasons(Hidden):
                 point[:, likelihood.parameters[name]] = np.array([rate, -1]) @ starts.nearest_level(
                     part
                 )
-        if start is not None:
-            return likelihood.climb(constraint, [np.clip(start, -3, 3), easy, hard])
-        most = starts.BUDGET // likelihood.cost if likelihood.size == 1 else 2
-        noise = np.random.default_rng(0).normal(0, 1.5, (min(most, 20), likelihood.k))
-        tries += [tries[j % 4] + part for j, part in enumerate(noise)]
-        fit = likelihood.climb(constraint, tries if most else tries[:1])
-        if most or np.abs(fit.params).max() < FAR:
-            return fit
-        return likelihood.climb(constraint, [fit.params, *tries[1:]])
+        return self._searched(likelihood, constraint, tries, start)
 
     def simulate(self, process: Process, own: Own, size: int, rng: np.random.Generator) -> Array:
         states = [np.zeros((size, self.cells.shape[1]), dtype=bool)]

@@ -9,10 +9,10 @@ import pandas as pd
 
 from binaryseq.basics import Array, MissingDataWarning, check_option, counted, listing
 from binaryseq.inference import Prediction
-from binaryseq.inference.fitting import Estimate, Finding, Observations, label_keys
+from binaryseq.inference.fitting import Estimate, Finding
 from binaryseq.likelihood.latent import EachSequence, Latent
 from binaryseq.likelihood.mixed import Sums
-from binaryseq.series import LINKS, LOGIT, Grouping, Level, Predictor, Resized
+from binaryseq.series import LINKS, LOGIT, Level, Predictor, Resized
 from binaryseq.tables import as_frame, constant_within
 from occupancy.detection import CHANGES, Mixed, Seasons, site_predictor
 from occupancy.dynamic.inputs import (
@@ -26,7 +26,7 @@ from occupancy.dynamic.projection import Odds, Projected, projection
 from occupancy.regression.core import (
     UNKNOWN,
     Known,
-    RegressionParts,
+    LayeredParts,
     Values,
     complete,
     detection_chances,
@@ -39,18 +39,15 @@ from occupancy.regression.core import (
 type Rate = Literal["psi", "conditional", "col", "ext", "p", "linear", "turnover", "equilibrium"]
 
 
-class DynamicParts(RegressionParts):
+class DynamicParts(LayeredParts):
     spec_class, data_class = DynamicSpec, DynamicData
     spec: DynamicSpec
     data: DynamicData
 
     @cached_property
-    def site_grouping(self) -> Grouping:
-        visits, grid = self.data.visits, self.data.grid
-        site = grid.rows % len(grid.sites)
-        return Grouping.by_level(
-            visits, Level(grid.sites, site[visits.own_level.codes]), shares=True
-        )
+    def sites(self) -> Level:
+        grid = self.data.grid
+        return Level(grid.sites, grid.rows % len(grid.sites))
 
     @cached_property
     def entries(self) -> dict[str, Array]:
@@ -73,19 +70,6 @@ class DynamicParts(RegressionParts):
     def hidden(self, states: dict[str, Predictor], predictor: Predictor, within: Latent) -> Seasons:
         cells = self.data.grid.spread(self.data.visits.places, -1)[:, self.site_grouping.runs.group]
         return Seasons(states["state"], tuple(states[name] for name in CHANGES), cells, within)
-
-    def observe(self) -> Observations:
-        """Describe the sites, each with all its seasons, in the order of the likelihood."""
-        sites, order, (by_visit, labels) = (
-            self.data.grid.sites,
-            self.site_grouping.runs.group,
-            self.grouping.terms,
-        )
-        term = np.full(len(sites), -1)
-        np.maximum.at(term, self.site_grouping.units, by_visit)
-        keys = label_keys(sites, order) if sites.nlevels > 1 else []
-        of_row = self.site_grouping.units[self.data.visits.position]
-        return Observations(term, labels, of_row, keys, self.own_key)
 
     def row_sites(self) -> Array:
         grid = self.data.grid

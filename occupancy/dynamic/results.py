@@ -10,7 +10,6 @@ import pandas as pd
 from binaryseq.basics import Array, check_option
 from binaryseq.inference import Boundary
 from binaryseq.inference.testing import Coefficients
-from binaryseq.likelihood.latent import TRIALS
 from binaryseq.report import (
     Axes,
     Figure,
@@ -23,20 +22,17 @@ from binaryseq.report import (
     tick,
 )
 from binaryseq.series import Level
-from binaryseq.tables import Design, column, group_codes, quoted, sides
+from binaryseq.tables import column, group_codes, quoted, sides
 from occupancy.checks import Subject
 from occupancy.dynamic.parts import DynamicParts
 from occupancy.dynamic.projection import Projected
 from occupancy.regression import Means, OccupancyResults
 from occupancy.regression.core import (
-    Data,
     Known,
     RegressionParts,
-    Terms,
-    as_plain,
-    of_sites,
     seen_sites,
     site_values,
+    stacked,
 )
 
 
@@ -135,26 +131,10 @@ class DynamicResults(OccupancyResults):
 
     def _as_regression(self) -> tuple[RegressionParts, dict[str, Any]]:
         """Stack the seasons, each with a psi of its own."""
-        parts, data = self._parts, self._parts.data
-        season, keys = parts.strata(), data.visits.labels.names
-        design, *rows = Design.learn(
-            of_sites("C(season)", {"season": season}, len(season)), data.used
-        )
-        links = "logit", parts.spec.links[1]
-        # Each season's own psi takes up the random terms of the sites.
-        terms = Terms({TRIALS: parts.spec.terms.by_block.get(TRIALS, ())})
-        groups = [own for own in data.groups if own.block == TRIALS]
-        changes = {
-            "occupancy": design,
-            "nobs": int(data.used.sum()),
-            "links": links,
-            "terms": terms,
-        }
-        spec = as_plain(parts.spec, **changes)
+        parts, keys = self._parts, self._parts.data.visits.labels.names
         left = sides(parts.spec.detection.formula or "")[0]
         same = {"formula": f"{left} ~ C({quoted(keys[-1])})", "site": list(keys)}
-        stacked = Data(data.visits, rows[0], rows[1], data.times, groups)
-        return RegressionParts(spec, stacked), {"same": same}
+        return stacked(parts, parts.strata()), {"same": same}
 
     def _subject(self) -> Subject:
         data = self._parts.data

@@ -5,4 +5,5 @@ from occupancy.regression.averaging import average_coefficients, average_predict
 from occupancy.regression.diagnosis import OccupancyDepartures
 from occupancy.regression.means import Means
 from occupancy.regression.model import Occupancy, VisitModel
+from occupancy.regression.plots import draw_effect
 from occupancy.regression.results import OccupancyResults

@@ -73,7 +73,8 @@ class AbundanceParts(RegressionParts):
             return _any_animal(spec, source, estimate, known).prediction(estimate)
         data = source if isinstance(source, Data) else new_histories(spec, source)
         if which == "conditional" and spec.terms:
-            return given_groups(spec, data, *type(self)(spec, data).natural(), estimate)
+            prior = state_values(spec, data, estimate)
+            return given_groups(prior, data, *type(self)(spec, data).natural(), estimate)
         if which == "conditional":  # the animals that every visit missed are Poisson too
             prior = replace(state_values(spec, data, estimate), link="log")
             return replace(given_history(spec, data, estimate, prior), link="cloglog")

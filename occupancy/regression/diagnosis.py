@@ -145,18 +145,28 @@ class OccupancyDepartures(Departures):
         wanted = [*failed, *self.own, *["heterogeneity"] * (EITHER in failed)]
         return [name for name in _ALLOWING if name in wanted]
 
+    @property
+    def _factor(self) -> str | None:
+        """The term of two samples, each of which gets departures of its own."""
+        factor = two_samples(self._parts)[0]
+        return factor and (sides(self.same["formula"])[1] if "formula" in self.same else factor)
+
+    def _detection(self, term: str) -> Any:
+        """Add a random term to that formula."""
+        fixed = sides(self.same.get("detection", self._parts.spec.detection_design.formula))[1]
+        fixed = without_offset_values(fixed, "detection_offset")
+        return f"~ {term}" if fixed == "1" else f"~ {fixed} + {term}"
+
+    def _widened(self, allowing: list[str]) -> RegressionParts:
+        return widened(self._parts, allowing)
+
     def arguments(self, failed: list[str]) -> Arguments:
-        series, factor = self._parts.spec.detection, two_samples(self._parts)[0]
-        found = Arguments(self.same)
-        factor = factor and (sides(found["formula"])[1] if "formula" in found else factor)
+        series, factor, found = self._parts.spec.detection, self._factor, Arguments(self.same)
         if "heterogeneity" in self._allowing(failed):
             keys = found.get("site", series.keys["groups"]) or "site"
             site = ":".join(map(quoted, keys if isinstance(keys, list) else [keys]))
-            fixed = sides(found.get("detection", self._parts.spec.detection_design.formula))[1]
-            term = f"({f'0 + {factor}' if factor else 1} | {site})"
-            fixed = without_offset_values(fixed, "detection_offset")
-            found["detection"] = f"~ {term}" if fixed == "1" else f"~ {fixed} + {term}"
-            found.update({"detection_offset": None} if "offset(" in fixed else {})
+            found["detection"] = self._detection(f"({f'0 + {factor}' if factor else 1} | {site})")
+            found.update({"detection_offset": None} if "offset(" in str(found["detection"]) else {})
         if "clumping" in failed:
             found["weights"] = LastTrial()
             found.update({"dependence": f"~ {factor}"} if factor else {})
@@ -167,22 +177,25 @@ class OccupancyDepartures(Departures):
 
     def conclusion(self, failed: list[str], alpha: float, n_resamples: int) -> Conclusion:
         allowing = self._allowing(failed)
-        parts = widened(self._parts, allowing)
+        parts = self._widened(allowing)
         unequal, clumped = TRIALS in parts.spec.terms.by_block, bool(parts.spec.detection.schemes)
         limit = REFIT_LIMITS[unequal, clumped] // (1 if parts.crossed_df is None else CROSSED_COST)
         require_small(parts, parts.spec.detection.nobs, "visits", limit)
         results = refitted(self.build(parts), self.fitted, self.rows)
-        pvalue = np.nan
-        if parts.parameters.blocks["state"].size > 1:
-            pvalue = results.score_test(alpha=alpha, n_resamples=n_resamples).pvalue
-        found, name = self.main(results, alpha, pvalue)
-        words = (
-            f"In a model that allows for {' and for '.join(map(_ALLOWING.__getitem__, allowing))}, "
-            f"{name}, against {self.before():.3g} without that."
-        )
+        found = self._main(results, alpha, n_resamples)
+        causes = " and for ".join(map(_ALLOWING.__getitem__, allowing))
+        words = f"In a model that allows for {causes}, {found.words}"
         if sum(check.pvalue >= 0 for check in self._checks) > 1:
             words = f"{_BOTH if len(failed) == 2 else _ALONE[failed[0]]} {words}"
-        return found._replace(words=words + self.afterword(pvalue))
+        return found._replace(words=words)
+
+    def _main(self, results: Any, alpha: float, n_resamples: int) -> Conclusion:
+        pvalue = np.nan
+        if results.model.parts.parameters.blocks["state"].size > 1:
+            pvalue = results.score_test(alpha=alpha, n_resamples=n_resamples).pvalue
+        found, name = self.main(results, alpha, pvalue)
+        words = f"{name}, against {self.before():.3g} without that.{self.afterword(pvalue)}"
+        return found._replace(words=words)
 
     def main(self, results: Any, alpha: float, pvalue: float) -> tuple[Conclusion, str]:
         """Give the wider model's main result, and the same in words."""

@@ -56,12 +56,27 @@ def plot_effect(
         variables = term.design.variables | variables
     if which == "p" and spec.detection.dependence:
         variables = spec.detection.dependence.variables | variables
-    for name in (variable, *(at or ())):
+    return draw_effect(parts.frame, variables, predict, variable, which, at, alpha, ax)
+
+
+def draw_effect(
+    frame: pd.DataFrame | None,
+    variables: Mapping[str, Any],
+    predict: Callable[..., Prediction],
+    variable: str,
+    which: str,
+    at: Mapping[str, Any] | None,
+    alpha: float,
+    ax: Axes | None,
+    curves_of: Mapping[str, list[Any]] | None = None,
+) -> Figure:
+    """`curves_of` has settings, other than the `variables`, that `at` may narrow."""
+    for name in (variable, *(own for own in at or () if own not in (curves_of or ()))):
         if name not in variables:
             raise ValueError(
                 f"{show(name)} is not in the formula for {which}, which has [{listing(variables)}]"
             )
-    about, (single, varied) = variables[variable], settings(at)
+    about, (single, varied) = variables[variable], settings({**(curves_of or {}), **(at or {})})
     choices = about.get("choices")
     grid = choices or from_numbers(np.linspace(about["range"][0], about["range"][1], 100), about)
     places = as_days(grid) if about["kind"] == "duration" else grid
@@ -80,8 +95,8 @@ def plot_effect(
             band(ax, x, *ends, line.get_color())
     if choices:
         level_ticks(ax, choices)
-    elif parts.frame is not None and variable in parts.frame:
-        values = as_numbers(parts.frame[variable], "plot_effect")
+    elif frame is not None and variable in frame:
+        values = as_numbers(frame[variable], "plot_effect")
         values = values[(values >= about["range"][0]) & (values <= about["range"][1])]
         rug(ax, values := from_numbers(values, about) if about["kind"] == "date" else values)
         scale_ticks(ax, values)

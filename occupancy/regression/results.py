@@ -119,7 +119,7 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"], GroupResults):
         parts, frame = self.model.parts, None if exog is None else as_frame(exog)
         predict = partial(parts.predictions, frame, "psi")
         if frame is None:
-            used, visits = parts.data.used, parts.data.visits
+            used, visits = parts.counted("psi"), parts.data.visits
             given = [] if by is None else key_columns(parts.table(visits.index), by, "by")
             keys = [key[used] for key in site_values({k.name: k for k in given}, visits).values()]
         else:

@@ -130,6 +130,21 @@ ROWS = [
         for name, kind in (("random p", "cameras"), ("a running start", "running"))
         for plots, target in ((2000, ""), (20_000, "linear"))
     ),
+    (
+        "Community, 40 species x 100 sites x 3",
+        (cases.communal, 40, 100),
+        ("unmarked occuComm", "occuComm", cases.assemblage, 40, 100),
+        "25 times",
+    ),
+    ("Community, 150 species x 200 sites x 3", (cases.communal, 150, 200), None, ""),
+    ("Community, 500 species x 2,000 sites x 3", (cases.communal, 500, 2000), None, "2 GB"),
+    (
+        "Co-occurrence, 3 species x 2,000 sites x 4",
+        (cases.cooccurring, 2000),
+        ("unmarked occuMulti", "occuMulti", cases.three_species, 2000),
+        "10 times",
+    ),
+    ("Co-occurrence, 3 species x 20,000 sites x 4", (cases.cooccurring, 20_000), None, "linear"),
     *(
         (
             f"A million camera records, {name}",

@@ -16,13 +16,14 @@ import occupancy
 from binaryseq import Cumulative, Exponential, Lag, Lags, LastTrial, SequentialLogit, Streak, Window
 from occupancy import (
     CommunityOccupancy,
+    CoOccupancy,
     DynamicOccupancy,
     Occupancy,
     RoyleNichols,
     TwoSampleOccupancy,
 )
 from tests.data import public
-from tests.occupancy.surveys import community, survey
+from tests.occupancy.surveys import community, several, survey
 
 WEIGHTS = {
     "last": LastTrial(),
@@ -332,3 +333,12 @@ def assemblage(species, sites):
 def communal(species, sites):
     data = assemblage(species, sites)
     return lambda: fitted(CommunityOccupancy("y ~ x", data, site="site", species="species").fit())
+
+
+def three_species(sites):
+    return several(np.random.default_rng(0), 3, sites, 4, slope=0.5, together=0.8)
+
+
+def cooccurring(sites):
+    data, keys = three_species(sites), {"site": "site", "species": "species"}
+    return lambda: fitted(CoOccupancy("y ~ x", data, "~ 1", "~ wind", **keys).fit())

@@ -1,5 +1,5 @@
 # Times one peer on a CSV file, and prints its seconds and log-likelihood.
-# Usage: Rscript peers.R glmer|glmmTMB|occu|pair|colext|occuRN|groups|occuComm|<random terms for the Urai data> <file>
+# Usage: Rscript peers.R glmer|glmmTMB|occu|pair|colext|occuRN|groups|occuComm|occuMulti|<random terms for the Urai data> <file>
 arguments <- commandArgs(trailingOnly = TRUE)
 data <- read.csv(arguments[2])
 seconds <- function(expression) system.time(expression)[["elapsed"]]
@@ -26,6 +26,16 @@ if (arguments[1] == "glmer") {
   y <- lapply(split(data$y, paste0("s", data$species)), wide)
   frame <- unmarkedFrameOccuComm(y, data[data$visit == 1 & data$species == 0, "x", drop = FALSE])
   best <- seconds(fit <- occuComm(~1 ~ x, frame))
+  cat(best, -fit@negLogLike)
+} else if (arguments[1] == "occuMulti") {
+  suppressMessages(library(unmarked))
+  first <- data[data$species == "a", ]
+  frame <- unmarkedFrameOccuMulti(
+    lapply(split(data$y, data$species), wide), first[first$visit == 1, "x", drop = FALSE],
+    list(wind = wide(first$wind))
+  )
+  psi <- rep(c("~x", "~1"), each = 3)
+  best <- seconds(fit <- occuMulti(rep("~wind", 3), psi, frame, maxOrder = 2))
   cat(best, -fit@negLogLike)
 } else if (arguments[1] %in% c("colext", "occuRN", "groups")) {
   suppressMessages(library(unmarked))

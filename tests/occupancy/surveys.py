@@ -66,3 +66,16 @@ def community(rng, species=12, sites=40, visits=3, psi=0.0, p=0.0, slope=0.0, **
     kind, site, visit = np.indices(y.shape).reshape(3, -1)
     data = pd.DataFrame({"species": kind, "site": site, "visit": visit + 1, "y": 1.0 * y.ravel()})
     return data.assign(x=x[site], trait=trait[kind]), z, own[:, :2]
+
+
+def several(rng, species=3, sites=100, visits=3, psi=0.0, p=0.0, slope=0.0, together=0.0):
+    """Draw species one after another. The first one's presence adds `together` to the others."""
+    x, z = rng.normal(size=sites), []
+    for level in psi + rng.normal(0, 0.4, species):
+        z.append(rng.logistic(size=sites) < level + slope * x + (together * z[0] if z else 0))
+    wind = rng.normal(size=(sites, visits))
+    eta = p + rng.normal(0, 0.3, (species, 1, 1)) - 0.4 * wind
+    y = np.array(z)[..., None] & (rng.logistic(size=eta.shape) < eta)
+    kind, site, visit = np.indices(y.shape).reshape(3, -1)
+    data = pd.DataFrame({"species": np.array([*"abcdefg"])[kind], "site": site, "visit": visit + 1})
+    return data.assign(y=1.0 * y.ravel(), x=x[site], wind=wind[site, visit], region=site % 5)

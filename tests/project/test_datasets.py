@@ -6,7 +6,7 @@ import pytest
 import binaryseq
 import occupancy
 from binaryseq import SequentialLogit
-from occupancy import CommunityOccupancy, DynamicOccupancy, Occupancy, from_records
+from occupancy import CommunityOccupancy, CoOccupancy, DynamicOccupancy, Occupancy, from_records
 
 SEQUENCES, SURVEYS, fit = binaryseq.datasets, occupancy.datasets, SequentialLogit.from_formula
 # The function, a large size, and the model that its docstring names.
@@ -51,6 +51,11 @@ STUDIES = [
         SURVEYS.community,
         100,
         lambda d: CommunityOccupancy("y ~ forest", d, site="site", species="species"),
+    ),
+    (
+        SURVEYS.carnivores,
+        10_000,
+        lambda d: CoOccupancy("y ~ housing", d, site="site", species="species"),
     ),
     (
         SURVEYS.camera_survey,

@@ -22,7 +22,7 @@ FOLDERS = [
     "binaryseq",
     *(f"occupancy{name}" for name in (".survey", ".detection", ".checks", ".common", "")),
     *(f"occupancy.{name}" for name in ("regression.core", "regression", "dynamic")),
-    *(f"occupancy.{name}" for name in ("community", "twosample", "planning")),
+    *(f"occupancy.{name}" for name in ("community", "cooccurrence", "twosample", "planning")),
 ]
 PATHS = [*ROOT.glob("binaryseq/**/*.py"), *ROOT.glob("occupancy/**/*.py")]
 TREES = {

@@ -12,12 +12,13 @@ from scipy.special import expit, logit
 from binaryseq import Cumulative, Exponential, Lag, LastTrial, SequentialLogit, Streak, Window
 from occupancy import (
     CommunityOccupancy,
+    CoOccupancy,
     DynamicOccupancy,
     Occupancy,
     RoyleNichols,
     TwoSampleOccupancy,
 )
-from tests.occupancy.surveys import community, survey
+from tests.occupancy.surveys import community, several, survey
 from tests.studies import crossed
 from tests.studies.common import COSTLY, Case, reported
 
@@ -173,6 +174,14 @@ def communities(draw, rng):
     return CommunityOccupancy(f"y ~ {term}", data, site="site", species="species"), f"psi:{term}"
 
 
+def cooccurrence(draw, rng):
+    """Independent species follow the same covariate."""
+    sizes = draw.size("species", 2, 3), draw.size("sites", 60, 500), draw.size("visits", 3, 6)
+    rates = draw.between("psi", -1, 0.5), draw.between("p", -0.7, 0.5), draw.between("slope", 0, 1)
+    data = draw.incomplete(several(rng, *sizes, *rates))
+    return CoOccupancy("y ~ x", data, site="site", species="species"), "psi[a:b]:Intercept"
+
+
 def examine(family, rng):
     draw = Settings(rng)
 
@@ -205,7 +214,10 @@ FAMILIES = {
     "Dynamic": dynamic,
     "Royle-Nichols": abundance,
 }
+# These take up to a second for each data set.
+SLOWER = {"Communities": communities, "Co-occurrence": cooccurrence}
 CASES = [
-    Case("Random designs", f"{name}, at random", partial(examine, family), DATASETS)
-    for name, family in FAMILIES.items()
-] + [Case("Random designs", "Communities, at random", partial(examine, communities), COSTLY)]
+    Case("Random designs", f"{name}, at random", partial(examine, family), count)
+    for families, count in ((FAMILIES, DATASETS), (SLOWER, COSTLY))
+    for name, family in families.items()
+]

@@ -10,7 +10,9 @@ from occupancy.regression.core.inputs import (
     own_rows,
     read_regression,
     require_few_visits,
+    single_season,
 )
+from occupancy.regression.core.layered import LayeredParts
 from occupancy.regression.core.parts import RegressionParts
 from occupancy.regression.core.planned import at_size, place_codes, planned_survey
 from occupancy.regression.core.policy import RegressionPolicy
@@ -35,4 +37,10 @@ from occupancy.regression.core.table import (
     site_values,
     without_offset_values,
 )
-from occupancy.regression.core.widening import in_time_order, of_sites, two_samples, widened
+from occupancy.regression.core.widening import (
+    in_time_order,
+    of_sites,
+    stacked,
+    two_samples,
+    widened,
+)

@@ -63,7 +63,7 @@ class Findings:
         found += edge_notes(self.parts.parameters, values.to_numpy()) + self._edges(values)
         values = values[~lost & ~self.parts.scaling.collinear & ~np.isfinite(values)]
         for which in spec.designs:
-            if len(own := values[values.index.str.startswith(f"{which}:")]):
+            if len(own := values[values.index.str.startswith((f"{which}:", f"{which}["))]):
                 found.append(self._diverging(which, own))
         notes = spec.unvisited, spec.detection.skipped, spec.counts
         return found + [(None, note) for note in notes if note]

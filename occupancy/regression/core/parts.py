@@ -184,7 +184,8 @@ class RegressionParts(Parts[Spec, Data]):
         data = source if isinstance(source, Data) else new_histories(spec, source)
         if not spec.terms:
             return given_history(spec, data, estimate)
-        return given_groups(spec, data, *type(self)(spec, data).natural(), estimate)
+        prior = state_values(spec, data, estimate)
+        return given_groups(prior, data, *type(self)(spec, data).natural(), estimate)
 
     @property
     def own_key(self) -> Key | None:
@@ -276,8 +277,14 @@ class RegressionParts(Parts[Spec, Data]):
             raise ValueError("the results are not nested: their links differ; use compare()")
         self.spec.detection.require_same_tuning(other.spec.detection)
         found = self.predictor.linear(parameters.positions(*self.predictor.parameters.blocks))
-        for block, sites in self.states.items():
-            found += sites.linear(parameters.positions(block))
+        for block in sorted(
+            {*self.states, *other.states}, key=lambda name: (name != "state", name)
+        ):
+            if block in self.states:
+                found += self.states[block].linear(parameters.positions(block))
+            else:  # such as an interaction that only the other has
+                rows = int(other.states[block].used.sum())
+                found.append(Linear(parameters.positions(), np.zeros((rows, 0))))
         own = parameters.positions("sigma", "correlation")
         return [*found, Linear(own, variance_design(self.placed.variances, other.placed.variances))]
 

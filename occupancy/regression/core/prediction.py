@@ -267,7 +267,8 @@ def posterior_values(
     point = inward @ estimate.finite
     sizes = np.ones(len(point))
     sizes[: len(data.visits.covariates)] = np.abs(data.visits.covariates).max(axis=1)
-    sizes[likelihood.parameters["state"]] = np.abs(likelihood.latent.sites.covariates).max(axis=1)
+    for block, sites in likelihood.latent.site_predictors.items():
+        sizes[likelihood.parameters[block]] = np.abs(sites.covariates).max(axis=1)
     steps = np.diag(5e-4 / np.maximum(sizes, 1e-8))
     lower, upper = likelihood.parameters.bounds
     up, down = np.minimum(point + steps, upper), np.maximum(point - steps, lower)
@@ -279,17 +280,14 @@ def posterior_values(
 
 
 def given_groups(
-    spec: Spec, data: Data, likelihood: Batch, inward: Array, estimate: Estimate
+    prior: Values, data: Data, likelihood: Batch, inward: Array, estimate: Estimate
 ) -> Prediction:
-    """Give each site's occupancy given its own history, and those of the others in its groups."""
+    """Give each sequence's occupancy given its own history, and those that are linked to it."""
 
     def read(means: dict[str, Array]) -> Array:
         return special.logit(np.clip(means["occupied"], 1e-300, 1 - 1e-9))
 
-    found, prior = (
-        posterior_values(data, likelihood, inward, read, estimate),
-        state_values(spec, data, estimate),
-    )
+    found = posterior_values(data, likelihood, inward, read, estimate)
     # Differences cannot follow a psi that has run off to a boundary, but its own predictor can.
     edge = ~np.isfinite(prior.prediction(estimate).logit)
     prior = prior.as_logits()

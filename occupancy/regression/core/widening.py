@@ -13,6 +13,7 @@ from binaryseq.series import Gaps, RandomTerm, Trials, scatter
 from binaryseq.tables import Bar, Design, Formula
 from binaryseq.weights import LastTrial
 from occupancy.detection import read_past
+from occupancy.regression.core.inputs import Data, as_plain
 from occupancy.regression.core.parts import RegressionParts
 from occupancy.regression.core.random import Groups, Terms
 
@@ -20,6 +21,21 @@ from occupancy.regression.core.random import Groups, Terms
 def of_sites(text: str, values: dict[str, Any], sites: int) -> Formula:
     """Read a formula of our own, of columns with a value for each site."""
     return Formula(text, pd.DataFrame(values, range(sites)), {}, response=False)
+
+
+def stacked(parts: RegressionParts, layers: Array) -> RegressionParts:
+    """Take each sequence as a site, with a psi for its season or species.
+
+    That takes up any random terms of the sites.
+    """
+    spec, data = parts.spec, parts.data
+    formula = of_sites("C(season)", {"season": layers}, len(layers))
+    design, matrix, offset = Design.learn(formula, data.used)
+    terms = Terms({TRIALS: spec.terms.by_block.get(TRIALS, ())})
+    groups = [own for own in data.groups if own.block == TRIALS]
+    links, nobs = ("logit", spec.links[1]), int(data.used.sum())
+    plain = as_plain(spec, occupancy=design, nobs=nobs, links=links, terms=terms)
+    return RegressionParts(plain, Data(data.visits, matrix, offset, data.times, groups))
 
 
 def in_time_order(parts: RegressionParts) -> RegressionParts:

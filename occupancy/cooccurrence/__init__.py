@@ -1,0 +1,4 @@
+"""Whether a few species occupy sites independently."""
+
+from occupancy.cooccurrence.model import CoOccupancy
+from occupancy.cooccurrence.results import CoOccupancyResults
