@@ -114,6 +114,8 @@ def test_the_default_null_is_independence(res):
     test = res.lr_test(method="asymptotic")
     assert (test.statistic, test.df) == (pytest.approx(2 * (res.llf - apart.llf)), 3)
     assert res.lr_test(apart, method="asymptotic").statistic == pytest.approx(test.statistic)
+    with pytest.raises(ValueError, match="not nested"):
+        apart.lr_test(res)
 
 
 def test_the_order_of_rows_and_the_names_of_species_do_not_matter(res):

@@ -283,8 +283,8 @@ class RegressionParts(Parts[Spec, Data]):
             if block in self.states:
                 found += self.states[block].linear(parameters.positions(block))
             else:  # such as an interaction that only the other has
-                rows = int(other.states[block].used.sum())
-                found.append(Linear(parameters.positions(), np.zeros((rows, 0))))
+                theirs = other.states[block].linear(other.parameters.positions(block))
+                found += [Linear(own.positions[:0], own.design[:, :0]) for own in theirs]
         own = parameters.positions("sigma", "correlation")
         return [*found, Linear(own, variance_design(self.placed.variances, other.placed.variances))]
 
