@@ -236,3 +236,33 @@ def camera_survey(sites: int = 150, *, rng: Seed = None) -> CameraDataset:
     records = pd.concat(found).sort_values(["site", "time"], ignore_index=True)
     truth = {"psi:Intercept": -1.0, "psi:canopy": 0.03, "p:Intercept": -3.0, "p:trail": 0.7}
     return CameraDataset(records, deployments, truth | {"p:sd(Intercept | site)": 0.9})
+
+
+def camera_community(species: int = 20, sites: int = 80, *, rng: Seed = None) -> CameraDataset:
+    """Simulate four weeks of timestamped records of the species of `community`.
+
+    Each weekly detection there is a record at a random time in that week.
+
+    Parameters
+    ----------
+    species, sites, rng : optional
+        As for `community`.
+
+    Returns
+    -------
+    CameraDataset
+        Records have ``site``, ``time`` and ``species``. Deployments have ``site``, ``start``,
+        ``end`` and ``forest``.
+    """
+    (data, truth), start = (
+        community(species, sites, rng=(source := generator(rng))),
+        pd.Timestamp("2024-05-01"),
+    )
+    deployments = data.groupby("site", as_index=False)["forest"].first()
+    deployments = deployments.assign(start=start, end=start + pd.Timedelta(weeks=4))
+    seen, week = data[data["y"] == 1], 7 * 1440
+    minutes = week * (seen["visit"] - 1) + source.integers(week, size=len(seen))
+    records = seen.assign(time=start + pd.to_timedelta(minutes, "min"))[["site", "time", "species"]]
+    return CameraDataset(
+        records.sort_values(["site", "time"], ignore_index=True), deployments, truth
+    )

@@ -1,15 +1,17 @@
 """A fitted community."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from binaryseq.inference import Boundary
+from binaryseq.inference import Boundary, Prediction
+from binaryseq.report import Axes, Figure
 from binaryseq.tables import as_frame
 from occupancy.community.parts import CommunityParts
-from occupancy.regression import OccupancyResults
+from occupancy.regression import OccupancyResults, draw_effect
 from occupancy.regression.core import Known, RegressionParts, as_plain, seen_sites
 
 
@@ -54,6 +56,10 @@ class CommunityResults(OccupancyResults):
         table = table[table["grouping"] == name].set_index(["effect", "group"])
         return table.drop(columns=["grouping", "departure"]).rename_axis(["effect", name])
 
+    def _richness(self, frame: pd.DataFrame | None, which: str = "richness") -> Prediction:
+        predict = partial(self._parts.richness, frame, Known(self._effects))
+        return Boundary(self._coefficients).prediction(predict)
+
     def richness(self, exog: Any = None, *, alpha: float = 0.05) -> pd.DataFrame:
         """Count the species, of those in the data, that occupy each site.
 
@@ -72,8 +78,7 @@ class CommunityResults(OccupancyResults):
             number ``observed``, and their intervals end at whole numbers.
         """
         parts, frame = self._parts, None if exog is None else as_frame(exog)
-        predict = partial(parts.richness, frame, Known(self._effects))
-        table = Boundary(self._coefficients).prediction(predict).summary_frame(alpha)
+        table = self._richness(frame).summary_frame(alpha)
         ends, most = ["ci_lower", "ci_upper"], len(parts.spec.species)
         table[ends] = table[ends].clip(0, most)
         if frame is None:
@@ -82,6 +87,30 @@ class CommunityResults(OccupancyResults):
             table[ends] = np.maximum(table[ends].round(), seen[:, None])
             table.insert(0, "observed", seen.astype(int))
         return table
+
+    def plot_richness(
+        self,
+        variable: str,
+        *,
+        at: Mapping[str, Any] | None = None,
+        alpha: float = 0.05,
+        ax: Axes | None = None,
+    ) -> Figure:
+        """Draw the mean `richness` against one covariate of the sites, with a band and a rug.
+
+        Parameters
+        ----------
+        variable, at, alpha, ax : optional
+            As for `OccupancyResults.plot_effect`.
+
+        Returns
+        -------
+        Figure
+            That of the axes.
+        """
+        spec, frame = self._parts.spec, self._parts.frame
+        own = {n: v for n, v in spec.occupancy.variables.items() if n not in spec.species.names}
+        return draw_effect(frame, own, self._richness, variable, "richness", at, alpha, ax)
 
     def _as_regression(self) -> tuple[RegressionParts, dict[str, Any]]:
         return RegressionParts(as_plain(self._parts.spec), self._parts.data), {}

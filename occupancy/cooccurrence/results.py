@@ -132,8 +132,9 @@ class CoOccupancyResults(OccupancyResults):
         options, which = {"psi": of_psi, "p": of_p}, which or ("psi" if variable in of_psi else "p")
         if which not in options:
             raise ValueError(f"which must be one of {listing(options)}; got {which!r}")
-        given = self._parts.frame, options[which], self.get_prediction, variable, which, at
-        return draw_effect(*given, alpha, ax, {str(spec.species.name): spec.species.tolist()})
+        at = {(name := str(spec.species.name)): spec.species.tolist(), **(at or {})}
+        given = self._parts.frame, options[which], self.get_prediction, variable, which
+        return draw_effect(*given, at, alpha, ax, [name])
 
     @property
     def _label(self) -> str:

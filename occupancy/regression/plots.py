@@ -1,6 +1,6 @@
 """Effect curves of the occupancy regression."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ QUANTITIES = {
     "r": "detection probability of one animal",
     "col": "colonisation",
     "ext": "extinction",
+    "richness": "number of species",
 }
 
 
@@ -56,7 +57,8 @@ def plot_effect(
         variables = term.design.variables | variables
     if which == "p" and spec.detection.dependence:
         variables = spec.detection.dependence.variables | variables
-    return draw_effect(parts.frame, variables, predict, variable, which, at, alpha, ax)
+    groupings = [name for term in spec.terms.by_block.get(block, ()) for name in term.grouping]
+    return draw_effect(parts.frame, variables, predict, variable, which, at, alpha, ax, groupings)
 
 
 def draw_effect(
@@ -68,15 +70,15 @@ def draw_effect(
     at: Mapping[str, Any] | None,
     alpha: float,
     ax: Axes | None,
-    curves_of: Mapping[str, list[Any]] | None = None,
+    groupings: Collection[str] = (),
 ) -> Figure:
-    """`curves_of` has settings, other than the `variables`, that `at` may narrow."""
-    for name in (variable, *(own for own in at or () if own not in (curves_of or ()))):
+    """Beside the `variables`, `at` may choose among the values of some `groupings`."""
+    for name in (variable, *(own for own in at or () if own not in groupings)):
         if name not in variables:
             raise ValueError(
                 f"{show(name)} is not in the formula for {which}, which has [{listing(variables)}]"
             )
-    about, (single, varied) = variables[variable], settings({**(curves_of or {}), **(at or {})})
+    about, (single, varied) = variables[variable], settings(at)
     choices = about.get("choices")
     grid = choices or from_numbers(np.linspace(about["range"][0], about["range"][1], 100), about)
     places = as_days(grid) if about["kind"] == "duration" else grid
@@ -107,5 +109,5 @@ def draw_effect(
     caption(ax, f"at {stated_values(held)}" * bool(held))
     ax.set_xlabel(literal(variable) + " (days)" * (about["kind"] == "duration"))
     ax.set_ylabel(f"{QUANTITIES[which]}, with {100 * (1 - alpha):g}% interval")
-    ax.set_ylim(0, None if which == "lambda" else 1.02)
+    ax.set_ylim(0, None if which in ("lambda", "richness") else 1.02)
     return figure

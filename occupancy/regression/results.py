@@ -405,7 +405,8 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"], GroupResults):
             Such as "psi" or "p"; by default the first whose formula has the variable.
         at : dict, optional
             Values for other covariates, which are otherwise at their mean or first level, as the
-            title says. A list gives a curve for each of its values.
+            title says. A list gives a curve for each of its values, which may be those of the
+            grouping of a random term.
         alpha : float
             One less the level of the intervals.
         ax : Axes, optional

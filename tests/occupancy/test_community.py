@@ -78,6 +78,15 @@ def test_each_sites_richness_lies_between_what_was_seen_and_all_species(res):
     assert np.square(table["predicted"] - truth).sum() < np.square(table["observed"] - truth).sum()
 
 
+def test_a_curve_can_be_that_of_one_species(res):
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    x, y = res.plot_effect("x", at={"species": [3, 4]}).axes[0].lines[1].get_data()
+    assert_allclose(y, res.predict({"x": x, "species": [4] * len(x)}))
+    x, y = res.plot_richness("x").axes[0].lines[0].get_data()
+    assert_allclose(y, res.richness({"x": x})["predicted"])
+    pyplot.close("all")
+
+
 def test_species_with_one_detection_or_none_are_ordinary():
     data = DATA.assign(y=DATA["y"] * (DATA["species"] > 1))
     data.loc[0, "y"] = 1.0

@@ -53,6 +53,13 @@ STUDIES = [
         lambda d: CommunityOccupancy("y ~ forest", d, site="site", species="species"),
     ),
     (
+        SURVEYS.camera_community,
+        60,
+        lambda *tables: CommunityOccupancy(
+            "y ~ forest", from_records(*tables, by_species=True), site="site", species="species"
+        ),
+    ),
+    (
         SURVEYS.carnivores,
         10_000,
         lambda d: CoOccupancy("y ~ housing", d, site="site", species="species"),
