@@ -66,14 +66,14 @@ class Histories:
     def _kinds(self, chosen: Array) -> Array:
         return pd.factorize(np.bincount(self.site, self._marks * chosen))[0]
 
-    def distinct(self, y: Array) -> tuple[Array, Array]:
+    def distinct(self, x: Array) -> tuple[Array, Array]:
         """Give a site with each history that occurs, cohort by cohort, and the history's count."""
-        keys = self.cohort * len(self.sites) + self._kinds(y[self.visits])
+        keys = self.cohort * len(self.sites) + self._kinds(x[self.visits] + 0.5)
         return np.unique(keys, return_index=True, return_counts=True)[1:]
 
     def counts(self, likelihood: Detections, row: int, params: Array) -> tuple[Array, Array]:
         """Give the observed and expected counts of the `distinct` histories, then of all others."""
-        x, (examples, observed) = likelihood.x[row], self.distinct(likelihood.y[row])
+        x, (examples, observed) = likelihood.x[row], self.distinct(likelihood.x[row])
         cohort = self.cohort[examples]
         turn = np.arange(len(examples)) - np.searchsorted(cohort, cohort)
         # In each turn, every site takes the next history of its cohort, while there is one.
@@ -95,10 +95,10 @@ class Histories:
         return np.array([((o - e) ** 2 / np.maximum(e, 1e-300))[e > 0].sum() for o, e in parts])
 
     def table(self, likelihood: Detections, params: Array) -> pd.DataFrame:
-        y = likelihood.y[0]
+        x = likelihood.x[0]
         marks = np.full((len(self.sites), self.occasion.max() + 1), "-")
-        marks[self.site, self.occasion] = np.where(y[self.visits], "1", "0")
-        examples = self.distinct(y)[0]
+        marks[self.site, self.occasion] = (x[self.visits] + 0.5).astype(int).astype(str)
+        examples = self.distinct(x)[0]
         labels = ["".join(row) for row in marks[examples]]
         order = np.argsort(labels)
         if self.seasons is not None:

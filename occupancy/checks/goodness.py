@@ -82,7 +82,7 @@ def goodness_of_fit(subject: Subject, wanted: Discrepancy, request: Request) -> 
         likelihood, times, sequences = compact(likelihood, times)
         seasons = None if seasons is None else seasons[sequences]
     histories = Histories(likelihood.predictor, times, seasons)
-    most = np.bincount(histories.cohort[histories.distinct(likelihood.y[0])[0]]).max()
+    most = np.bincount(histories.cohort[histories.distinct(likelihood.x[0])[0]]).max()
     name = _choose(subject, wanted, histories.longest, int(most) * len(histories.visits))
     whole = name == "mackenzie-bailey"
     cells = histories if whole else Frequencies(likelihood, params, seasons)

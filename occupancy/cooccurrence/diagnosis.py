@@ -15,6 +15,8 @@ from occupancy.regression.core import RegressionParts, Terms
 class CoDepartures(OccupancyDepartures):
     """They are checked with each species as a sample of its own."""
 
+    has_rival = False
+
     def _widened(self, allowing: list[str]) -> RegressionParts:
         own, stacked = cast("CoParts", self.fitted.parts), super()._widened(allowing)
         terms = Terms({**own.spec.terms.by_block, **stacked.spec.terms.by_block})

@@ -205,7 +205,8 @@ def read(
     keys = species_keys(frame, site, name)
     codes, species = _species(frame, keys[0])
     frame = with_indicators(frame, codes, len(species))
-    own = {(j,): text for j, text in enumerate(_by_species(formulas[0], species, "formula"))}
+    texts = _by_species(formulas[0], species, "formula")
+    own: dict[tuple[int, ...], str] = {(j,): text for j, text in enumerate(texts)}
     if len(responses := {sides(text)[0] for text in own.values()}) > 1:
         raise ValueError(f"the formulas must have one response; got {listing(sorted(responses))}")
     own |= _by_pair(formulas[1], species)

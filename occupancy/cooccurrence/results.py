@@ -125,7 +125,7 @@ class CoOccupancyResults(OccupancyResults):
         Figure
             That of the axes.
         """
-        spec, of_psi = self._parts.spec, {}
+        spec, of_psi = self._parts.spec, dict[str, Any]()
         for _, design in spec.regressions.values():
             of_psi |= design.variables
         of_p = {n: v for n, v in spec.detection_design.variables.items() if INDICATOR not in n}

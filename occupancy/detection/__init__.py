@@ -9,6 +9,7 @@ from occupancy.detection.hidden import (
     site_predictor,
     some_sites,
 )
+from occupancy.detection.misread import CONFIRMED, FalseCalls, MisreadSeasons, MisreadSites
 from occupancy.detection.mixed import Mixed
 from occupancy.detection.occupied import Occupied
 from occupancy.detection.past import Past, Start, read_past

@@ -50,6 +50,7 @@ class Hidden(Latent):
     """Each sequence is a site's visits. `sites` predicts its state, by the block "state"."""
 
     sites: Predictor
+    within: Latent
 
     # Whether a site's detections are independent trials if it is occupied, as its own draw decides.
     plain = False
@@ -130,6 +131,12 @@ class Hidden(Latent):
             for (rows, site, _), directions in zip(parts, moving_only(silent), strict=True)
         ]
         return flat @ np.hstack(moving_only(moved[0] & moved[1]))
+
+    def _visited(self, process: Process, own: Own, empty: Array, rng: np.random.Generator) -> Array:
+        """Draw the visits, where the (size, sequences) sites are `empty`."""
+        return emptied(
+            self.within.simulate(process, own, len(empty), rng), empty, process.predictor
+        )
 
     def resample(self, process: Process, own: Own, size: int, rng: np.random.Generator) -> Array:
         x = self.simulate(process, own, size, rng)

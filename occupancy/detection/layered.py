@@ -57,13 +57,17 @@ class Layered(Hidden):
     def unit_of(self) -> Array:
         return self._places[1]
 
+    def _single(self, sites: Predictor) -> Hidden:
+        """Give the model in which each sequence is a site."""
+        return Occupied(sites, self.within)
+
     def by_site(self, likelihood: Batch, params: Array) -> Iterable[tuple[Detections, Array]]:
         used = likelihood.predictor.layout.sums(likelihood.predictor.used) > 0
         for x, point in zip(likelihood.x, params, strict=True):
             logit = self.occupancy(likelihood.own(point))[0]
-            latent: Hidden = Occupied(site_predictor(logit[:, None], logit * 0, used), self.within)
+            latent = self._single(site_predictor(logit[:, None], logit * 0, used))
             single = series_likelihood(likelihood.predictor, latent, x[None], np.flatnonzero(used))
-            yield from single.fixed(np.r_[point[: likelihood.predictor.parameters.size], 1.0][None])
+            yield from single.fixed(np.r_[point[: likelihood.parameters["state"].start], 1.0][None])
 
     def mixed_starts(self, likelihood: Batch, plain: Array, thorough: bool) -> list[Array]:
         return [np.clip(plain, -starts.NEAR, starts.NEAR)]

@@ -30,7 +30,6 @@ from occupancy.detection import starts
 from occupancy.detection.hidden import (
     Hidden,
     Step,
-    emptied,
     nothing_seen,
     scaled_means,
     some_sites,
@@ -121,7 +120,7 @@ class Occupied(Hidden):
     def select(self, predictor: Predictor, sequences: Array, trials: Array) -> Occupied:
         sites = some_sites(self.sites, sequences)
         kept = predictor, sequences, trials
-        return Occupied(sites, self.within.select(*kept), self.rough and self.rough.select(*kept))
+        return type(self)(sites, self.within.select(*kept), self.rough and self.rough.select(*kept))
 
     def kinds(self, layout: Layout) -> Array:
         return self._site_kinds() + self.within.kinds(layout)
@@ -229,4 +228,4 @@ class Occupied(Hidden):
     def simulate(self, process: Process, own: Own, size: int, rng: np.random.Generator) -> Array:
         psi = special.expit(self.sites.link.logits(self.drawn_eta("state", process, own)).logit)
         empty = rng.random((size, psi.shape[-1])) >= psi
-        return emptied(self.within.simulate(process, own, size, rng), empty, process.predictor)
+        return self._visited(process, own, empty, rng)

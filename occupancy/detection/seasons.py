@@ -31,7 +31,6 @@ from binaryseq.series import Layout, Predictor, Process, Restated, curvature
 from occupancy.detection import starts
 from occupancy.detection.hidden import (
     Step,
-    emptied,
     nothing_seen,
     scaled_means,
     some_sites,
@@ -128,7 +127,7 @@ class Seasons(Layered):
         entries = self.site_entries(sequences)
         sites, *changes = (some_sites(p, entries[name]) for name, p in self.site_predictors.items())
         within = self.within.select(predictor, sequences, trials)
-        return Seasons(sites, tuple(changes), self._kept_cells(sequences), within)
+        return type(self)(sites, tuple(changes), self._kept_cells(sequences), within)
 
     def _arms(self, sites: Mapping[str, SiteLogits], k: int) -> list[list[_Arm]]:
         """Give those of each season, where `k` parameters of detection come first."""
@@ -292,7 +291,7 @@ class Seasons(Layered):
             logit = np.where(states[-1], arms[-1].logits.logit, arms[0].logits.logit)
             states.append(rng.logistic(size=logit.shape) < logit)
         empty = ~np.stack(states[1:], axis=1)[(..., *self._places)]
-        return emptied(self.within.simulate(process, own, size, rng), empty, process.predictor)
+        return self._visited(process, own, empty, rng)
 
 
 def _stacked(beliefs: Iterable[Belief]) -> Belief:

@@ -27,7 +27,7 @@ from binaryseq.likelihood.latent import (
 )
 from binaryseq.series import Layout, Predictor, Process
 from occupancy.detection import starts
-from occupancy.detection.hidden import emptied, nothing_seen, scaled_means, some_sites
+from occupancy.detection.hidden import nothing_seen, scaled_means, some_sites
 from occupancy.detection.layered import Layered
 
 # The logarithm of a chance that stands for 0.
@@ -198,4 +198,4 @@ class Together(Layered):
         ends = special.softmax(np.stack(etas, axis=-1) @ self.table.T, axis=-1).cumsum(axis=-1)
         states = (rng.random((size, self.cells.shape[1], 1)) > ends[..., :-1]).sum(axis=-1)
         empty = self._presence[states].mT[(..., *self._places)] == 0
-        return emptied(self.within.simulate(process, own, size, rng), empty, process.predictor)
+        return self._visited(process, own, empty, rng)

@@ -9,7 +9,7 @@ from occupancy.dynamic import inputs
 from occupancy.dynamic.parts import DynamicParts
 from occupancy.dynamic.results import DynamicResults
 from occupancy.regression import VisitModel
-from occupancy.regression.core import RegressionPolicy
+from occupancy.regression.core import RegressionPolicy, with_false_positives
 
 
 class DynamicOccupancy(VisitModel[DynamicParts, DynamicResults]):
@@ -39,8 +39,10 @@ class DynamicOccupancy(VisitModel[DynamicParts, DynamicResults]):
         Labels that leave the order or the spacing open are refused.
     order, weights, dependence, start, gaps : optional
         As for `Occupancy`. The history of detections restarts in each season.
-    link, detection_link, offset, detection_offset, eval_env : optional
+    link, detection_link, offset, detection_offset : optional
         As for `Occupancy`. `link` and `offset` are those of the first season.
+    false_positive, certain, eval_env : optional
+        As for `Occupancy`.
 
     See Also
     --------
@@ -77,6 +79,8 @@ class DynamicOccupancy(VisitModel[DynamicParts, DynamicResults]):
         detection_link: LinkName = "logit",
         offset: Any = None,
         detection_offset: Any = None,
+        false_positive: str | None = None,
+        certain: str | None = None,
         eval_env: Any = None,
     ) -> None:
         formulas = formula, colonization, extinction, detection
@@ -85,7 +89,7 @@ class DynamicOccupancy(VisitModel[DynamicParts, DynamicResults]):
             data,
             site,
             season,
-            caller_scope(eval_env),
+            scope := caller_scope(eval_env),
             order=order,
             weights=weights,
             dependence=dependence,
@@ -94,5 +98,5 @@ class DynamicOccupancy(VisitModel[DynamicParts, DynamicResults]):
             links=(link, detection_link),
             offsets=(offset, detection_offset),
         )
-        super().__init__(DynamicParts(*found))
+        super().__init__(DynamicParts(*with_false_positives(found, false_positive, certain, scope)))
         self.parts.check()

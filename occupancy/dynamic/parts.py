@@ -14,7 +14,7 @@ from binaryseq.likelihood.latent import EachSequence, Latent
 from binaryseq.likelihood.mixed import Sums
 from binaryseq.series import LINKS, LOGIT, Level, Predictor, Resized
 from binaryseq.tables import as_frame, constant_within
-from occupancy.detection import CHANGES, Mixed, Seasons, site_predictor
+from occupancy.detection import CHANGES, FalseCalls, MisreadSeasons, Mixed, Seasons, site_predictor
 from occupancy.dynamic.inputs import (
     DynamicData,
     DynamicSpec,
@@ -31,8 +31,8 @@ from occupancy.regression.core import (
     complete,
     detection_chances,
     linear_values,
-    seen_sites,
     surely_where,
+    with_calls,
     with_effects,
 )
 
@@ -69,7 +69,8 @@ class DynamicParts(LayeredParts):
 
     def hidden(self, states: dict[str, Predictor], predictor: Predictor, within: Latent) -> Seasons:
         cells = self.data.grid.spread(self.data.visits.places, -1)[:, self.site_grouping.runs.group]
-        return Seasons(states["state"], tuple(states[name] for name in CHANGES), cells, within)
+        kind = MisreadSeasons if isinstance(within, FalseCalls) else Seasons
+        return kind(states["state"], tuple(states[name] for name in CHANGES), cells, within)
 
     def row_sites(self) -> Array:
         grid = self.data.grid
@@ -105,7 +106,8 @@ class DynamicParts(LayeredParts):
         spec = replace(self.spec, detection=self.spec.detection.fitting(new.trials), nobs=after)
         groups = self.placed.copied(new, {"state": source} | dict.fromkeys(CHANGES, rows))
         given = new.trials, data.design[source], data.offset[source], None, groups
-        return DynamicParts(spec, DynamicData(*given, grid=grid, changes=changes))
+        calls = data.calls_at(new.origin)
+        return DynamicParts(spec, DynamicData(*given, calls, grid=grid, changes=changes))
 
     def strata(self) -> Array:
         return self.data.grid.rows // len(self.data.grid.sites)
@@ -131,6 +133,8 @@ class DynamicParts(LayeredParts):
     def predictions(
         self, exog: Any, which: Any, estimate: Estimate, known: Known = UNKNOWN
     ) -> Prediction:
+        if which in list(self.spec.calls):
+            return super().predictions(exog, which, estimate, known)
         check_option("which", which, Rate)
         spec, frame = self.spec, None if exog is None else as_frame(exog)
         if which == "p":
@@ -144,9 +148,11 @@ class DynamicParts(LayeredParts):
             rows, index = (
                 (data.grid.by_site, None) if which == "conditional" else (given, frame.index)
             )
-            parts = type(self)(spec, data)
+            parts = type(self)(
+                spec, with_calls(spec, data, frame) if which == "conditional" else data
+            )
         if which == "conditional":
-            seen = parts.data.grid.spread(seen_sites(parts.data.visits)).ravel()
+            seen = parts.data.grid.spread(parts.data.surely).ravel()
             return surely_where(seen[rows], parts.smoothed(estimate).at(rows), estimate)
         which = "psi" if which == "linear" else which
         values = self._values(parts.projected(which, estimate, known), parts.data.grid.index)

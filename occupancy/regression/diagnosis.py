@@ -45,6 +45,8 @@ FEW_VISITS = 5
 REFIT_LIMITS = {(False, True): 200_000, (True, False): 60_000, (True, True): 20_000}
 # How many times more a refit costs with crossed random terms.
 CROSSED_COST = 20
+# The difference in AIC from which one explanation is preferred to another.
+CLEAR = 4.0
 _ALLOWING = {"heterogeneity": "a p that differs between sites", "clumping": "clumped detections"}
 EITHER = "overdispersion"
 _ALONE = {
@@ -80,6 +82,9 @@ class OccupancyDepartures(Departures):
     own: tuple[str, ...] = ()
     ordered: bool = True  # False if only each site's number of detections is known
 
+    # Whether the model could have false positives in place of heterogeneity.
+    has_rival = True
+
     @property
     def constructor(self) -> str:  # type: ignore[override]
         return "Occupancy.from_formula" * bool(self.same)
@@ -108,6 +113,8 @@ class OccupancyDepartures(Departures):
         spec, data, notes = self._parts.spec, self._parts.data, []
         if not (wanted := self._wanted):
             return []
+        if spec.calls:
+            return [Check(name, note="the model has false positives") for name in wanted]
         if not (spec.detections and data.visits.layout.sums(data.visits.used).max() > 2):
             return [
                 Check(name, note="it needs three visits to a site, and detections")
@@ -187,7 +194,33 @@ class OccupancyDepartures(Departures):
         words = f"In a model that allows for {causes}, {found.words}"
         if sum(check.pvalue >= 0 for check in self._checks) > 1:
             words = f"{_BOTH if len(failed) == 2 else _ALONE[failed[0]]} {words}"
-        return found._replace(words=words)
+        found = found._replace(words=words)
+        alone = allowing == ["heterogeneity"] and not clumped and self.has_rival
+        return (
+            self._beside_false_positives(found, results.aic, alpha, n_resamples) if alone else found
+        )
+
+    def _beside_false_positives(
+        self, found: Conclusion, aic: float, alpha: float, n_resamples: int
+    ) -> Conclusion:
+        """They too leave many sites with one detection, but move occupancy the other way."""
+        try:
+            rival = refitted(self.build(self._widened(["false positives"])), self.fitted, self.rows)
+        except ValueError:
+            return found
+        if rival.aic > aic + CLEAR:
+            return found
+        other, formula = self._main(rival, alpha, n_resamples), f"~ 0 + {self._factor}"
+        refit = Arguments(self.same, false_positive=formula if self._factor else "~ 1")
+        if rival.aic < aic - CLEAR:
+            words = "False positives explain that better than a p that differs between sites."
+            return other._replace(words=f"{words} In a model with them, {other.words}", refit=refit)
+        words = (
+            "False positives fit about as well, and the data cannot choose between the two. With "
+            f"false_positive={refit['false_positive']!r} instead, {other.words} The first is the "
+            "model to take if detections cannot be false."
+        )
+        return found._replace(words=f"{found.words} {words}")
 
     def _main(self, results: Any, alpha: float, n_resamples: int) -> Conclusion:
         pvalue = np.nan

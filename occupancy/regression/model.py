@@ -18,6 +18,7 @@ from occupancy.regression.core import (
     RegressionPolicy,
     Spec,
     read_regression,
+    with_false_positives,
 )
 from occupancy.regression.results import OccupancyResults
 
@@ -44,7 +45,7 @@ class VisitModel[PartsT: RegressionParts, ResultsT: OccupancyResults](Model[Part
 
     @property
     def endog(self) -> Array:
-        """The result of each input row: 0, 1, or NaN for no visit."""
+        """The result of each input row: 0, 1, 2 if it is certain, or NaN for no visit."""
         return self.parts.data.visits.by_row(self.parts.data.visits.x)
 
     @property
@@ -112,6 +113,12 @@ class Occupancy(VisitModel[RegressionParts, OccupancyResults]):
         rest of the formula a rate.
     offset, detection_offset : column or array_like, optional
         Added to the linear predictors. ``offset(...)`` in a formula does the same.
+    false_positive : str, optional
+        The formula for the logit of a detection at an empty site, whose parameters are
+        ``fp:<term>``. That is taken to be rarer than one at an occupied site.
+    certain : column, optional
+        With `false_positive`, it marks the detections that cannot be false. ``certain:Intercept``
+        is the logit of their share of the true ones.
     eval_env : int or EvalEnvironment, optional
         Where to look up names that are not columns; by default in the caller.
 
@@ -151,12 +158,17 @@ class Occupancy(VisitModel[RegressionParts, OccupancyResults]):
         detection_link: LinkName = "logit",
         offset: Any = None,
         detection_offset: Any = None,
+        false_positive: str | None = None,
+        certain: str | None = None,
         eval_env: Any = None,
     ) -> None:
-        given = Spec, (formula, detection), data, caller_scope(eval_env), (link, detection_link)
+        scope = caller_scope(eval_env)
+        given = Spec, (formula, detection), data, scope, (link, detection_link)
         options = {"site": site, "order": order, "gaps": gaps, "weights": weights, "start": start}
         found = read_regression(
             *given, offsets=(offset, detection_offset), dependence=dependence, **options
         )
-        super().__init__(self._parts_class(*found))
+        super().__init__(
+            self._parts_class(*with_false_positives(found, false_positive, certain, scope))
+        )
         self.parts.check()

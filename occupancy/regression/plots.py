@@ -30,6 +30,8 @@ QUANTITIES = {
     "p": "detection probability",
     "lambda": "abundance",
     "r": "detection probability of one animal",
+    "fp": "chance of a false positive",
+    "certain": "share of certain detections",
     "col": "colonisation",
     "ext": "extinction",
     "richness": "number of species",

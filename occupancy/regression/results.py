@@ -67,7 +67,8 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"], GroupResults):
             a fresh start it follows the history instead, or is that of a first visit if new data
             have no response. With random terms, a row of a fitted group has that group's effects,
             and "psi" and "p" are averaged over those of any other. "linear" is the linear predictor
-            of psi. `RoyleNicholsResults` and `DynamicResults` list their own.
+            of psi. A model with false positives has "fp" too, and any "certain".
+            `RoyleNicholsResults` and `DynamicResults` list their own.
 
         Returns
         -------
@@ -96,7 +97,9 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"], GroupResults):
         # The product is determined even where its two factors are not.
         parts, point = self.model.parts, Estimate.exact(self._estimate.finite)
         psi, p = (parts.predictions(None, which, point).predicted for which in ("psi", "p"))
-        return p * psi.to_numpy()[parts.row_sites()], self.model.endog
+        occupied = psi.to_numpy()[parts.row_sites()]
+        false = parts.predictions(None, "fp", point).predicted.to_numpy() if parts.spec.calls else 0
+        return p * occupied + false * (1 - occupied), np.minimum(self.model.endog, 1)
 
     def _site_counts(self) -> SiteCounts:
         data, likelihood = self.model.parts.data, self.model.parts.likelihood
@@ -283,7 +286,7 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"], GroupResults):
         -------
         DataFrame
             A column for each simulation. Missed visits stay NaN, and so do visits that a missing
-            covariate left out.
+            covariate left out. A certain detection is 2.
         """
         self.model.parts.require_fixed_covariates()
         visits, likelihood = self.model.parts.data.visits, self.model.parts.likelihood
@@ -380,7 +383,7 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"], GroupResults):
     def _visits(self) -> Visits:
         data, parameters = self.model.parts.data, self.model.parts.parameters
         visits, rows, site = data.visits, data.visits.position, data.visits.row_codes
-        y = np.where(visits.used, visits.x + 0.5, np.nan)
+        y = np.where(visits.used, visits.x > 0, np.nan)
         offset = self._estimate.finite[parameters["covariates"]] @ visits.covariates + visits.offset
         times = None if data.times is None else data.times[rows]
         logits = self.model.parts.predictor.link.logits(offset[rows]).logit
@@ -456,6 +459,8 @@ class OccupancyResults(OccupancyResultsBase["Occupancy"], GroupResults):
         spec = self.model.parts.spec
         links = " and ".join(dict.fromkeys(self._links))
         text = f"We analysed {self._survey} with {self._cited}: {self._label}, with {links} links."
+        if spec.calls:
+            text += " An empty site could give false positives (Miller et al. 2011)."
         if spec.detection.schemes:
             start = "fresh" if spec.past is None else "running"
             text += f" A detection could depend on the earlier ones, from a {start} start."

@@ -147,6 +147,15 @@ ROWS = [
     ("Co-occurrence, 3 species x 20,000 sites x 4", (cases.cooccurring, 20_000), None, "linear"),
     *(
         (
+            f"False positives, 5,000 sites x 6{text}",
+            (cases.false_positives, 5000, confirmed),
+            ("unmarked occuFP", "occuFP", cases.recordings, 5000, confirmed),
+            "10 times",
+        )
+        for text, confirmed in (("", 0.0), (", some certain", 0.2))
+    ),
+    *(
+        (
             f"A million camera records, {name}",
             (cases.cameras, file),
             ("pandas read_csv", None, cases.cameras, file, False),

@@ -23,7 +23,7 @@ from occupancy import (
     TwoSampleOccupancy,
 )
 from tests.data import public
-from tests.occupancy.surveys import community, several, survey
+from tests.occupancy.surveys import community, misheard, several, survey
 
 WEIGHTS = {
     "last": LastTrial(),
@@ -342,3 +342,15 @@ def three_species(sites):
 def cooccurring(sites):
     data, keys = three_species(sites), {"site": "site", "species": "species"}
     return lambda: fitted(CoOccupancy("y ~ x", data, "~ 1", "~ wind", **keys).fit())
+
+
+def recordings(sites, confirmed):
+    rng = np.random.default_rng(0)
+    data = survey(rng, sites, 1, 6, 0.3, 0.5, slope=0.5).eval("visit = visit + 1")
+    return misheard(rng, data, 0.05, confirmed)
+
+
+def false_positives(sites, confirmed):
+    data, certain = recordings(sites, confirmed), "checked" if confirmed else None
+    options = {"site": "plot", "false_positive": "~ wind", "certain": certain}
+    return lambda: fitted(Occupancy("y ~ x", data, **options).fit())

@@ -1,5 +1,5 @@
 # Times one peer on a CSV file, and prints its seconds and log-likelihood.
-# Usage: Rscript peers.R glmer|glmmTMB|occu|pair|colext|occuRN|groups|occuComm|occuMulti|<random terms for the Urai data> <file>
+# Usage: Rscript peers.R glmer|glmmTMB|occu|pair|colext|occuRN|groups|occuComm|occuMulti|occuFP|<random terms for the Urai data> <file>
 arguments <- commandArgs(trailingOnly = TRUE)
 data <- read.csv(arguments[2])
 seconds <- function(expression) system.time(expression)[["elapsed"]]
@@ -36,6 +36,17 @@ if (arguments[1] == "glmer") {
   )
   psi <- rep(c("~x", "~1"), each = 3)
   best <- seconds(fit <- occuMulti(rep("~wind", 3), psi, frame, maxOrder = 2))
+  cat(best, -fit@negLogLike)
+} else if (arguments[1] == "occuFP") {
+  suppressMessages(library(unmarked))
+  y <- wide(data$y + (data$checked == "True"))
+  sure <- any(y == 2)
+  frame <- unmarkedFrameOccuFP(
+    y, data[data$visit == 1, "x", drop = FALSE], list(wind = wide(data$wind)),
+    type = ncol(y) * c(0, !sure, sure)
+  )
+  starts <- c(0, 0, 0, -2, 0, if (sure) 0)
+  best <- seconds(fit <- occuFP(~1, ~wind, ~1, ~x, frame, starts = starts))
   cat(best, -fit@negLogLike)
 } else if (arguments[1] %in% c("colext", "occuRN", "groups")) {
   suppressMessages(library(unmarked))

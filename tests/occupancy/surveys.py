@@ -79,3 +79,13 @@ def several(rng, species=3, sites=100, visits=3, psi=0.0, p=0.0, slope=0.0, toge
     kind, site, visit = np.indices(y.shape).reshape(3, -1)
     data = pd.DataFrame({"species": np.array([*"abcdefg"])[kind], "site": site, "visit": visit + 1})
     return data.assign(y=1.0 * y.ravel(), x=x[site], wind=wind[site, visit], region=site % 5)
+
+
+def misheard(rng, data, rate, confirmed=0.0):
+    """Add a classifier's false calls to a survey, and have a share of the true ones `checked`.
+
+    False calls also fall on occupied sites, where they only add to p. They rise with the wind.
+    """
+    false = rng.logistic(size=len(data)) < logit(rate) + 0.3 * data["wind"]
+    checked = (data["y"] > 0) & (rng.random(len(data)) < confirmed)
+    return data.assign(y=1.0 * ((data["y"] > 0) | false), checked=checked)

@@ -18,7 +18,7 @@ from occupancy import (
     RoyleNichols,
     TwoSampleOccupancy,
 )
-from tests.occupancy.surveys import community, several, survey
+from tests.occupancy.surveys import community, misheard, several, survey
 from tests.studies import crossed
 from tests.studies.common import COSTLY, Case, reported
 
@@ -182,6 +182,16 @@ def cooccurrence(draw, rng):
     return CoOccupancy("y ~ x", data, site="site", species="species"), "psi[a:b]:Intercept"
 
 
+def false_positives(draw, rng):
+    """Windy visits give more false calls, at occupied sites too."""
+    sizes = draw.size("sites", 60, 500), 1, draw.size("visits", 4, 10)
+    data = survey(rng, *sizes, draw.between("psi", 0.2, 0.7), draw.between("p", 0.35, 0.7))
+    share, certain = draw.choice("certain", [(0.0, None), (0.25, "checked")])
+    data = draw.incomplete(misheard(rng, data, draw.between("fp", 0.005, 0.1), share))
+    data["checked"] &= data["y"].notna()
+    return Occupancy("y ~ x", data, site="plot", false_positive="~ 1", certain=certain), "psi:x"
+
+
 def examine(family, rng):
     draw = Settings(rng)
 
@@ -215,7 +225,11 @@ FAMILIES = {
     "Royle-Nichols": abundance,
 }
 # These take up to a second for each data set.
-SLOWER = {"Communities": communities, "Co-occurrence": cooccurrence}
+SLOWER = {
+    "Communities": communities,
+    "Co-occurrence": cooccurrence,
+    "False positives": false_positives,
+}
 CASES = [
     Case("Random designs", f"{name}, at random", partial(examine, family), count)
     for families, count in ((FAMILIES, DATASETS), (SLOWER, COSTLY))

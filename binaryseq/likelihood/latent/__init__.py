@@ -22,7 +22,7 @@ from binaryseq.likelihood.latent.likelihood import (
     joined,
     repeated,
 )
-from binaryseq.likelihood.latent.marginal import Marginal, as_one, normalised, over_nodes
+from binaryseq.likelihood.latent.marginal import Marginal, Weigher, as_one, normalised, over_nodes
 from binaryseq.likelihood.latent.missed import Missed, MissedByTrial, count_within
 from binaryseq.likelihood.latent.observed import EachSequence, EachTrial, sequence_sums
 from binaryseq.likelihood.latent.permuted import Moments

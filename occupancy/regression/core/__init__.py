@@ -1,5 +1,6 @@
 """The regression below its public classes: input, parts, policy, prediction and planning."""
 
+from occupancy.regression.core.calls import with_calls, with_false_positives
 from occupancy.regression.core.effects import UNKNOWN, Departures, Known, lambda_root
 from occupancy.regression.core.inputs import (
     Data,

@@ -60,6 +60,7 @@ class Findings:
             )
             found.append((IdentificationWarning, message))
 
+        found += self._swapped() if spec.calls else []
         found += edge_notes(self.parts.parameters, values.to_numpy()) + self._edges(values)
         values = values[~lost & ~self.parts.scaling.collinear & ~np.isfinite(values)]
         for which in spec.designs:
@@ -67,6 +68,15 @@ class Findings:
                 found.append(self._diverging(which, own))
         notes = spec.unvisited, spec.detection.skipped, spec.counts
         return found + [(None, note) for note in notes if note]
+
+    def _swapped(self) -> list[Finding]:
+        point = Estimate.exact(self.estimate.finite)
+        p, fp = (self.parts.predictions(None, w, point).predicted.mean() for w in ("p", "fp"))
+        message = (
+            "A detection is fitted as no likelier at an occupied site than at an empty one, so the "
+            "data do not tell the two apart. Do not rely on the estimates."
+        )
+        return [(IdentificationWarning, message)] if p < fp + 1e-3 else []
 
     def _edges(self, values: pd.Series) -> list[Finding]:
         """Name the standard deviations that lie at an end of their range."""
@@ -100,7 +110,7 @@ class Findings:
             message = f"The likelihood is flat in {loose}, which {verb} no estimate."
             return IdentificationWarning, message
         prediction, unit = self.parts.predictions(None, which, self.estimate), "site"
-        if which == self.parts.spec.symbols[1]:
+        if which in (self.parts.spec.symbols[1], *self.parts.spec.calls):
             logit, unit = (
                 prediction.logit[self.parts.data.visits.used[self.parts.data.visits.position]],
                 "visit",

@@ -32,7 +32,7 @@ from binaryseq.tables import (
     restore_index,
     split_bars,
 )
-from occupancy.detection import Past
+from occupancy.detection import CONFIRMED, Past
 from occupancy.regression.core.random import Groups, Table, Terms, learn_terms
 from occupancy.regression.core.table import VisitTable, site_values
 from occupancy.survey import as_detections, read_visits
@@ -59,6 +59,9 @@ class Spec:
     terms: Terms = field(default_factory=lambda: Terms({}))
     nodes: int = 0  # see `RandomEffects`
     averaged: bool = False  # whether fitted groups are predicted as new ones, as 0.2.0 saved them
+    # With false positives, the designs of "fp" and of any "certain", and the column for that.
+    calls: dict[str, Design] = field(default_factory=dict)
+    certain: str | None = None
 
     # What the names of the parameters begin with: those of the sites, and those of the visits.
     symbols = "psi", "p"
@@ -108,7 +111,8 @@ class Spec:
     @property
     def designs(self) -> dict[str, Design]:
         """Those of all the regressions, by their symbols."""
-        return dict([*self.regressions.values(), (self.symbols[1], self.detection_design)])
+        of_p = self.symbols[1], self.detection_design
+        return dict([*self.regressions.values(), of_p]) | self.calls
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -118,6 +122,8 @@ class Spec:
         }
         of_p = f"{self.symbols[1]}:"
         blocks |= {name: block.prefixed(of_p) for name, block in self.detection.blocks.items()}
+        for name, design in self.calls.items():
+            blocks[name] = Block.named(design.names, design.term_names).prefixed(f"{name}:")
         limits = [SIGMA_LIMIT if e.departs == "Intercept" else np.inf for e in self.effects]
         return Parameters(blocks | variance_blocks(self.effects, self.covariance, limits))
 
@@ -136,6 +142,7 @@ class Spec:
             "detection": self.detection.state() | {"random": False},  # a field of the format
             "past": self.past and vars(self.past),
             "terms": self.terms.state(),
+            "calls": {name: design.state() for name, design in self.calls.items()},
         }
 
     @classmethod
@@ -143,6 +150,7 @@ class Spec:
         detection = {name: value for name, value in state["detection"].items() if name != "random"}
         parts: dict[str, Any] = {"occupancy": Design.restore(state["occupancy"])}
         parts["terms"] = Terms.restore(state.get("terms", {}))
+        parts["calls"] = {n: Design.restore(own) for n, own in state.get("calls", {}).items()}
         past = state.get("past") and Past(**state["past"])
         return rebuilt(cls, state, detection=SeriesSpec.restore(detection), past=past, **parts)
 
@@ -156,6 +164,17 @@ class Data:
     offset: Array
     times: Array | None
     groups: Sequence[Groups] = ()  # one for each of `Terms.sets`
+    # For each of `Spec.calls`, its (k + 1, trials) columns and offset.
+    calls: dict[str, Array] = field(default_factory=dict)
+
+    def calls_at(self, trials: Array) -> dict[str, Array]:
+        return {name: rows[:, trials] for name, rows in self.calls.items()}
+
+    @property
+    def surely(self) -> Array:
+        """Which sites, in label order, have a detection that cannot be false."""
+        sure = self.visits.x == CONFIRMED if self.calls else self.visits.x > 0
+        return self.visits.layout.sums(sure)[self.visits.places] > 0
 
     @property
     def used(self) -> Array:

@@ -25,19 +25,24 @@ from binaryseq.likelihood.latent import TRIALS, EachSequence, Latent, series_lik
 from binaryseq.series import LINKS, Grouping, Predictor, Resized, adaptive_covariate
 from binaryseq.tables import as_frame
 from occupancy.detection import (
+    CONFIRMED,
     Detections,
+    FalseCalls,
     Hidden,
+    MisreadSites,
     Mixed,
     Occupied,
     at_occupied_sites,
     site_predictor,
 )
+from occupancy.regression.core.calls import with_calls
 from occupancy.regression.core.effects import UNKNOWN, Known
 from occupancy.regression.core.findings import Findings
 from occupancy.regression.core.inputs import Data, Spec, new_histories
 from occupancy.regression.core.placed import Placed
 from occupancy.regression.core.prediction import (
     Target,
+    call_values,
     detection_chances,
     given_groups,
     given_history,
@@ -84,6 +89,15 @@ class RegressionParts(Parts[Spec, Data]):
         return self.predictors(fitted=True)
 
     @cached_property
+    def rates(self) -> dict[str, Predictor]:
+        """Those of any false positives and certain detections, in the user's units."""
+        visits, found = self.data.visits, {}
+        for name, rows in self.data.calls.items():
+            own = site_predictor(rows[:-1].T, rows[-1], visits.used)
+            found[name] = replace(own, layout=visits.layout)
+        return found
+
+    @cached_property
     def placed(self) -> Placed:
         return Placed(self.spec, self.data, self.site_grouping, self.entries)
 
@@ -96,7 +110,8 @@ class RegressionParts(Parts[Spec, Data]):
     @property
     def _order(self) -> list[str]:
         """The blocks as the likelihood has them."""
-        return [*self.predictor.parameters.blocks, "sigma", "correlation", *self.spec.regressions]
+        others = *self.spec.calls, *self.spec.regressions
+        return [*self.predictor.parameters.blocks, "sigma", "correlation", *others]
 
     def _with_variances(self, of_p: Scaling, *of_sites: Scaling) -> Scaling:
         """Join scalings of the regressions with that of the random effects."""
@@ -104,7 +119,7 @@ class RegressionParts(Parts[Spec, Data]):
         return self.parameters.scaling(sum(of_sites, of_p + Scaling.diagonal(sizes)), self._order)
 
     def scale(self, trim: bool) -> Scaling:
-        parts = self.predictor, *self.states.values()
+        parts = self.predictor, *self.rates.values(), *self.states.values()
         return self._with_variances(*(p.scaling(trim).reaching(p.link.reach) for p in parts))
 
     def build(self, scaling: Scaling) -> Detections:
@@ -116,9 +131,8 @@ class RegressionParts(Parts[Spec, Data]):
     def natural(self) -> tuple[Detections, Array]:
         """Give the likelihood of all known sites with its columns as given, and the map to it."""
         states = self.predictors(False)
-        scaling = self._with_variances(
-            *(Scaling.identity(p.parameters.size) for p in (self.predictor, *states.values()))
-        )
+        parts = self.predictor, *self.rates.values(), *states.values()
+        scaling = self._with_variances(*(Scaling.identity(p.parameters.size) for p in parts))
         return self._assembled(scaling.outward, states), scaling.inward
 
     def _assembled(self, outward: Array, states: dict[str, Predictor]) -> Detections:
@@ -126,6 +140,10 @@ class RegressionParts(Parts[Spec, Data]):
         of_p = outward[parameters.positions(*self.predictor.parameters.blocks)]
         predictor, within = at_occupied_sites(visits, self.predictor, self.spec.past, of_p)
         scaled = {name: part.scaled(outward[parameters[name]]) for name, part in states.items()}
+        if self.rates:
+            within = FalseCalls(
+                {n: p.scaled(outward[parameters[n]]) for n, p in self.rates.items()}
+            )
         latent = self.hidden(scaled, predictor, within)
         if self.spec.terms:
             effects = self.placed.effects, self.grouping.units, self.placed.limits
@@ -134,6 +152,8 @@ class RegressionParts(Parts[Spec, Data]):
 
     def hidden(self, states: dict[str, Predictor], predictor: Predictor, within: Latent) -> Hidden:
         """Make the state model, from the latent part of the visits to an occupied site."""
+        if isinstance(within, FalseCalls):
+            return MisreadSites(states["state"], within)
         rough = None if self.spec.past is None else EachSequence(predictor.layout)
         return Occupied(states["state"], within, rough)
 
@@ -172,8 +192,10 @@ class RegressionParts(Parts[Spec, Data]):
         self, exog: Any, which: Any, estimate: Estimate, known: Known = UNKNOWN
     ) -> Prediction:
         """Predict for the model's own data, or for new rows, with the effects that are `known`."""
-        check_option("which", which, Target)
         spec, source = self.spec, self.data if exog is None else as_frame(exog)
+        if which in list(spec.calls):
+            return call_values(spec, which, source, estimate).prediction(estimate)
+        check_option("which", which, Target)
         if which in ("psi", "linear"):
             values = state_values(spec, source, estimate)
             return with_effects(
@@ -181,8 +203,12 @@ class RegressionParts(Parts[Spec, Data]):
             ).prediction(estimate)
         if which == "p":
             return detection_chances(spec, source, estimate, known)
-        data = source if isinstance(source, Data) else new_histories(spec, source)
-        if not spec.terms:
+        data = (
+            source
+            if isinstance(source, Data)
+            else with_calls(spec, new_histories(spec, source), source)
+        )
+        if not (spec.terms or spec.calls):
             return given_history(spec, data, estimate)
         prior = state_values(spec, data, estimate)
         return given_groups(prior, data, *type(self)(spec, data).natural(), estimate)
@@ -257,7 +283,7 @@ class RegressionParts(Parts[Spec, Data]):
             self.spec, detection=self.spec.detection.fitting(new.trials), nobs=len(new.source)
         )
         rows = data.design[new.source], data.offset[new.source]
-        return type(self)(spec, Data(new.trials, *rows, None, groups))
+        return type(self)(spec, Data(new.trials, *rows, None, groups, data.calls_at(new.origin)))
 
     def site_columns(self) -> Array:
         """Give the columns of the sites' regressions, for each input row."""
@@ -275,6 +301,8 @@ class RegressionParts(Parts[Spec, Data]):
             raise ValueError("the results are not nested: one starts fresh and the other running")
         if self.spec.links != other.spec.links:
             raise ValueError("the results are not nested: their links differ; use compare()")
+        if self.spec.calls.keys() != other.spec.calls.keys():
+            raise ValueError("the results are not nested: one has false positives; use compare()")
         self.spec.detection.require_same_tuning(other.spec.detection)
         found = self.predictor.linear(parameters.positions(*self.predictor.parameters.blocks))
         for block in sorted(
@@ -285,10 +313,13 @@ class RegressionParts(Parts[Spec, Data]):
             else:  # such as an interaction that only the other has
                 theirs = other.states[block].linear(other.parameters.positions(block))
                 found += [Linear(own.positions[:0], own.design[:, :0]) for own in theirs]
+        for block, rate in self.rates.items():
+            found += rate.linear(parameters.positions(block))
         own = parameters.positions("sigma", "correlation")
         return [*found, Linear(own, variance_design(self.placed.variances, other.placed.variances))]
 
     def fingerprint(self) -> list[Array]:
         visits = self.data.visits
         parts, units = (visits.used, visits.used & (visits.x > 0)), visits.places[self.data.used]
+        parts += (visits.used & (visits.x == CONFIRMED),) if self.spec.certain else ()
         return [*visits.fingerprint(), *(visits.layout.sums(part)[units] for part in parts)]

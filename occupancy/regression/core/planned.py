@@ -91,7 +91,8 @@ def planned_survey(fitted: Fitted, sites: int | None, visits: int | None) -> Stu
     if len(parts.observations.term) == len(data.visits.lengths):  # each site has one state
         crossed = CrossedEffects.of(fitted, parts)
     if before and units and before.count < len(before.codes) == pilot.spec.nobs:
-        persistence = _persistence(fitted, before) if type(parts) is RegressionParts else None
+        plain = type(parts) is RegressionParts and not parts.spec.calls
+        persistence = _persistence(fitted, before) if plain else None
         alone = f"Within the {units.name}, sites are simulated as independent."
         notes = [persistence.note(units) if persistence else alone]
 

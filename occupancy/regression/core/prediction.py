@@ -93,6 +93,14 @@ def state_values(spec: Spec, source: Rows, estimate: Estimate) -> Values:
     return linear_values(spec, "state", rows, index, estimate)
 
 
+def call_values(spec: Spec, name: str, source: Rows, estimate: Estimate) -> Values:
+    """Give each visit's logit of a false positive, or of a detection's being certain."""
+    if not isinstance(source, Data):
+        return linear_values(spec, name, spec.calls[name].transform(source), source.index, estimate)
+    rows = source.calls[name].T[source.visits.position]
+    return linear_values(spec, name, (rows[:, :-1], rows[:, -1]), source.visits.index, estimate)
+
+
 def detection_values(spec: Spec, visits: Trials, estimate: Estimate) -> Values:
     """Give the predictor of each input row's detection, given the earlier ones."""
     value, gradient = spec.detection.logits(visits, spec.parameters, estimate.finite)
@@ -292,4 +300,4 @@ def given_groups(
     edge = ~np.isfinite(prior.prediction(estimate).logit)
     prior = prior.as_logits()
     found.value[edge], found.gradient[edge] = prior.value[edge], prior.gradient[edge]
-    return surely_where(seen_sites(data.visits), found, estimate)
+    return surely_where(data.surely, found, estimate)

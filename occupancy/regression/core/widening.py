@@ -1,4 +1,4 @@
-"""The regression again, with a p for each site or with clumped detections."""
+"""The regression again, with a p for each site, clumped detections or false positives."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -76,7 +76,7 @@ def two_samples(parts: RegressionParts) -> tuple[str | None, Array]:
 
 
 def widened(parts: RegressionParts, allowing: Collection[str]) -> RegressionParts:
-    """Allow for "heterogeneity", "clumping" or both. Two samples each get their own."""
+    """Allow for "heterogeneity" or "clumping", or for "false positives". Two samples differ."""
     spec, data, (factor, sample) = parts.spec, parts.data, two_samples(parts)
     if "clumping" in allowing:
         visits, dependence = data.visits, None
@@ -97,4 +97,9 @@ def widened(parts: RegressionParts, allowing: Collection[str]) -> RegressionPart
         spec = replace(spec, terms=Terms({**spec.terms.by_block, TRIALS: [term]}))
         own = Groups(TRIALS, visits.labels, visits.row_codes, kinds[visits.row_codes])
         data = replace(data, groups=[*data.groups, own])
+    if "false positives" in allowing:
+        formula = of_sites("0 + C(sample)" if factor else "1", {"sample": sample}, len(sample))
+        design, *rows = Design.learn(formula, data.used)
+        calls = {"fp": np.column_stack(rows).T[:, data.visits.own_level.codes]}
+        spec, data = replace(spec, calls={"fp": design}), replace(data, calls=calls)
     return RegressionParts(spec, data)
