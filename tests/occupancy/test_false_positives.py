@@ -109,6 +109,33 @@ def test_a_classifiers_false_calls_no_longer_inflate_psi(confirmed):
             res.lr_test(naive)
 
 
+@pytest.mark.parametrize(
+    ("sites", "cameras", "rate", "words"),
+    [
+        (1000, 0.0, 0.03, "False positives explain that better"),
+        (400, 1.5, 1e-9, "In a model that allows for a p that differs"),
+    ],
+)
+def test_the_summary_chooses_between_false_positives_and_unequal_cameras(
+    sites, cameras, rate, words
+):
+    rng = np.random.default_rng(0)
+    data = misheard(rng, survey(rng, sites, 1, 10, 0.3, 0.5, cameras=cameras), rate)
+    row = Occupancy("y ~ 1", data, site="plot").fit().diagnose().loc["heterogeneity"]
+    assert words in row["note"]
+    assert "cannot choose" not in row["note"]
+    assert row["ci_lower"] < 0.3 < row["ci_upper"]
+    refit = Occupancy("y ~ 1", data, site="plot", **row["refit"]).fit()
+    assert refit.mean_occupancy()["predicted"].item() == pytest.approx(row["estimate"], abs=1e-4)
+
+
+def test_with_three_visits_the_summary_gives_both():
+    rng = np.random.default_rng(0)
+    data = misheard(rng, survey(rng, 2000, 1, 3, 0.3, 0.7), 0.05)
+    row = Occupancy("y ~ 1", data, site="plot").fit().diagnose().query("failed").iloc[-1]
+    assert "cannot choose between the two. With false_positive='~ 1' instead" in row["note"]
+
+
 def test_the_states_are_not_swapped_where_the_species_is_common():
     for seed in range(5):
         rng = np.random.default_rng(seed)

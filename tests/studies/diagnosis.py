@@ -36,10 +36,12 @@ def observers(rng, subjects=1, n=1000, b=0.0, slope=0.0, **world):
     return SequentialLogit(y.ravel(), x.ravel() if slope else None, groups=groups).fit()
 
 
-def two_areas(rng, plots=100, visits=6, cameras=0.0, b=0.0):
-    """Fit two samples with a psi of 0.55. The first has unequal `cameras`, or a dependence `b`."""
+def two_areas(rng, plots=100, visits=6, cameras=0.0, b=0.0, false=0.0):
+    """Fit two samples with a psi of 0.55. The first has unequal `cameras`, a `b`, or `false` calls."""
     world = {"cameras": (cameras, 0.0)} | ({"b": np.resize([b, 0], (2 * plots, 1))} if b else {})
     data = survey(rng, 2 * plots, visits=visits, p=0.35, **world)
+    if false:
+        data["y"] = data["y"].mask((data["area"] == 0) & (rng.random(len(data)) < false), 1.0)
     return TwoSampleOccupancy.from_formula("y ~ area", data, site="plot").fit()
 
 
@@ -104,4 +106,5 @@ CASES = [
     case("heterogeneity, four visits", two_areas, ["clumping"], visits=4, cameras=1.3),
     case("heterogeneity", season, ["clumping"], None, cameras=1.0),
     *(case("clumping", two_areas, ["heterogeneity"], b=b) for b in (0.8, 1.5, 2.5)),
+    case("false positives", two_areas, ["clumping"], false=0.03),
 ]
