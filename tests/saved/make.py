@@ -10,9 +10,9 @@ import numpy as np
 
 from binaryseq import Exponential, SequentialLogit
 from binaryseq.inference.storage import FORMAT
-from occupancy import DynamicOccupancy, Occupancy, RoyleNichols
+from occupancy import CommunityOccupancy, CoOccupancy, DynamicOccupancy, Occupancy, RoyleNichols
 from tests.data import experiment, trials
-from tests.occupancy.surveys import survey
+from tests.occupancy.surveys import misheard, several, survey
 from tests.project.models import KINDS, build, frame
 from tests.studies.crossed import plots
 
@@ -47,6 +47,16 @@ def fits():
     yield "crossed", (data := plots(np.random.default_rng(0), 30, 6, 0.6)), wider("crossed", data)
     data, options = trials(6, 40), {"groups": "subject", "weights": Exponential(0.7)}
     yield "slopes", data, SequentialLogit.from_formula("y ~ x", data, **options).fit()
+    data, keys = (
+        several(rng := np.random.default_rng(0), 3, 50, slope=1),
+        {"site": "site", "species": "species"},
+    )
+    yield "cooccurrence", data, CoOccupancy("y ~ x", data, {"a:b": "~ 1"}, "~ wind", **keys).fit()
+    data = several(rng, 6, 50, slope=1)
+    yield "community", data, CommunityOccupancy("y ~ x", data, **keys).fit()
+    data, options = misheard(rng, survey(rng, 60, 1, 6), 0.1, 0.3), {"certain": "checked"}
+    model = Occupancy("y ~ x", data, site="plot", false_positive="~ wind", **options)
+    yield "false_positives", data, model.fit()
 
 
 def facts(res, data):

@@ -37,7 +37,7 @@ def observers(rng, subjects=1, n=1000, b=0.0, slope=0.0, **world):
 
 
 def two_areas(rng, plots=100, visits=6, cameras=0.0, b=0.0, false=0.0):
-    """Fit two samples with a psi of 0.55. The first has unequal `cameras`, a `b`, or `false` calls."""
+    """Both have a psi of 0.55. The first has unequal `cameras`, a `b`, or `false` calls."""
     world = {"cameras": (cameras, 0.0)} | ({"b": np.resize([b, 0], (2 * plots, 1))} if b else {})
     data = survey(rng, 2 * plots, visits=visits, p=0.35, **world)
     if false:
