@@ -141,6 +141,7 @@ def test_power_is_kept():
     assert binaryseq.power(100, 0, 1, alternative="greater", n_simulations=3000) > 0.70
 
 
+@pytest.mark.slow
 def test_the_modified_rule_ranks_and_sizes_the_supremum_that_it_reports():
     model = SequentialLogit(trials(1, 60, decay=0.5)["y"], weights=Exponential())
     options = {"information": "observed", "rule": "modified", "n_resamples": 999}

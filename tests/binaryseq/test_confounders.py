@@ -102,6 +102,7 @@ def test_a_rat_that_learns_is_not_said_to_lapse():
     assert [line.get_label() for line in wider.plot_drift().axes[0].lines[:1]] == ["x"]
 
 
+@pytest.mark.slow
 def test_rivals_that_the_data_cannot_tell_apart_both_get_their_result():
     notes = []
     for seed in range(6):
@@ -112,6 +113,7 @@ def test_rivals_that_the_data_cannot_tell_apart_both_get_their_result():
     assert list(refit) == ["weights", "drift"]
 
 
+@pytest.mark.slow
 def test_variation_is_checked_over_the_items_too():
     data = crossed.observers(np.random.default_rng(0), 8, 6, 20, 0.0, 1.5)
     res = SequentialLogit.from_formula("y ~ 1", data, groups=["who", "pair"]).fit()

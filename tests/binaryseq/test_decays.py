@@ -138,6 +138,7 @@ def test_the_joint_test_takes_the_supremum_over_distinct_decays(weights, pairs):
     assert permuted.statistic == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_the_summary_of_two_decays():
     table = fit(TWO).summary_frame()
     assert (table["se"] > 0).all()

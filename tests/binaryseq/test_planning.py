@@ -43,6 +43,7 @@ DECISIONS = {kind: by_model(kind) for kind in ("score", "lr", "wald", "exact")} 
 
 @pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
 @pytest.mark.parametrize("test", DECISIONS)
+@pytest.mark.slow
 def test_exact_power_sums_the_public_decisions(test):
     rejected = [y for y in itertools.product([0, 1], repeat=7) if DECISIONS[test](y, 0.2)]
     expected = sum(
@@ -101,6 +102,7 @@ def test_bad_input(options, message):
 @pytest.mark.filterwarnings("ignore::binaryseq.InferenceWarning")
 @pytest.mark.parametrize("method", ["asymptotic", "auto"])
 @pytest.mark.parametrize("weights", [Streak(2), *slow(Streak(4), Lag(6))], ids=repr)
+@pytest.mark.slow
 def test_power_is_that_of_the_public_test_where_the_history_can_be_empty(weights, method):
     rejected = np.zeros(3)
     for y in np.array(list(itertools.product([0, 1], repeat=7)))[1:-1]:

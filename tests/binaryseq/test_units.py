@@ -214,6 +214,7 @@ def test_subjects_who_differ_at_lag_1_do_not_seem_to_depend_on_lag_2():
     assert not res.score_test("b[2] = 0", alpha=0.01).reject
 
 
+@pytest.mark.slow
 def test_many_lopsided_subjects_who_differ_fail_the_check_and_need_a_random_b():
     rng, count, y = np.random.default_rng(0), 1000, np.zeros((1000, 40))
     level, b, last = rng.normal(1.5, 0.5, count), rng.normal(0.1, 0.8, count), 0.0

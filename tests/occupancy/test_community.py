@@ -125,8 +125,8 @@ def test_a_planned_survey_has_more_sites_and_the_same_species(res):
 def test_its_summary_and_methods_count_species_and_sites(res):
     assert "12 species at 50 sites" in res.methods()
     assert re.search(r"Species: +12 .*\nSites: +50 ", str(res.summary()))
+    assert res.goodness_of_fit(n_resamples=3).table["observed"].sum() == 12 * 50
 
 
-def test_it_can_be_checked_and_saved(res):
-    assert res.goodness_of_fit(n_resamples=3).pvalue > 0
+def test_it_can_be_saved(res):
     assert_allclose(pickle.loads(pickle.dumps(res)).richness(), res.richness())

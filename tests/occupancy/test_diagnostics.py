@@ -101,6 +101,7 @@ def test_the_weta_cohorts():
 
 @pytest.mark.parametrize("visits", [6, 12, 40])
 @pytest.mark.parametrize("fault", ["clumping", "heterogeneity"])
+@pytest.mark.slow
 def test_each_fault_is_seen_and_named_at_any_length(fault, visits):
     rng = np.random.default_rng(3)
     if fault == "clumping":  # binomial numbers of detections, all in a row

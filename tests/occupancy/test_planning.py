@@ -35,6 +35,7 @@ TABLE = np.array(
 
 
 @pytest.mark.parametrize("rows", [TABLE[:6], TABLE[6:8], TABLE[8:9], TABLE[9:]])
+@pytest.mark.slow
 def test_the_table_of_rejection_rates(rows):
     curve = occupancy.power_curve(
         rows[0, 0], 1 - rows[:, 1] / rows[0, 0], rows[0, 2], rows[0, 3], 3

@@ -285,6 +285,7 @@ def test_planning_decides_revisited_plots_as_a_fit_does(plots, visits, p, side):
     assert not wrong
 
 
+@pytest.mark.slow
 def test_planned_power_is_that_of_surveys_from_the_world():
     rng, world = (
         np.random.default_rng(0),

@@ -57,6 +57,7 @@ def test_both_follow_from_the_rates_with_the_delta_methods_errors():
     assert res.predict(new.assign(year=0), which="turnover").isna().all()
 
 
+@pytest.mark.slow
 def test_each_regions_turnover_is_that_of_its_true_states():
     data, z = world(np.random.default_rng(1), plots=3000, sd=1.0)
     table = fit(data, "~ (1 | region)").turnover(by="region")

@@ -147,6 +147,7 @@ def test_absent_rows_empty_rows_and_their_order_give_the_same_checks():
     ("name", "datasets"),
     [("observers, b 2", 60), ("observers, subjects 12, n 200, slope 2, sd_slope 0.6", 40)],
 )
+@pytest.mark.slow
 def test_a_check_is_not_set_off_by_what_it_does_not_test(name, datasets):
     found = rates(next(case for case in diagnosis.CASES if case.name == name), datasets)
     limit = stats.binom.isf(0.001, datasets, 0.05) / datasets

@@ -61,7 +61,9 @@ def _proposed(likelihood: Batch, constraint: Constraint, edge: Array) -> list[Ar
     parameters, latent = likelihood.parameters, likelihood.latent
     small, own = likelihood.nobs <= SECOND_START, parameters.marked("sigma", "drift", "rho")
     starts = latent.base.mixed_starts(likelihood, np.where(own, parameters.start, edge), small)
-    if latent.approximate and likelihood.size == 1 and not constraint.involves(parameters["sigma"]):
+    # EM repays its cost where many sites make each group's effects plain, as in a community.
+    large_groups = latent.site_predictors and latent.approximate and not latent.integrator.inner
+    if large_groups and likelihood.size == 1 and not constraint.involves(parameters["sigma"]):
         starts[0] = _spread(likelihood, starts[0])
     other, dependence = starts[0].copy(), parameters["dependence"]
     if latent.drift:  # a slow drift and a fast one can each be a mode
@@ -80,7 +82,7 @@ def _spread(likelihood: Batch, start: Array) -> Array:
     latent, sigma, start = likelihood.latent, likelihood.parameters["sigma"], start.copy()
     counts = np.array([term.count for term in latent.terms for _ in term.values])
     warm = likelihood.under(latent.warm, 0.0)
-    for _ in range(EM_STEPS if len(counts) else 0):
+    for _ in range(EM_STEPS):
         score = warm.contributions(start)[1][0].sum(axis=0)[sigma]
         factor = np.sqrt(
             np.clip(np.nan_to_num(1 + start[0, sigma] * score / counts, nan=1), 0.1, 16)

@@ -320,6 +320,6 @@ class RegressionParts(Parts[Spec, Data]):
 
     def fingerprint(self) -> list[Array]:
         visits = self.data.visits
-        parts, units = (visits.used, visits.used & (visits.x > 0)), visits.places[self.data.used]
-        parts += (visits.used & (visits.x == CONFIRMED),) if self.spec.certain else ()
+        parts, units = [visits.used, visits.used & (visits.x > 0)], visits.places[self.data.used]
+        parts += [visits.used & (visits.x == CONFIRMED)] if self.spec.certain else []
         return [*visits.fingerprint(), *(visits.layout.sums(part)[units] for part in parts)]

@@ -189,6 +189,7 @@ def test_no_lapses_is_an_estimate():
 
 
 @pytest.mark.parametrize("name", ["slopes", "nested", "drift, intercepts", "lapses, slopes"])
+@pytest.mark.slow
 def test_no_other_start_climbs_higher(name):
     model, rng = build(name, DATA), np.random.default_rng(0)
     res = model.fit()
