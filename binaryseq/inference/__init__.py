@@ -10,6 +10,7 @@ from binaryseq.inference.diagnosis import (
     Check,
     Conclusion,
     Departures,
+    in_prose,
     refitted,
     require_small,
     skewed_tail,

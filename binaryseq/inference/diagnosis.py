@@ -120,8 +120,8 @@ class Diagnosis(NamedTuple):
         """Give one for each check, and then any conclusion."""
         if self.conclusion is None:
             return [*map(str, self.checks)]
-        *others, last = (check.name for check in self.checks if check.failed)
-        which = f"checks of {', '.join(others)} and {last}" if others else f"check of {last}"
+        failed = [check.name for check in self.checks if check.failed]
+        which = f"{'checks' if len(failed) > 1 else 'check'} of {in_prose(failed)}"
         words = (
             f"This fit FAILED the {which}, so read this before its table. {self.conclusion.words}"
         )
@@ -136,6 +136,12 @@ class Diagnosis(NamedTuple):
         index = pd.Index([check.name for check in self.checks], name="departure", dtype=object)
         table = pd.DataFrame(rows, index, ["pvalue", "failed", *RESULT, "refit", "note"])
         return table.astype(dict.fromkeys(["pvalue", *RESULT], float) | {"failed": bool})
+
+
+def in_prose(phrases: Iterable[str]) -> str:
+    """Write ``a, b and c``."""
+    *others, last = phrases
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def stated(pvalue: float) -> str:

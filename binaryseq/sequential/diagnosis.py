@@ -15,6 +15,7 @@ from binaryseq.inference import (
     Conclusion,
     Departures,
     Model,
+    in_prose,
     refitted,
     require_small,
     stated,
@@ -76,15 +77,12 @@ class SequentialDepartures(Departures):
             return []
         return self._screening.checks
 
-    def _widening(self, departures: Collection[str]) -> Widening:
-        return self._screening.widening(departures)
-
     def arguments(self, failed: list[str]) -> Arguments:
-        return self._widening(self._screening.suspects).arguments
+        return self._screening.widening(self._screening.suspects).arguments
 
     def _rough_fits(self, rivals: Collection[str]) -> tuple[Rough, dict[str, Rough]]:
         """Fit all the suspects, and then all but one of the `rivals`."""
-        parts, widening = self._parts, self._widening(self._screening.suspects)
+        parts, widening = self._parts, self._screening.widening(self._screening.suspects)
         wider, without = widening.wider({}), {}
         require_small(wider, parts.spec.nobs, "trials", REFIT_LIMIT, wider.linked_effects)
         likelihood = wider.likelihood.under(wider.latent.scout, COMPARING)
@@ -103,7 +101,7 @@ class SequentialDepartures(Departures):
 
     def _refit(self, departures: Collection[str], near: Rough) -> tuple[Any, Array]:
         """Give the results, and the contrast of the main one."""
-        wider = self._widening(departures).wider(near.params)
+        wider = self._screening.widening(departures).wider(near.params)
         results = refitted(self.build(wider), self.fitted, lambda: self._parts.observations)
         return results, np.eye(len(wider.names))[wider.parameters["dependence"].start]
 
@@ -123,8 +121,9 @@ class SequentialDepartures(Departures):
         found = Conclusion(params[name], lower, upper, float(row.pvalue))
         before = self.fitted.coefficient(np.eye(len(parts.names))[place])[0]
         clear = bool(rejects(found.pvalue, alpha))
+        allowed = in_prose(_ALLOWING[kind] for kind in kept)
         sentences = [
-            f"In a model that allows for {_listed(kept)}, {name} is {found.figures(alpha)}, "
+            f"In a model that allows for {allowed}, {name} is {found.figures(alpha)}, "
             f"against {before:.3g} without that.",
             *_remarks(kept, results.model.parts, params, before, clear),
         ]
@@ -146,12 +145,9 @@ class SequentialDepartures(Departures):
                 f"The data cannot choose between two of these, so it has both. With one alone, "
                 f"{name} is {alone[0]}, and {alone[1]}."
             )
-        return found._replace(words=" ".join(sentences), refit=self._widening(kept).arguments)
-
-
-def _listed(departures: list[str]) -> str:
-    *others, last = (_ALLOWING[name] for name in departures)
-    return f"{', '.join(others)} and {last}" if others else last
+        return found._replace(
+            words=" ".join(sentences), refit=self._screening.widening(kept).arguments
+        )
 
 
 def _parameters_of(departure: str, widening: Widening, wider: SequentialParts) -> tuple[Array, int]:

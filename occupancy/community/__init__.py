@@ -2,4 +2,4 @@
 
 from occupancy.community.inputs import species_keys
 from occupancy.community.model import CommunityOccupancy
-from occupancy.community.results import CommunityResults
+from occupancy.community.results import CommunityResults, MultiSpeciesResults

@@ -1,7 +1,5 @@
 """The parts of a community, and its richness."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -9,7 +7,6 @@ from binaryseq.basics import Array
 from binaryseq.inference import Prediction, inverse_link
 from binaryseq.inference.fitting import Estimate
 from binaryseq.likelihood.mixed import Sums
-from binaryseq.series import Resized
 from occupancy.community.inputs import CommunitySpec
 from occupancy.regression.core import Known, RegressionParts
 
@@ -18,11 +15,6 @@ class CommunityParts(RegressionParts):
     spec_class = CommunitySpec
     spec: CommunitySpec
     outer_keys = 1
-
-    def copied(self, new: Resized) -> RegressionParts:
-        found = super().copied(new)
-        sites = new.trials.labels.droplevel(0).nunique()
-        return type(self)(replace(found.spec, sites=sites), found.data)  # type: ignore[call-arg]
 
     def richness(self, frame: pd.DataFrame | None, known: Known, estimate: Estimate) -> Prediction:
         """Sum the species' occupancies: at the model's own sites, given their histories."""

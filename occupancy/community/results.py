@@ -1,5 +1,6 @@
 """A fitted community."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, cast
@@ -15,7 +16,25 @@ from occupancy.regression import OccupancyResults, draw_effect
 from occupancy.regression.core import Known, RegressionParts, as_plain, seen_sites
 
 
-class CommunityResults(OccupancyResults):
+class MultiSpeciesResults(OccupancyResults):
+    """The summary and the methods of a model of several species count those, and the sites."""
+
+    @property
+    @abstractmethod
+    def _species_and_sites(self) -> tuple[int, int]: ...
+
+    @property
+    def _survey(self) -> str:
+        species, sites = self._species_and_sites
+        return f"the detections of {species:,} species at {sites:,} sites"
+
+    @property
+    def _site_facts(self) -> list[tuple[str, str]]:
+        (species, sites), rows = self._species_and_sites, self.model.parts.spec.detection.nobs
+        return [("Species:", f"{species:,}"), ("Sites:", f"{sites:,}"), ("Rows:", f"{rows:,}")]
+
+
+class CommunityResults(MultiSpeciesResults):
     """What `CommunityOccupancy.fit` returns.
 
     Predictions have a row for each species and site. New data that name a fitted species get its
@@ -116,12 +135,5 @@ class CommunityResults(OccupancyResults):
         return RegressionParts(as_plain(self._parts.spec), self._parts.data), {}
 
     @property
-    def _survey(self) -> str:
-        spec = self._parts.spec
-        return f"the detections of {len(spec.species):,} species at {spec.sites:,} sites"
-
-    @property
-    def _site_facts(self) -> list[tuple[str, str]]:
-        spec = self._parts.spec
-        counts = {"Species:": len(spec.species), "Sites:": spec.sites, "Rows:": spec.detection.nobs}
-        return [(name, f"{count:,}") for name, count in counts.items()]
+    def _species_and_sites(self) -> tuple[int, int]:
+        return len(self._parts.spec.species), self._parts.spec.sites

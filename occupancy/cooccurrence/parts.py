@@ -21,7 +21,7 @@ from occupancy.cooccurrence.inputs import (
     species_codes,
     with_indicators,
 )
-from occupancy.detection import Together, logit_given, site_predictor
+from occupancy.detection import MultivariateBernoulli, logit_given, site_predictor
 from occupancy.regression.core import (
     UNKNOWN,
     Known,
@@ -66,9 +66,11 @@ class CoParts(LayeredParts):
 
     def hidden(
         self, states: dict[str, Predictor], predictor: Predictor, within: Latent
-    ) -> Together:
+    ) -> MultivariateBernoulli:
         cells = self.data.visits.places.reshape(len(self.spec.species), -1)
-        return Together(states, self.spec.table, cells[:, self.entries["state"]], within)
+        return MultivariateBernoulli(
+            states, self.spec.table, cells[:, self.entries["state"]], within
+        )
 
     def counted(self, which: str) -> Array:
         """A site counts for every species, but only once for a natural parameter."""

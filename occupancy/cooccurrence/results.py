@@ -14,14 +14,15 @@ from binaryseq.inference.testing import Coefficients
 from binaryseq.report import Axes, Figure, Summary
 from binaryseq.tables import as_frame, sides
 from occupancy.checks import Subject
+from occupancy.community import MultiSpeciesResults
 from occupancy.cooccurrence.diagnosis import CoDepartures
 from occupancy.cooccurrence.inputs import INDICATOR, species_codes
 from occupancy.cooccurrence.parts import CoParts
-from occupancy.regression import Means, OccupancyResults, draw_effect
+from occupancy.regression import Means, draw_effect
 from occupancy.regression.core import Known, stacked
 
 
-class CoOccupancyResults(OccupancyResults):
+class CoOccupancyResults(MultiSpeciesResults):
     """What `CoOccupancy.fit` returns.
 
     The tests' default null is that the species are independent. In `predict`, "psi" is a species'
@@ -146,15 +147,8 @@ class CoOccupancyResults(OccupancyResults):
         return " ".join(f"{symbol}({text})" for symbol, text in texts.items())
 
     @property
-    def _survey(self) -> str:
-        spec = self._parts.spec
-        return f"the detections of {len(spec.species)} species at {spec.nobs:,} sites"
-
-    @property
-    def _site_facts(self) -> list[tuple[str, str]]:
-        spec = self._parts.spec
-        counts = {"Species:": len(spec.species), "Sites:": spec.nobs, "Rows:": spec.detection.nobs}
-        return [(name, f"{count:,}") for name, count in counts.items()]
+    def _species_and_sites(self) -> tuple[int, int]:
+        return len(self._parts.spec.species), self._parts.spec.nobs
 
     def _describe(
         self, source: Coefficients, response: str, names: list[str], alpha: float

@@ -18,11 +18,11 @@ from binaryseq.inference.fitting import CROWD, Block, Constraint, Fit, null_spac
 from binaryseq.likelihood.latent import (
     Batch,
     EachSequence,
-    Gated,
     Latent,
     Logits,
     Marginal,
     Own,
+    ZeroInflated,
     repeated,
 )
 from binaryseq.series import Covariates, Layout, Logit, Predictor, Process, Restated, curvature
@@ -134,7 +134,7 @@ class Occupied(Hidden):
     def integrate(self, logits: Logits) -> Iterator[Marginal]:
         return (sites.marginal() for sites in self.runs(logits))
 
-    def gated(self, logits: Logits) -> Gated | None:
+    def zero_inflated(self, logits: Logits) -> ZeroInflated | None:
         """At a visit s is its log-likelihood. At a site it is logit(psi), and h is log(1 - psi)."""
         if not isinstance(self.within, EachSequence):
             return None
@@ -155,7 +155,7 @@ class Occupied(Hidden):
         slopes = np.hstack([slope, sites.chain(np.ones(eta.shape), 0.0)[0]])
         by_visit = slope * step.occupied.repeat(layout.lengths, axis=1)
         residual = np.hstack([by_visit, sites.chain(step.excess, 0.0)[0]])
-        return Gated(step.value, step.occupied, step.doubt, slopes, residual, bends)
+        return ZeroInflated(step.value, step.occupied, step.doubt, slopes, residual, bends)
 
     def means(self, logits: Logits) -> dict[str, Array]:
         occupied = np.hstack([sites.step.occupied for sites in self.runs(logits)])

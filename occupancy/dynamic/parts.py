@@ -14,7 +14,14 @@ from binaryseq.likelihood.latent import EachSequence, Latent
 from binaryseq.likelihood.mixed import Sums
 from binaryseq.series import LINKS, LOGIT, Level, Predictor, Resized
 from binaryseq.tables import as_frame, constant_within
-from occupancy.detection import CHANGES, FalseCalls, MisreadSeasons, Mixed, Seasons, site_predictor
+from occupancy.detection import (
+    CHANGES,
+    FalseCalls,
+    FalsePositiveSeasons,
+    Mixed,
+    Seasons,
+    site_predictor,
+)
 from occupancy.dynamic.inputs import (
     DynamicData,
     DynamicSpec,
@@ -69,7 +76,7 @@ class DynamicParts(LayeredParts):
 
     def hidden(self, states: dict[str, Predictor], predictor: Predictor, within: Latent) -> Seasons:
         cells = self.data.grid.spread(self.data.visits.places, -1)[:, self.site_grouping.runs.group]
-        kind = MisreadSeasons if isinstance(within, FalseCalls) else Seasons
+        kind = FalsePositiveSeasons if isinstance(within, FalseCalls) else Seasons
         return kind(states["state"], tuple(states[name] for name in CHANGES), cells, within)
 
     def row_sites(self) -> Array:

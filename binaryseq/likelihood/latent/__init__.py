@@ -13,12 +13,12 @@ from binaryseq.likelihood.latent.likelihood import (
     FAR,
     TRIALS,
     Batch,
-    Gated,
     Latent,
     Logits,
     Own,
     SeriesLikelihood,
     SiteLogits,
+    ZeroInflated,
     joined,
     repeated,
 )

@@ -81,16 +81,16 @@ class Logits(NamedTuple):
         return np.ones(part.value.shape) if self.counts is None else self.counts[:, part.units]
 
 
-class Gated(NamedTuple):
+class ZeroInflated(NamedTuple):
     """Units whose log-likelihood is ``F(sum of s) + sum of h``, with an s and an h of each entry.
 
-    F is the identity or log(1 + exp), so its slope is a chance: that the unit's gate is `open`.
+    F is the identity or log(1 + exp), so its slope is the chance that the unit is `occupied`.
     Arrays are (size, units) or (size, entries), with the predictors' entries end to end.
     """
 
     value: Array
-    open: Array
-    doubt: Array  # open (1 - open)
+    occupied: Array
+    doubt: Array  # occupied (1 - occupied)
     slope: Array  # that of s
     residual: Array  # that of the log-likelihood
     bends: Callable[[float], tuple[Array, Array]]  # minus s'' and h'', with the entries shifted
@@ -220,7 +220,7 @@ class Latent(ABC):
         """Say which entries of the sites' predictors `select` keeps."""
         return dict.fromkeys(self.site_predictors, sequences)
 
-    def gated(self, logits: Logits) -> Gated | None:
+    def zero_inflated(self, logits: Logits) -> ZeroInflated | None:
         """Give the likelihood in that form if it has it, which is quicker under random effects."""
         return None
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from binaryseq.basics import Array
-from binaryseq.likelihood.latent import Gated, Response
+from binaryseq.likelihood.latent import Response, ZeroInflated
 from binaryseq.likelihood.mixed.sums import RUN, Sums
 
 # The steps of the differences of a state model's residuals: in u, and in posterior SDs of u.
@@ -204,12 +204,12 @@ def _end_to_end(first: Array, others: list[Array]) -> Array:
     return np.hstack([first, *others]) if others else first
 
 
-class OfGated:
-    """`Gated` units in closed form. W is a diagonal D, less the doubt times s' s'^T."""
+class OfZeroInflated:
+    """`ZeroInflated` units in closed form. W is a diagonal D, less the doubt times s' s'^T."""
 
     observed = True
 
-    def __init__(self, channels: Channels, z: Columns, units: Gated) -> None:
+    def __init__(self, channels: Channels, z: Columns, units: ZeroInflated) -> None:
         self.channels, self.z, self._units = channels, z, units
         self.value, self.residual = units.value, units.residual
 
@@ -217,13 +217,13 @@ class OfGated:
         return by_unit.take(self.channels.owner, axis=-1)
 
     @cached_property
-    def _open(self) -> Array:
-        return self._at_entries(self._units.open)
+    def _occupied(self) -> Array:
+        return self._at_entries(self._units.occupied)
 
     def _bends(self, shift: float) -> tuple[Array, Array]:
         """Give minus s'', and D."""
         own, other = self._units.bends(shift)
-        return own, own * self._open + other
+        return own, own * self._occupied + other
 
     @cached_property
     def _here(self) -> tuple[Array, Array]:
@@ -263,7 +263,7 @@ class OfGated:
             leverage[span] += z[j] * columns[j]
             gate = doubt[:, span] * units.slope[:, span] * channels.at_entries(pulled, j)
             cross.append(diagonal[:, span] * columns[j] - gate)
-        by_unit = (1 - 2 * units.open) * (pulled * self._pull).sum(axis=1)
+        by_unit = (1 - 2 * units.occupied) * (pulled * self._pull).sum(axis=1)
         by_unit -= [np.bincount(channels.owner, row * leverage) for row in bend]
         gate = units.slope * self._at_entries(by_unit) - 2 * bend * channels.spread(z, pulled)
         behind, ahead = (self._bends(shift)[1] for shift in (-FIRST_STEP, FIRST_STEP))
@@ -333,4 +333,4 @@ class OfStates:
         return (behind - 2 * at + ahead).sum(axis=1) / (2 * SECOND_STEP**2), cross
 
 
-type Conditional = OfTrials | OfGated | OfStates
+type Conditional = OfTrials | OfZeroInflated | OfStates

@@ -22,7 +22,13 @@ from binaryseq.likelihood.latent import (
     lapse_rates,
     response_at,
 )
-from binaryseq.likelihood.mixed.conditional import Columns, Conditional, OfGated, OfStates, OfTrials
+from binaryseq.likelihood.mixed.conditional import (
+    Columns,
+    Conditional,
+    OfStates,
+    OfTrials,
+    OfZeroInflated,
+)
 from binaryseq.likelihood.mixed.drift import Autoregression
 from binaryseq.likelihood.mixed.layer import block_sizes
 from binaryseq.likelihood.mixed.precision import Factorised, Independent
@@ -94,8 +100,8 @@ class Problem:
 
     def _conditional(self, eta: Array) -> Conditional:
         if not isinstance(self.base, EachTrial | Lapses):
-            if gated := self.base.gated(self._logits(eta)):
-                return OfGated(self.channels, self.z, gated)
+            if zero_inflated := self.base.zero_inflated(self._logits(eta)):
+                return OfZeroInflated(self.channels, self.z, zero_inflated)
             return OfStates(self.channels, self.z, self._residuals, eta)
         predictor, rates = self.logits.predictor, lapse_rates(self.logits.own)
         respond = partial(

@@ -64,7 +64,7 @@ def _proposed(likelihood: Batch, constraint: Constraint, edge: Array) -> list[Ar
     # EM repays its cost where many sites make each group's effects plain, as in a community.
     large_groups = latent.site_predictors and latent.approximate and not latent.integrator.inner
     if large_groups and likelihood.size == 1 and not constraint.involves(parameters["sigma"]):
-        starts[0] = _spread(likelihood, starts[0])
+        starts[0] = _em_start(likelihood, starts[0])
     other, dependence = starts[0].copy(), parameters["dependence"]
     if latent.drift:  # a slow drift and a fast one can each be a mode
         other[:, parameters["rho"]] = 0.998
@@ -77,7 +77,7 @@ def _proposed(likelihood: Batch, constraint: Constraint, edge: Array) -> list[Ar
     return starts
 
 
-def _spread(likelihood: Batch, start: Array) -> Array:
+def _em_start(likelihood: Batch, start: Array) -> Array:
     """Move the SDs of a start by EM, since Newton's steps widen one by only a third at a time."""
     latent, sigma, start = likelihood.latent, likelihood.parameters["sigma"], start.copy()
     counts = np.array([term.count for term in latent.terms for _ in term.values])

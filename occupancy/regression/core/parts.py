@@ -28,8 +28,8 @@ from occupancy.detection import (
     CONFIRMED,
     Detections,
     FalseCalls,
+    FalsePositiveSites,
     Hidden,
-    MisreadSites,
     Mixed,
     Occupied,
     at_occupied_sites,
@@ -153,7 +153,7 @@ class RegressionParts(Parts[Spec, Data]):
     def hidden(self, states: dict[str, Predictor], predictor: Predictor, within: Latent) -> Hidden:
         """Make the state model, from the latent part of the visits to an occupied site."""
         if isinstance(within, FalseCalls):
-            return MisreadSites(states["state"], within)
+            return FalsePositiveSites(states["state"], within)
         rough = None if self.spec.past is None else EachSequence(predictor.layout)
         return Occupied(states["state"], within, rough)
 

@@ -48,7 +48,7 @@ def logit_given(joint: Array, table: Array, present: Array, given: Array) -> tup
 
 
 @dataclass(frozen=True, eq=False)
-class Together(Layered):
+class MultivariateBernoulli(Layered):
     """`thetas` predict each column of the `table` of features, of which the species' come first."""
 
     thetas: Mapping[str, Predictor]
@@ -68,7 +68,7 @@ class Together(Layered):
     def _presence(self) -> Array:
         return self.table[:, : len(self.cells)]
 
-    def shifted(self, shifts: Mapping[str, Array]) -> Together:
+    def shifted(self, shifts: Mapping[str, Array]) -> MultivariateBernoulli:
         thetas = {n: part.shifted(shifts.get(n, np.zeros(1))) for n, part in self.thetas.items()}
         return replace(self, thetas=thetas)
 
@@ -79,10 +79,12 @@ class Together(Layered):
     def site_entries(self, sequences: Array) -> dict[str, Array]:
         return dict.fromkeys(self.thetas, self._kept_sites(sequences))
 
-    def select(self, predictor: Predictor, sequences: Array, trials: Array) -> Together:
+    def select(
+        self, predictor: Predictor, sequences: Array, trials: Array
+    ) -> MultivariateBernoulli:
         kept, within = self._kept_sites(sequences), self.within.select(predictor, sequences, trials)
         thetas = {name: some_sites(part, kept) for name, part in self.thetas.items()}
-        return Together(thetas, self.table, self._kept_cells(sequences), within)
+        return MultivariateBernoulli(thetas, self.table, self._kept_cells(sequences), within)
 
     def _prior(self, sites: Mapping[str, SiteLogits]) -> Array:
         """Give the states' logarithms, up to a constant."""

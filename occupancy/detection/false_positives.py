@@ -85,7 +85,7 @@ def _settled(logits: Logits) -> Logits:
     return logits._replace(y=logits.y * (logits.x == CONFIRMED))
 
 
-class Misread(Hidden):
+class WithFalsePositives(Hidden):
     """What turns a state model whose `within` is `FalseCalls` into one with false positives."""
 
     within: FalseCalls
@@ -122,7 +122,7 @@ class Misread(Hidden):
         return None
 
     def _single(self, sites: Predictor) -> Hidden:
-        return MisreadSites(sites, self.within)
+        return FalsePositiveSites(sites, self.within)
 
     def _visited(self, process: Process, own: Own, empty: Array, rng: np.random.Generator) -> Array:
         predictor, x = process.predictor, process.respond(process.cuts(len(empty), rng))
@@ -163,12 +163,12 @@ class Misread(Hidden):
 
 
 @dataclass(frozen=True, eq=False)
-class MisreadSites(Misread, Occupied):  # type: ignore[misc]
+class FalsePositiveSites(WithFalsePositives, Occupied):  # type: ignore[misc]
     """A single season."""
 
 
 @dataclass(frozen=True, eq=False)
-class MisreadSeasons(Misread, Seasons):  # type: ignore[misc]
+class FalsePositiveSeasons(WithFalsePositives, Seasons):  # type: ignore[misc]
     """The dynamic model."""
 
     def smoothed(self, logits: Logits) -> Belief:
